@@ -1,0 +1,72 @@
+"""What a method is asked for, and what it answers. Importing this loads nothing heavier than numpy."""
+
+from dataclasses import dataclass, field
+from typing import Protocol, Self
+
+from app.engine.history import History
+from app.engine.types import Arrays, Floats, Ints, Mask
+
+UNKNOWN = -1  # in place of a user or item that the model has not seen, or the group of a user who is not mailed
+
+
+@dataclass(frozen=True)
+class Quota:
+    """Every flyer holds between `least` and `most` of `items`. Quotas may overlap."""
+
+    name: str  # as a refusal should word it: "at most 3 of category Drama"
+    items: Ints
+    least: int = 0
+    most: int | None = None
+    optional: bool = False  # a default of ours, which gives way, with a note, when the rules cannot otherwise hold
+
+
+@dataclass(frozen=True)
+class Rules:
+    """A shop's rules. A pinned item is a quota with least = 1; excluded items are a quota with most = 0."""
+
+    quotas: tuple[Quota, ...] = ()
+    mailed: Mask | None = None  # (n_users,); the others still inform the model
+    hit_weights: Floats | None = None  # (n_items,), none negative: what a hit on each item is worth
+    count_repeats: bool = True  # whether buying an item again is a hit
+    min_run: int = 1
+
+
+@dataclass(frozen=True)
+class Brief:
+    groups: int
+    flyer_size: int
+    strategy: str = "average"
+    rules: Rules = field(default_factory=Rules)
+    seed: int = 0
+
+
+class Model(Protocol):
+    """What an edition keeps in order to answer for single customers."""
+
+    def predict(self, users: Ints, items: Ints) -> Floats:
+        """A rating (ratings data) or a chance (purchases) for each pair; finite for UNKNOWN too."""
+
+    def score_newcomer(self, history: History) -> Floats:
+        """(n_items,) for the one user in `history`: the best flyer for them has the highest sum."""
+
+    def forget(self, user: int) -> Self:
+        """The model with nothing left of this user's own history or tastes."""
+
+    def arrays(self) -> Arrays:
+        """All that `app.engine.methods.load_model` needs."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    groups: Ints  # (n_users,): each mailed user's group; no group is empty, and group 0 is the largest
+    flyers: Ints  # (groups, flyer_size), best first
+    group_scores: Floats  # (groups, n_items): the group models, whose values the flyers show as scores
+    group_predictions: Floats  # (groups, n_items), on the scale of Model.predict
+    fallback: int  # the group whose flyer suits a stranger best
+    single_flyer: Ints  # (flyer_size,): the best flyer for everyone, under the same rules
+    single_scores: Floats  # (n_items,): the group model of everyone
+    model: Model
+    expected_hits: float | None = None  # per mailed customer, where scores are chances
+    single_flyer_hits: float | None = None
+    calibrated: bool = False
+    notes: tuple[str, ...] = ()  # sentences for the analyst
