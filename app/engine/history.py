@@ -2,7 +2,11 @@
 
 from dataclasses import dataclass
 
-from app.engine.types import Floats, Ints, Kind
+import numpy as np
+
+from app.engine.types import Floats, Ints, Kind, Mask
+
+ROUNDING = 1e-6  # a remainder below this share of a line is float32's error, not a purchase
 
 
 @dataclass(frozen=True)
@@ -20,3 +24,74 @@ class History:
     items: Ints  # int32
     values: Floats  # float32: the rating, or the quantity, which is above zero
     days: Floats | None = None  # float64 days since 1970, NaN for a line with no time; None for ratings or no times
+
+    def select(self, rows: Mask) -> "History":
+        """The same users and items with only some of the entries."""
+        days = None if self.days is None else self.days[rows]
+        return History(
+            self.kind, self.n_users, self.n_items, self.users[rows], self.items[rows], self.values[rows], days
+        )
+
+
+def make_history(
+    kind: Kind, n_users: int, n_items: int, users: Ints, items: Ints, values: Floats, days: Floats | None = None
+) -> History:
+    """A History from rows in any order: ratings, one a pair, or purchase lines whose returns are negative."""
+    users, items = np.asarray(users, np.int32), np.asarray(items, np.int32)
+    values = np.asarray(values, np.float32)
+    days = None if kind == "ratings" or days is None or np.isnan(days).all() else np.asarray(days, np.float64)
+    pairs = users.astype(np.int64) * n_items + items
+    if kind == "ratings":
+        order = _order(pairs)
+        return History(kind, n_users, n_items, users[order], items[order], values[order])
+    # Where time does not tell, purchases come before returns: an untimed return can cancel any purchase.
+    times = [] if days is None else [np.where(np.isnan(days), np.where(values > 0, -np.inf, np.inf), days)]
+    order = _order(pairs, *times, -values)
+    del times
+    left = _net_returns(pairs[order], values[order])
+    order, left = order[left > 0], left[left > 0]
+    return History(kind, n_users, n_items, users[order], items[order], left, None if days is None else days[order])
+
+
+def run_starts(*keys: Ints | Floats) -> Mask:
+    """True at each entry that differs from the one before it in any of the keys."""
+    starts = np.zeros(len(keys[0]), bool)
+    starts[:1] = True
+    for key in keys:
+        starts[1:] |= key[1:] != key[:-1]
+    return starts
+
+
+def _order(key: Ints, *tie_breakers: Floats) -> Ints:
+    """As np.lexsort, several times faster: each further key is sorted only where the earlier ones tie."""
+    if np.all(key[1:] >= key[:-1]):
+        order = np.arange(len(key))
+    else:
+        order = np.argsort(key)
+        key = key[order]
+    if tie_breakers:
+        starts = run_starts(key)
+        tied = np.flatnonzero(~(starts & np.append(starts[1:], True)))
+        rows = order[tied]
+        distinct, ranks = np.unique(tie_breakers[0][rows], return_inverse=True)
+        finer = np.cumsum(starts[tied]) * len(distinct) + ranks
+        order[tied] = rows[_order(finer, *(each[rows] for each in tie_breakers[1:]))]
+    return order
+
+
+def _net_returns(pairs: Ints, quantities: Floats) -> Floats:
+    """What is left of each sorted line once every return has cancelled the latest purchases before it.
+
+    All pairs with a return are walked backwards together, each carrying the quantity that it still has to cancel.
+    """
+    left = quantities.copy()
+    returns = np.flatnonzero(quantities < 0)
+    lines = returns[run_starts(pairs[returns][::-1])[::-1]]  # each pair's last return
+    first = run_starts(pairs)
+    owed = np.zeros(len(lines))
+    while len(lines):
+        balance = quantities[lines] - owed
+        left[lines] = np.where(balance > ROUNDING * np.abs(quantities[lines]), balance, 0)
+        has_earlier = ~first[lines]
+        lines, owed = lines[has_earlier] - 1, np.maximum(-balance[has_earlier], 0)
+    return left
