@@ -1,0 +1,67 @@
+"""best-rating: groups and group models from matrix factors, without ever holding every user's every rating."""
+
+import numpy as np
+
+from app.engine.group.modelling import Predictions, Rows
+from app.engine.history import History
+from app.engine.matrices import leading_directions, rating_matrix, times
+from app.engine.predict.factors import FactorModel, fit_factors
+from app.engine.rating_planner import RatingPlanner
+from app.engine.types import Floats, Ints, Progress, within
+
+EXPOSURE_RANK = 32
+LEAST_EXPOSURE = 0.01  # as a share of the mean, so that every member has some say on every item
+
+
+def fit(history: History, seed: int, progress: Progress) -> RatingPlanner:
+    model = fit_factors(history, seed, within(progress, 0, 0.9))
+    lowest, highest = model.scale[2:].tolist()
+    predictions = Predictions(_shares(model), (lowest, highest), _exposure(history, seed))
+    # The error is counted by rating, so a user weighs as much as they rate.
+    activity = np.bincount(history.users, minlength=history.n_users).astype(np.float32)
+    return RatingPlanner(history, model, _taste_points(history, model), predictions, activity)
+
+
+def _taste_points(history: History, model: FactorModel) -> Floats:
+    """Points as far apart as the users' predicted ratings are, each item counting as often as it is rated.
+
+    With X = [item factors, 1] and W the counts, |W^½ X (a − b)|² = (a − b)ᵀ XᵀWX (a − b), so a root of XᵀWX will do.
+    """
+    features = model.items[:-1].astype(np.float64)
+    features[:, -1] = 1
+    popularity = np.bincount(history.items, minlength=history.n_items) / len(history.items)
+    strengths, axes = np.linalg.eigh((features.T * popularity) @ features)
+    ratings_differ = model.scale[1] > 0
+    return times(model.users[:-1], axes * np.sqrt(strengths.clip(0)) * ratings_differ)
+
+
+def _shares(model: FactorModel) -> Rows:
+    """The model's predictions as shares of the scale, with biases and scaling folded into one product."""
+    mean, spread, lowest, highest = model.scale.tolist()
+    span = (highest - lowest) or 1
+    users = np.column_stack([model.users[:-1], np.ones(len(model.users) - 1, np.float32)])
+    items = np.insert(model.items[:-1].T, -1, 1, axis=0).copy(order="C") * (spread / span)
+    items[-1] += (mean - lowest) / span
+
+    def shares(chosen: Ints) -> Floats:
+        block = users[chosen] @ items
+        return block.clip(0, 1, out=block)
+
+    return shares
+
+
+def _exposure(history: History, seed: int) -> Rows:
+    """How likely each user is to meet each item, from a low-rank fit of who rated what.
+
+    A group's rating of an item should speak for the members who would come across it.
+    """
+    met = rating_matrix(history, np.ones_like(history.values))
+    directions = leading_directions(met, EXPOSURE_RANK, seed)
+    users, items = times(met, directions), np.ascontiguousarray(directions.T)
+    least = np.float32(LEAST_EXPOSURE * met.nnz / (history.n_users * history.n_items))
+
+    def weights(chosen: Ints) -> Floats:
+        block = users[chosen] @ items
+        return block.clip(least, np.inf, out=block)
+
+    return weights

@@ -1,0 +1,45 @@
+"""Blocks of work on a thread pool. Numpy and `nogil` kernels release the lock, so the threads run side by side."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import TypeVar
+
+import scipy.linalg  # noqa: F401  kernels call scipy's own BLAS, which can be limited only once it is loaded
+from threadpoolctl import ThreadpoolController
+
+from app.engine.types import Progress, silent
+
+T = TypeVar("T")
+
+_libraries = cache(ThreadpoolController)
+
+
+def thread_count() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(1, int(os.environ.get("NUMBA_NUM_THREADS") or cores or 1))
+
+
+def serial_blas() -> AbstractContextManager[object]:
+    """BLAS on one thread: its own threads would crowd ours, and their number can change a sum's last digit."""
+    return _libraries().limit(limits=1, user_api="blas")
+
+
+def map_blocks(
+    work: Callable[[slice], T], total: int, size: int, progress: Progress = silent, stage: str = ""
+) -> list[T]:
+    """`work` on each slice of `size` in range(total), answers in order. The cuts never depend on the thread count."""
+    blocks = [slice(start, min(start + size, total)) for start in range(0, total, size)]
+    threads = min(thread_count(), len(blocks))
+    pool = ThreadPoolExecutor(max(1, threads))
+    answers = []
+    with serial_blas():
+        try:
+            for answer in pool.map(work, blocks) if threads > 1 else map(work, blocks):
+                answers.append(answer)
+                progress(len(answers) / len(blocks), stage)
+        finally:
+            pool.shutdown(cancel_futures=True)
+    return answers

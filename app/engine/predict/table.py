@@ -1,0 +1,51 @@
+"""A rating for every user and item, two bytes each. Loading and predicting need numpy alone."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from app.engine.history import History
+from app.engine.types import Arrays, Floats, Ints
+
+NEIGHBOURS = 100
+STEPS = 64_800  # the scale is cut in this many, which keeps whole and half stars exact on the usual scales
+
+
+@dataclass(frozen=True)
+class RatingTable:
+    """The last row is the mean user and the last column each user's mean rating. UNKNOWN (−1) indexes them."""
+
+    steps: Ints  # (n_users + 1, n_items + 1) uint16
+    scale: Floats  # lowest, highest
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> Self:
+        return cls(arrays["steps"], arrays["scale"])
+
+    def arrays(self) -> Arrays:
+        return {"steps": self.steps, "scale": self.scale}
+
+    def predict(self, users: Ints, items: Ints) -> Floats:
+        return self._ratings(self.steps[users, items])
+
+    def shares(self, users: Ints) -> Floats:
+        """(users, n_items): ratings as shares of the scale."""
+        return self.steps[users, :-1] / np.float32(STEPS)
+
+    def score_newcomer(self, history: History) -> Floats:
+        """The mean row of the users whose rows are nearest on the items that the newcomer rated."""
+        if len(history.items) == 0:
+            return self._ratings(self.steps[-1, :-1])
+        distances = np.square(self._ratings(self.steps[:-1, history.items]) - history.values).sum(axis=1)
+        count = min(NEIGHBOURS, 1 + len(distances) // 10)
+        return self._ratings(self.steps[np.argsort(distances, kind="stable")[:count], :-1].mean(axis=0))
+
+    def forget(self, user: int) -> Self:
+        steps = self.steps.copy()
+        steps[user] = steps[-1]
+        return replace(self, steps=steps)
+
+    def _ratings(self, steps: Ints | Floats) -> Floats:
+        lowest, highest = self.scale
+        return (lowest + steps / STEPS * (highest - lowest)).astype(np.float32)
