@@ -1,10 +1,13 @@
 """best-rating: groups and group models from matrix factors, without ever holding every user's every rating."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from app.engine.group.modelling import Predictions, Rows
 from app.engine.history import History
-from app.engine.matrices import leading_directions, rating_matrix, times
+from app.engine.matrices import Matrix, leading_directions, rating_matrix, times
+from app.engine.parallel import map_blocks
 from app.engine.predict.factors import FactorModel, fit_factors
 from app.engine.rating_planner import RatingPlanner
 from app.engine.types import Floats, Ints, Progress, within
@@ -16,10 +19,13 @@ LEAST_EXPOSURE = 0.01  # as a share of the mean, so that every member has some s
 def fit(history: History, seed: int, progress: Progress) -> RatingPlanner:
     model = fit_factors(history, seed, within(progress, 0, 0.9))
     lowest, highest = model.scale[2:].tolist()
-    predictions = Predictions(_shares(model), (lowest, highest), _exposure(history, seed))
+    met = rating_matrix(history, np.ones_like(history.values))
+    predictions = Predictions(_shares(model), (lowest, highest), _exposure(met, seed))
     # The error is counted by rating, so a user weighs as much as they rate.
     activity = np.bincount(history.users, minlength=history.n_users).astype(np.float32)
-    return RatingPlanner(history, model, _taste_points(history, model), predictions, activity)
+    return RatingPlanner(
+        history, model, _taste_points(history, model), predictions, activity, _suitability(history, model, met)
+    )
 
 
 def _taste_points(history: History, model: FactorModel) -> Floats:
@@ -50,18 +56,34 @@ def _shares(model: FactorModel) -> Rows:
     return shares
 
 
-def _exposure(history: History, seed: int) -> Rows:
+def _exposure(met: Matrix, seed: int) -> Rows:
     """How likely each user is to meet each item, from a low-rank fit of who rated what.
 
     A group's rating of an item should speak for the members who would come across it.
     """
-    met = rating_matrix(history, np.ones_like(history.values))
     directions = leading_directions(met, EXPOSURE_RANK, seed)
     users, items = times(met, directions), np.ascontiguousarray(directions.T)
-    least = np.float32(LEAST_EXPOSURE * met.nnz / (history.n_users * history.n_items))
+    least = np.float32(LEAST_EXPOSURE * met.nnz / (met.shape[0] * met.shape[1]))
 
     def weights(chosen: Ints) -> Floats:
         block = users[chosen] @ items
         return block.clip(least, np.inf, out=block)
 
     return weights
+
+
+def _suitability(history: History, model: FactorModel, met: Matrix) -> Callable[[Ints, Floats], Floats]:
+    """A group suits a user if its model g is near their predictions p on the sort of item that they rate.
+
+    Over the user's own items, −Σ (p − g)² = 2 Σ p g − Σ g², less a term that is the same for every group.
+    """
+    lowest, highest = model.scale[2:].tolist()
+    own = map_blocks(lambda at: model.predict(history.users[at], history.items[at]), len(history.users), 1 << 15)
+    doubled = rating_matrix(history, (np.concatenate(own) - lowest) * (2 / ((highest - lowest) or 1)))
+
+    def suitability(members: Ints, averages: Floats) -> Floats:
+        utility = times(doubled, averages.T)
+        utility -= times(met, np.square(averages.T))
+        return utility[members]
+
+    return suitability

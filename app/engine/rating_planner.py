@@ -1,9 +1,11 @@
 """What the rating methods share once ratings are predicted: cluster, model each group, fill its flyer."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from app.engine.group.assign import assign_groups
 from app.engine.group.fill import fill_flyers
 from app.engine.group.kmeans import kmeans
 from app.engine.group.modelling import GroupModels, Predictions, model_groups
@@ -22,14 +24,14 @@ class RatingPlanner:
     points: Matrix  # a row for each user, to cluster
     predictions: Predictions
     weights: Floats | None = None  # how much each user counts in clustering
+    # (members, group averages) to how well each group suits each member, for one round of moves after k-means
+    suitability: Callable[[Ints, Floats], Floats] | None = None
 
     def plan(self, brief: Brief, progress: Progress) -> Plan:
         members, groups = users_to_group(self.history, brief)
-        points = self.points if len(members) == self.history.n_users else self.points[members]
-        weights = None if self.weights is None else self.weights[members]
-        labels = kmeans(points, groups, brief.seed, brief.rules.min_run, within(progress, 0, 0.5), weights)
+        labels = self._cluster(members, groups, brief, within(progress, 0, 0.6))
         strategy = STRATEGIES[brief.strategy]
-        models = model_groups(self.predictions, members, labels, strategy, within(progress, 0.5, 1))
+        models = model_groups(self.predictions, members, labels, strategy, within(progress, 0.6, 1))
 
         raters = np.bincount(self.history.items, minlength=self.history.n_items)
         worth = _worth(models, raters, brief.rules.hit_weights)
@@ -47,6 +49,15 @@ class RatingPlanner:
             model=self.model,
             notes=_notes(len(flyers) - 1, brief.groups),
         )
+
+    def _cluster(self, members: Ints, groups: int, brief: Brief, progress: Progress) -> Ints:
+        points = self.points if len(members) == self.history.n_users else self.points[members]
+        weights = None if self.weights is None else self.weights[members]
+        labels = kmeans(points, groups, brief.seed, brief.rules.min_run, within(progress, 0, 0.5), weights)
+        if self.suitability is None or not labels.any():
+            return labels
+        models = model_groups(self.predictions, members, labels, STRATEGIES["average"], within(progress, 0.5, 1))
+        return assign_groups(self.suitability(members, models.averages[:-1]), brief.rules.min_run)
 
     def _on_scale(self, shares: Floats) -> Floats:
         lowest, highest = self.predictions.scale

@@ -8,8 +8,8 @@ import numpy as np
 from app.engine.history import History
 from app.engine.types import Arrays, Floats, Ints, Progress, silent
 
-RANK = 22
-SWEEPS = 30
+RANK = 14  # with the bias and the target, a row fills one 64-byte cache line
+SWEEPS = 27
 
 
 @dataclass(frozen=True)

@@ -39,14 +39,22 @@ def _similarities(user: int, by_user: Lists, by_item: Lists, similarities: Float
 
 @njit(nogil=True, cache=True, error_model="numpy")
 def _offsets(nearest_first: Ints, similarities: Floats, by_user: Lists, neighbours: int, offsets: Floats) -> None:
-    """Walk down the neighbours once. Each speaks for the items that still have room for another voice."""
+    """Walk down the neighbours once. Each speaks for the items that still have room for another voice.
+
+    Items are numbered from the least rated up. The popular ones fill first, and the walk then stops short of them.
+    """
     starts, items, deviations = by_user
     sums = np.zeros((len(offsets), 2))
     heard = np.zeros(len(offsets), np.int32)
+    last_open = len(offsets) - 1
     for other in nearest_first:
+        while last_open > 0 and heard[last_open] == neighbours:
+            last_open -= 1
         similarity = np.float64(similarities[other])
         for entry in range(starts[other], starts[other + 1]):
             item = items[entry]
+            if item > last_open:
+                break
             if heard[item] < neighbours:
                 heard[item] += 1
                 sums[item, 0] += similarity * deviations[entry]
@@ -70,6 +78,8 @@ def fill_table(history: History, progress: Progress, neighbours: int = NEIGHBOUR
     counts = np.bincount(history.users, minlength=history.n_users)
     means = np.bincount(history.users, steps, history.n_users) / counts.clip(1)
     deviations = rating_matrix(history, (steps - means[history.users]).round(6))  # a rounded zero has no sign
+    rarest_first = np.argsort(np.bincount(history.items, minlength=history.n_items), kind="stable")
+    deviations, places = deviations[:, rarest_first].sorted_indices(), np.argsort(rarest_first)
     # Unsigned indices spare the kernels a check for negative ones.
     by_user, by_item = (
         (matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32), matrix.data)
@@ -83,7 +93,7 @@ def fill_table(history: History, progress: Progress, neighbours: int = NEIGHBOUR
         for row, user in zip(offsets, range(users.start, users.stop), strict=True):
             _similarities(user, by_user, by_item, similarities)
             _offsets(_nearest_first(similarities), similarities, by_user, neighbours, row)
-        table[users, :-1] = (offsets + means[users, None]).clip(0, STEPS).round()
+        table[users, :-1] = (offsets[:, places] + means[users, None]).clip(0, STEPS).round()
 
     map_blocks(work, history.n_users, 64, progress, "predicting ratings")
     table[history.users, history.items] = steps.round()
