@@ -10,7 +10,9 @@ from app.errors import BadInput
 
 MAX_UPLOAD_BYTES = 4 * 2**30
 MAX_UNPACKED_BYTES = 8 * 2**30
-MAX_DOCUMENT_BYTES = 512 * 2**20  # a workbook (unpacked) or a JSON document, which are held in memory whole
+MAX_WORKBOOK_BYTES = 512 * 2**20  # unpacked; like a JSON document, a sheet is held in memory whole
+MAX_SHEET_CELLS = 50_000_000
+MAX_JSON_FILE_BYTES = 128 * 2**20
 MAX_COLUMNS = 1_000
 MAX_WIDE_COLUMNS = 20_000
 MAX_FIELD_LENGTH = 100_000

@@ -5,13 +5,17 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from app.engine.types import Kind
+from app.formats.read.options import DateOrder, DecimalMark
+
+EXAMPLES = 5
 
 Form = Literal["text", "xlsx", "parquet", "json", "jsonl"]
+Packing = Literal["gzip", "zip"]
 
 
 class Layout(BaseModel):
     form: Form
-    packing: Literal["gzip", "zip"] | None = None
+    packing: Packing | None = None
     encoding: str | None = None
     separator: str | None = None
     sheet: str | None = None
@@ -19,6 +23,8 @@ class Layout(BaseModel):
     columns: list[str] = Field(description="Every column found, in the file's order.")
     roles: dict[str, str] = Field(description="The column that plays each role.")
     extras: list[str] = Field(description="The attributes kept beside the roles, by the names they are stored under.")
+    date_order: DateOrder | None = Field(None, description="Set once a date such as 01/02/2024 has been read.")
+    decimal: DecimalMark | None = Field(None, description="Set once a number has depended on it.")
     notes: list[str] = Field([], description="What else was decided about the file.")
 
 
@@ -28,6 +34,10 @@ class Tally(BaseModel):
     rows: int = 0
     skipped: dict[str, int] = Field({}, description="How many rows were left out, by reason.")
     examples: dict[str, list[int]] = Field({}, description="The first line numbers for each reason.")
+
+    def skip(self, reason: str, count: int, lines: list[int]) -> None:
+        self.skipped[reason] = self.skipped.get(reason, 0) + count
+        self.examples[reason] = sorted({*self.examples.get(reason, []), *lines})[:EXAMPLES]
 
 
 class Preview(BaseModel):

@@ -1,67 +1,106 @@
-"""The one way in for files."""
+"""The one way in for files: uploads, previews and `flyerkit run`."""
 
-import gzip
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import polars as pl
 
 from app.engine.types import Kind
 from app.errors import BadInput
-from app.formats.read.options import ReadOptions
-from app.formats.read.report import Layout, Preview, Tally
-from app.formats.read.values import to_times
+from app.formats.read.conventions import Conventions
+from app.formats.read.grid import Chunk, Grid, rows_per_batch
+from app.formats.read.header import find_header
+from app.formats.read.margins import BLANK, TITLE, with_margins
+from app.formats.read.options import ReadOptions, Role
+from app.formats.read.report import Layout, Packing, Preview, Tally
+from app.formats.read.roles import assign_roles
+from app.formats.read.rows import RowReader
+from app.formats.read.unpack import open_grid
+
+PREVIEW_ROWS = 10
 
 
 class Table:
-    def __init__(self, path: Path, options: ReadOptions, kind: Kind | None) -> None:
-        data = path.read_bytes()
-        data = (gzip.decompress(data) if data[:2] == b"\x1f\x8b" else data).replace(b"::", b"\t")
-        if data.strip().count(b"\n") == 0:
-            raise BadInput("The file has no rows.")
-        separator = "\t" if b"\t" in data[:200] else ","
-        header = not data[:1].isdigit()
-        cells = pl.read_csv(data, separator=separator, has_header=header, infer_schema=False, encoding="utf8-lossy")
-        self._interactions = options.table == "interactions"
-        if not header:
-            names = ["user", "item", "rating", "timestamp"] if self._interactions else [options.table[:-1]]
-            cells = cells.rename(dict(zip(cells.columns, names, strict=False)))
-        known = ("user", "item", "rating", "quantity", "timestamp")
-        roles = {name: name for name in cells.columns if name in known}
-        extras = [name for name in cells.columns if name not in known]
-        self._cells = cells
-        self.kind: Kind | None = kind or ("ratings" if "rating" in roles else "purchases")
-        self.layout = Layout(form="text", header=header, columns=cells.columns, roles=roles, extras=extras)
-        self.tally = Tally(rows=cells.height)
+    """A file whose layout is known. `tally` and `share_read` follow the reading of `batches()`."""
+
+    def __init__(
+        self,
+        grid: Grid,
+        packing: Packing | None,
+        options: ReadOptions,
+        kind: Kind | None,
+        scale: tuple[float, float] | None,
+    ) -> None:
+        self._grid, self._options, self._scale = grid, options, scale
+        self._header = find_header(grid, options)
+        self._columns = columns = assign_roles(grid, self._header, options, kind)
+        self.kind = columns.kind
+        self.tally = Tally()
         self.share_read = 0.0
+        self.layout = Layout(
+            form=grid.form,
+            packing=packing,
+            encoding=grid.encoding,
+            separator=grid.separator,
+            sheet=grid.sheet,
+            header=self._header.present,
+            columns=columns.names,
+            roles={role: columns.names[at] for role, at in columns.roles.items()},
+            extras=[] if options.wide else list(columns.extras),
+            notes=columns.notes,
+        )
+        values = list(columns.extras.values()) if options.wide else self._positions("rating", "quantity", "price")
+        numbers, dates = partial(self._scan, values), partial(self._scan, self._positions("timestamp"))
+        self._conventions = Conventions(self.layout, options, grid.unit, numbers, dates)
 
     def batches(self) -> Iterator[pl.DataFrame]:
-        roles, extras = self.layout.roles, self.layout.extras
-        extra = pl.struct(extras).struct.json_encode() if extras else pl.lit(None, pl.String)
-        for cells in self._cells.iter_slices(200_000):
-            self.share_read += cells.height / self._cells.height
-            if not self._interactions:
-                yield cells.select(id=pl.first(), extra=extra)
-                continue
-            value = roles.get("rating") or roles.get("quantity")
-            yield cells.select(
-                "user",
-                "item",
-                value=pl.col(value).cast(pl.Float64) if value else 1.0,
-                timestamp=to_times(cells["timestamp"]) if "timestamp" in roles else pl.lit(None, pl.Datetime("ms")),
-                extra=extra,
-            )
+        """The rows in the file's order: `user`, `item`, `value`, `timestamp`, `extra`; for attributes `id`, `extra`."""
+        reader = RowReader(self._grid, self._columns, self._options, self._conventions, self._scale)
+        self.tally = tally = reader.tally
+        for row in self._header.above:
+            tally.rows += 1
+            tally.skip(TITLE if row.filled else BLANK, 1, [row.line])
+        width = len(self._columns.names)
+        step = rows_per_batch(width) if not self._options.wide else max(1, rows_per_batch(1) // width)
+        for frame, share in self._chunks():
+            self.share_read = share
+            for part in frame.iter_slices(step):
+                if (batch := reader.read(part)).height:
+                    yield batch
+        self.share_read = 1.0
+        if tally.rows == sum(tally.skipped.values()):
+            reasons = "; ".join(f"{reason}: {count:,}" for reason, count in tally.skipped.items())
+            used = ", ".join(f"{role}={name}" for role, name in self.layout.roles.items())
+            raise BadInput(f"Every row was skipped ({reasons}). Check the file, and that `columns` should be {used}.")
+
+    def _chunks(self) -> Iterator[Chunk]:
+        chunks = self._grid.chunks(self._header.first_line, len(self._columns.names))
+        return with_margins(chunks, self._header, self._positions("user", "item"), self._grid.freehand)
+
+    def _positions(self, *roles: Role) -> list[int]:
+        return [at for role, at in self._columns.roles.items() if role in roles]
+
+    def _scan(self, positions: list[int]) -> Iterator[pl.Series]:
+        for frame, _ in self._chunks():
+            rows = frame.filter(pl.col("skip").is_null() & pl.col("fault").is_null())
+            yield pl.concat([rows[str(at)].rename("") for at in positions])
 
 
 @contextmanager
 def open_table(
     path: Path, options: ReadOptions, kind: Kind | None, scale: tuple[float, float] | None = None
 ) -> Iterator[Table]:
-    yield Table(path, options, kind)
+    """Open a file of any form. Without a `kind`, the columns tell it. Ratings must lie within `scale`."""
+    with TemporaryDirectory(prefix="flyerkit-") as scratch:
+        grid, packing = open_grid(path, options, Path(scratch))
+        yield Table(grid, packing, options, kind, scale)
 
 
 def preview(path: Path, options: ReadOptions, kind: Kind | None, scale: tuple[float, float] | None = None) -> Preview:
+    """How the file would be read, judged by its first batch."""
     with open_table(path, options, kind, scale) as table:
-        rows = next(table.batches()).head(10).to_dicts()
+        rows = next(table.batches()).head(PREVIEW_ROWS).to_dicts()
         return Preview(kind=table.kind, layout=table.layout, rows=rows, tally=table.tally)

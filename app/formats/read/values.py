@@ -1,23 +1,32 @@
-"""Numbers and times from text."""
+"""The reader's parsers, for values that do not come straight from a file: stored attributes and posted times."""
 
 from collections.abc import Sequence
 
 import polars as pl
 
+from app.errors import BadInput
+from app.formats.read.numbers import to_numbers
+from app.formats.read.times import numbering_of, to_times
+
+_CURRENCY = r"^([-−(]?)\s*(?:[A-Z]{0,2}\p{Sc}|[A-Z]{3}\s)\s*|\s*(?:\p{Sc}|\s[A-Z]{3}|kr\.?|zł|Kč)(\)?)$"
+
 
 def parse_numbers(text: pl.Series) -> pl.Series:
-    """Float64 values of an attribute column, null where a cell is not a number."""
-    return text.cast(pl.Float64, strict=False)
+    """Float64 values of an attribute column, null where a cell is not a finite number.
+
+    Currency signs are ignored. The column's own cells tell the decimal mark; where none does, it is the point.
+    """
+    bare = text.cast(pl.String).str.strip_chars().str.replace_all(_CURRENCY, "${1}${2}")
+    return to_numbers(bare, None)
 
 
 def parse_timestamps(values: Sequence[str | int | float | None]) -> pl.Series:
-    """Naive UTC times of posted values: ISO text, Unix seconds or milliseconds."""
-    text = pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)
-    return to_times(text)
-
-
-def to_times(text: pl.Series) -> pl.Series:
-    seconds = text.cast(pl.Int64, strict=False)
-    if seconds.null_count() == text.null_count():
-        return (seconds * 1000).cast(pl.Datetime("ms"))
-    return text.str.to_datetime(time_unit="ms", time_zone="UTC").dt.replace_time_zone(None)
+    """The times of posted values: ISO text, or Unix seconds or milliseconds. None stays null."""
+    text = pl.Series([None if value is None else str(value).strip() for value in values], dtype=pl.String)
+    times = to_times(text, None, "compact" if numbering_of(text) == "compact" else "unix")
+    if len(unread := (times.is_null() & text.is_not_null()).arg_true()):
+        raise BadInput(
+            f"The timestamp {text[unread[0]][:60]!r} of entry {unread[0] + 1} is not a time between 1900 and 2200. "
+            "Use ISO 8601, such as 2024-01-31T09:30:00Z, or Unix seconds or milliseconds."
+        )
+    return times

@@ -1,0 +1,65 @@
+"""A file of text, read in blocks of whole lines."""
+
+from collections.abc import Iterator
+from io import TextIOWrapper
+from pathlib import Path
+
+import charset_normalizer
+
+from app.errors import BadInput, TooLarge
+from app.formats.read.options import MAX_ROW_BYTES
+
+BLOCK_CHARACTERS = 2**22
+_SAMPLE_BYTES = 2**18
+_NAME_THE_ENCODING = "Save it as UTF-8, or name its code page in `encoding`, such as `cp1250` or `utf-16-le`."
+
+
+class TextFile:
+    def __init__(self, path: Path, encoding: str | None) -> None:
+        self.path = path
+        self.size = path.stat().st_size
+        self.encoding = encoding or _encoding(path)
+        self.start = next(self.blocks(_SAMPLE_BYTES), ("", 1.0))[0]
+
+    def blocks(self, characters: int | None = None) -> Iterator[tuple[str, float]]:
+        """Text with LF line ends and no NUL, with the share of the file read so far."""
+        with self.path.open("rb") as raw, TextIOWrapper(raw, self.encoding) as file:
+            try:
+                while block := file.read(characters or BLOCK_CHARACTERS):
+                    block += file.readline(MAX_ROW_BYTES)
+                    yield _without_nul(block).removeprefix("\ufeff"), raw.tell() / self.size
+            except UnicodeError as error:
+                raise BadInput(f"The file is not all {self.encoding} text. {_NAME_THE_ENCODING}") from error
+
+    def line_blocks(self) -> Iterator[tuple[str, float]]:
+        """Blocks that end with a whole line."""
+        for block, share in self.blocks():
+            if len(block) - block.rfind("\n", 0, -1) > MAX_ROW_BYTES:
+                raise TooLarge(f"A line is longer than {MAX_ROW_BYTES:,} characters. Put each row on its own line.")
+            yield (block if block.endswith("\n") else block.removesuffix("\x1a") + "\n"), share
+
+
+def _without_nul(block: str) -> str:
+    if "\0" not in block:
+        return block
+    if block.count("\0") > 0.4 * len(block):
+        raise BadInput(f"The file is full of NUL bytes, so it is not plain text. {_NAME_THE_ENCODING}")
+    return block.replace("\0", "")
+
+
+def _encoding(path: Path) -> str:
+    candidates = ["utf_8", "utf_16", "cp1252"]
+    match = charset_normalizer.from_bytes(_telling_sample(path), cp_isolation=candidates, threshold=1.0).best()
+    if match is None:
+        raise BadInput(f"The file is not text in UTF-8, UTF-16 or Windows-1252. {_NAME_THE_ENCODING}")
+    return match.encoding.replace("_", "-")
+
+
+def _telling_sample(path: Path) -> bytes:
+    """The first stretch that is not plain ASCII, ending between two characters."""
+    with path.open("rb") as file:
+        while (sample := bytearray(file.read(_SAMPLE_BYTES))) and sample.isascii():
+            pass
+        while not sample[-2:].isascii() and len(sample) < MAX_ROW_BYTES and (more := file.read(2)):
+            sample += more
+    return bytes(sample)
