@@ -1,0 +1,89 @@
+"""What sets each group apart, and where it lies on a map of the groups."""
+
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from app.engine.group.strategies import LIKED
+from app.engine.history import History
+from app.engine.matrices import leading_directions
+from app.engine.parallel import serial_blas
+from app.engine.types import Floats, Ints
+
+SHOWN = 5
+LEAST_LIFT = 1.1
+LEAST_SHARE, LEAST_PICKS = 0.05, 3  # the support floor, without which rare items would lead every list by chance
+
+Key = TypeVar("Key", int, str)
+
+
+@dataclass(frozen=True)
+class Trait(Generic[Key]):
+    key: Key  # an item's number or a category's name
+    lift: float  # its share of the group's picks over its share of all groups' picks
+    share: float  # for an item, of the members who picked it; for a category, of the group's picks
+
+
+@dataclass(frozen=True)
+class GroupDescription:
+    size: int
+    items: tuple[Trait[int], ...]  # highest lift first
+    categories: tuple[Trait[str], ...]
+
+
+def describe_groups(history: History, groups: Ints, categories: dict[str, Ints]) -> list[GroupDescription]:
+    """A pick is a customer buying an item, however often, or rating it in the top quarter of the scale."""
+    sizes = np.bincount(groups[groups >= 0])
+    by_item = _picks(history, groups, len(sizes))
+    names = list(categories)
+    by_category = np.zeros((len(sizes), len(names)))
+    for column, items in enumerate(categories.values()):
+        by_category[:, column] = by_item[:, np.unique(items)].sum(axis=1)
+    picks, by_item = by_item.sum(axis=1), by_item.tocsr()
+    usual_items, usual_categories = (counts.sum(axis=0) / max(picks.sum(), 1) for counts in (by_item, by_category))
+    active = np.bincount(
+        groups[(groups >= 0) & (np.bincount(history.users, minlength=len(groups)) > 0)], None, len(sizes)
+    )
+
+    descriptions = []
+    for group, size in enumerate(sizes.tolist()):
+        item_traits = _traits(by_item[[group]].toarray()[0], usual_items * picks[group], active[group])
+        category_traits = _traits(by_category[group], usual_categories * picks[group], picks[group])
+        named = tuple(Trait(names[trait.key], trait.lift, trait.share) for trait in category_traits)
+        descriptions.append(GroupDescription(size, item_traits, named))
+    return descriptions
+
+
+def map_groups(group_scores: Floats) -> Floats:
+    """(groups, 2) within ±1: the two principal components of the groups' tastes, leaving aside how high they score."""
+    tastes = group_scores.astype(np.float64)
+    tastes -= tastes.mean(axis=1, keepdims=True)
+    tastes /= np.linalg.norm(tastes, axis=1, keepdims=True).clip(1e-300)
+    tastes -= tastes.mean(axis=0)
+    with serial_blas():
+        narrow = tastes @ leading_directions(tastes.astype(np.float32), 12, seed=0)
+        axes, strengths, _ = np.linalg.svd(narrow, full_matrices=False)
+    places = np.pad(axes * strengths, ((0, 0), (0, 1)))[:, :2].round(6)
+    places *= np.where(places[0] < 0, -1, 1)  # a component's sign is arbitrary
+    return places / (np.abs(places).max() or 1)
+
+
+def _picks(history: History, groups: Ints, n_groups: int) -> sparse.csc_array:
+    """(groups, n_items): how many members picked each item."""
+    users, items, values = history.users, history.items, history.values
+    counted = groups[users] >= 0
+    if history.kind == "ratings":
+        counted &= values >= values.min() + LIKED * np.ptp(values)
+    else:
+        counted[1:] &= (users[1:] != users[:-1]) | (items[1:] != items[:-1])
+    cells = groups[users[counted]], items[counted]
+    return sparse.csc_array((np.ones(counted.sum(), np.int32), cells), shape=(n_groups, history.n_items))
+
+
+def _traits(counts: Floats, expected: Floats, out_of: int) -> tuple[Trait[int], ...]:
+    supported = np.flatnonzero((counts >= max(LEAST_PICKS, LEAST_SHARE * out_of)) & (counts >= LEAST_LIFT * expected))
+    lifts = counts[supported] / expected[supported]
+    best = np.lexsort((-counts[supported], -lifts.round(6)))[:SHOWN]
+    return tuple(Trait(int(supported[at]), float(lifts[at]), float(counts[supported[at]] / out_of)) for at in best)
