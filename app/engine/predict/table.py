@@ -37,7 +37,9 @@ class RatingTable:
         """The mean row of the users whose rows are nearest on the items that the newcomer rated."""
         if len(history.items) == 0:
             return self._ratings(self.steps[-1, :-1])
-        distances = np.square(self._ratings(self.steps[:-1, history.items]) - history.values).sum(axis=1)
+        lowest, highest = self.scale
+        theirs = (history.values.clip(lowest, highest) - lowest) * (STEPS / ((highest - lowest) or 1))
+        distances = np.square(self.steps[:-1, history.items] - theirs.astype(np.float32)).sum(axis=1)
         count = min(NEIGHBOURS, 1 + len(distances) // 10)
         return self._ratings(self.steps[np.argsort(distances, kind="stable")[:count], :-1].mean(axis=0))
 
