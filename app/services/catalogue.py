@@ -13,7 +13,7 @@ RECENT = pl.duration(days=90)  # counted back from the item's own last sale
 _CHARGES = "postage shipping freight fee fees surcharge charges adjustment adjustments rounding gratuity vat "
 _CHARGES += "versandkosten porto verzendkosten"
 _PERHAPS_CHARGES = "carriage delivery handling packing charge commission discount manual sample samples refund "
-_PERHAPS_CHARGES += "voucher coupon deposit donation tip tax debt misc miscellaneous post"
+_PERHAPS_CHARGES += "voucher coupon deposit donation tip tax debt misc miscellaneous"
 _QUALIFIERS = "and next same day standard express extra additional free flat rate international domestic local "
 _QUALIFIERS += "bank card payment service order sales staff gift cost costs adjust bad entry"
 
@@ -59,7 +59,8 @@ def find_non_merchandise(lines: pl.DataFrame, ids: pl.Series, titles: pl.Series)
         return words.list.eval(pl.element().is_in(vocabulary)).list.sum()
 
     nothing_else = (count(charges + perhaps) > 0) & (count(charges + perhaps + qualifiers) == words.list.len())
-    certain = nothing_else & ((count(charges) > 0) | (words.list.len() > 1))
+    is_book = words.list.last() == "manual"  # Service Manual, but not Manual Discount
+    certain = nothing_else & ((count(charges) > 0) | (words.list.len() > 1)) & ~is_book
     erratic = pl.col("erratic")
     signs = {
         "named like a charge or an adjustment": nothing_else | words.list.last().is_in(charges),

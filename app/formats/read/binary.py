@@ -14,6 +14,7 @@ from app.errors import BadInput, TooLarge
 from app.formats.read import grid
 from app.formats.read.grid import Chunk, Grid
 from app.formats.read.options import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES, Ambiguous, ReadOptions
+from app.formats.read.vocabulary import count_known
 
 
 def workbook_grid(path: Path, options: ReadOptions) -> Grid:
@@ -52,7 +53,7 @@ def _column_number(letters: str) -> int:
 
 
 def _sheet(workbook: fastexcel.ExcelReader, options: ReadOptions) -> tuple[str, pl.DataFrame]:
-    """The sheet asked for, else the one named after the table, else the only one with anything on it."""
+    """The sheet asked for, else the one named after the table, else the only one that holds such a table."""
     wanted = (options.sheet or options.table).casefold()
     names = [name for name in workbook.sheet_names if name.casefold() == wanted]
     if options.sheet and not names:
@@ -65,8 +66,14 @@ def _sheet(workbook: fastexcel.ExcelReader, options: ReadOptions) -> tuple[str, 
     if not used:
         raise BadInput("The sheet is empty. Export it again.")
     if len(used) > 1:
+        used = [sheet for sheet in used if _has_familiar_header(sheet.to_polars(), options)] or used
+    if len(used) > 1:
         raise Ambiguous("The workbook has several sheets.", "sheet", [sheet.name for sheet in used])
     return used[0].name, used[0].to_polars()
+
+
+def _has_familiar_header(cells: pl.DataFrame, options: ReadOptions) -> bool:
+    return any(count_known(row, options) > 1 for row in cells.head(20).iter_rows())
 
 
 def parquet_grid(path: Path, options: ReadOptions) -> Grid:

@@ -4,12 +4,38 @@ from collections.abc import Callable, Iterator
 
 import polars as pl
 
+from app.formats.read.grid import Grid
+from app.formats.read.numbers import EITHER_WAY, decimal_shown, plain, to_numbers
 from app.formats.read.options import Ambiguous, DateOrder, DecimalMark, ReadOptions
 from app.formats.read.report import Layout
+from app.formats.read.roles import Columns
 from app.formats.read.times import NEEDS_ORDER, Numbering, numbering_of, orders_possible, to_times
-from app.formats.read.numbers import EITHER_WAY, decimal_shown, to_numbers
 
 Scan = Callable[[], Iterator[pl.Series]]  # one column, through the whole file
+
+
+def attribute_marks(grid: Grid, columns: Columns, options: ReadOptions) -> dict[int, DecimalMark]:
+    """The decimal mark of each attribute column that cannot tell its own, such as one with 1.250 and 3.400.
+
+    These columns are respelled now, since the rest of the file will not be there when they are used.
+    """
+    if not grid.freehand or (options.decimal is None and grid.separator in (None, ",", "::")):
+        return {}
+    doubtful = [
+        at
+        for name, at in columns.extras.items()
+        if name not in ("price", "order", "title")
+        and (text := columns.values(at)).str.contains(EITHER_WAY).any()
+        and decimal_shown(text) is None
+        and plain(text, ".").count() > 0.9 * text.len()
+    ]
+    if not doubtful:
+        return {}
+    decimal = options.decimal or decimal_shown(pl.concat(text.rename("") for text in columns.sample))
+    if decimal is None and grid.separator == ";":
+        problem = f"The numbers in {columns.names[doubtful[0]]!r} could have decimal marks or thousands separators."
+        raise Ambiguous(problem, "decimal", [".", ","])
+    return dict.fromkeys(doubtful, decimal) if decimal else {}
 
 
 class Conventions:

@@ -4,8 +4,8 @@ import polars as pl
 
 from app.engine.types import Kind
 from app.errors import BadInput
-from app.formats.read.options import Ambiguous, ReadOptions
 from app.formats.read.numbers import to_numbers
+from app.formats.read.options import Ambiguous, ReadOptions
 
 _MOVIELENS = {
     ("items", 3): ["item", "title", "category"],

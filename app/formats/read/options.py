@@ -95,6 +95,13 @@ class ReadOptions(BaseModel):
     def _by_name(cls, value: Any) -> Any:
         return _SPELLED_OUT.get(value.lower(), value) if isinstance(value, str) else value
 
+    @field_validator("separator")
+    @classmethod
+    def _usable_separator(cls, value: str | None) -> str | None:
+        if value and set(value) & set('"\r\n\0'):
+            raise ValueError("a separator cannot hold a quote or a line end")
+        return value
+
     @field_validator("encoding")
     @classmethod
     def _known_encoding(cls, value: str | None) -> str | None:

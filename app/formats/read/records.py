@@ -21,7 +21,8 @@ Records = Callable[[], Iterator[tuple[int, Any, float]]]  # number, decoded valu
 
 
 def is_json(start: str) -> bool:
-    return bool(re.match(r'\s*(\{\s*["}]|\[\s*[\[{\]])', start))
+    """Also true under a comment or a code fence, so that the complaint is about JSON."""
+    return bool(re.match(r'\s*((```|//|#).*\s+)?(\{\s*["}]|\[\s*[\[{\]])', start))
 
 
 def json_grid(file: TextFile, options: ReadOptions) -> Grid:

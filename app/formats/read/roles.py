@@ -1,5 +1,6 @@
 """Decides which column plays which role, or asks."""
 
+import re
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -13,6 +14,7 @@ from app.formats.read.options import MAX_ID_LENGTH, Ambiguous, ReadOptions, Role
 from app.formats.read.vocabulary import EMAILS, VAGUE_VALUES, key, names_for, spellings
 
 _ATTRIBUTES: tuple[Role, ...] = ("order", "title", "price", "category", "image")
+_NO_VALUE = re.compile(r"^column\d+$|^unnamed|(id|index|age|zip|year)$")
 
 
 @dataclass
@@ -61,6 +63,7 @@ def assign_roles(grid: Grid, header: Header, options: ReadOptions, kind: Kind | 
     else:
         _complete_attributes(columns, options)
     _name_extras(columns, options)
+    _note_decimal_ids(columns)
     return columns
 
 
@@ -154,7 +157,7 @@ def _infer_kind(columns: Columns, options: ReadOptions) -> Kind:
 def _unexplained_numbers(columns: Columns) -> list[int]:
     """Columns that may hold the value: those with a vague name, or the only one left over if it is numeric."""
     others = [at for at in range(len(columns.names)) if at not in columns.roles.values()]
-    lone = len(others) == 1 and len(columns.names) <= 4 and not columns.names[others[0]].startswith("column ")
+    lone = len(others) == 1 and len(columns.names) <= 4 and not _NO_VALUE.search(key(columns.names[others[0]]))
     candidates = columns.free(VAGUE_VALUES) or (others if lone else [])
     return [at for at in candidates if columns.values(at).str.contains(r"^-?\d+([.,]\d+)?$").any()]
 
@@ -238,6 +241,13 @@ def _name_extras(columns: Columns, options: ReadOptions) -> None:
     reserved = tuple({*exported, *meant, *(role for role in options.columns if role in _ATTRIBUTES)})
     stored = dict(zip(_distinct([columns.names[at] for at in others], reserved), others, strict=True))
     columns.extras = dict(sorted([*meant.items(), *stored.items()], key=lambda pair: pair[1]))
+
+
+def _note_decimal_ids(columns: Columns) -> None:
+    for role in ("user", "item"):
+        if role in columns.roles and (ids := columns.values(columns.roles[role])).str.contains(r"^\d+\.0$").any():
+            example = ids.filter(ids.str.ends_with(".0"))[0]
+            columns.notes.append(f"Ids stay as written: the {role} {example} is not the {role} {example[:-2]}.")
 
 
 def _is_item_name(name: str) -> bool:

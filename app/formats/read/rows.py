@@ -3,13 +3,13 @@
 import polars as pl
 
 from app.errors import BadInput, TooLarge
-from app.formats.read.conventions import Conventions
+from app.formats.read.conventions import Conventions, attribute_marks
 from app.formats.read.grid import TOO_FEW_CELLS, TOO_MANY_CELLS, Grid, cell
+from app.formats.read.numbers import plain, to_numbers
 from app.formats.read.options import MAX_FIELD_LENGTH, MAX_ID_LENGTH, ReadOptions, Role
 from app.formats.read.report import EXAMPLES, Tally
 from app.formats.read.roles import Columns
 from app.formats.read.times import TIME
-from app.formats.read.numbers import plain, to_numbers
 
 _NOTHING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N", "-", "?"]
 _NO_TIME = [*_NOTHING, "NaT", "0000-00-00", "0000-00-00 00:00:00"]
@@ -44,6 +44,7 @@ class RowReader:
         self.tally = Tally()
         self._grid, self._columns, self._options = grid, columns, options
         self._conventions, self._scale = conventions, scale
+        self._attribute_marks = {} if options.wide else attribute_marks(grid, columns, options)
         self._numbered = 0
         self._previous: pl.DataFrame | None = None
 
@@ -152,20 +153,16 @@ class RowReader:
         return _fault(frame, pl.lit(text.is_not_null() & times.is_null()), _NOT_A_TIME, "when")
 
     def _extra(self) -> pl.Expr:
-        cells = [self._attribute(name, at) for name, at in self._columns.extras.items()]
+        cells = [self._attribute(at).alias(f"extra {name}") for name, at in self._columns.extras.items()]
         if not cells:
             return _NO_TEXT
         encoded = pl.struct(cells).struct.rename_fields(list(self._columns.extras)).struct.json_encode()
         return pl.when(pl.any_horizontal(text.is_not_null() for text in cells)).then(encoded)
 
-    def _attribute(self, name: str, at: int) -> pl.Expr:
-        """The cell as written. A stated decimal mark is not stored, so the numbers it settles are respelled now."""
-        decimal, seen = self._options.decimal, self._columns.values(at)
-        if decimal is None or name in ("price", "order", "title") or plain(seen, decimal).has_nulls():
-            return cell(at).alias(f"extra {name}")
-        respelled = cell(at).map_batches(lambda text: plain(text, decimal), return_dtype=pl.String)
-        marked = pl.when(cell(at).str.contains("[.,]")).then(respelled)
-        return marked.fill_null(cell(at)).alias(f"extra {name}")
+    def _attribute(self, at: int) -> pl.Expr:
+        if (decimal := self._attribute_marks.get(at)) is None:
+            return cell(at)
+        return cell(at).map_batches(lambda text: plain(text, decimal), return_dtype=pl.String).fill_null(cell(at))
 
     def _settle(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Stop at unreadable rows or count them, and return the rows to keep."""

@@ -5,8 +5,8 @@ from typing import Literal
 
 import polars as pl
 
-from app.formats.read.options import DateOrder
 from app.formats.read.numbers import to_numbers
+from app.formats.read.options import DateOrder
 
 Numbering = Literal["unix", "spreadsheet", "compact"]
 
