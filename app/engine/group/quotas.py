@@ -38,7 +38,14 @@ class QuotaTable:
         """Some flyer that keeps every quota, or None if there is none."""
         ease = self.members.T @ np.where(self.least > 0, 1.0, -1.0 * (self.most < self.flyer_size))
         flyer = self._greedy(ease)
-        return self._exact(self._representatives(), np.zeros(len(ease))) if flyer is None else flyer
+        if flyer is not None:
+            return flyer
+        # Most conflicts lie among the few items that some quota asks for, and are far quicker to prove there.
+        items, indifferent = self._representatives(), np.zeros(len(ease))
+        asked_for = np.intersect1d(items, self.members[self.least > 0].indices)
+        if self.least.any() and self._exact(asked_for, indifferent, whole=False) is None:
+            return None
+        return self._exact(items, indifferent)
 
     def fill(self, scores: Floats) -> Ints | None:
         """A flyer with a high sum of `scores`, best first, or None if the quotas cannot hold."""
@@ -76,17 +83,18 @@ class QuotaTable:
             picks.append(part.indices[place < np.repeat(SHORTLIST * self.least, counts)])
         return order[np.concatenate(picks)]
 
-    def _exact(self, items: Ints, scores: Floats) -> Ints | None:
-        """The best flyer among `items`, by integer programming."""
+    def _exact(self, items: Ints, scores: Floats, whole: bool = True) -> Ints | None:
+        """The best flyer among `items`, by integer programming. Unless `whole`, it may have places left empty."""
         from scipy.optimize import Bounds, LinearConstraint, milp  # slow to import and seldom needed
 
-        if len(items) < self.flyer_size or (self.least > self.most).any():
+        fewest = self.flyer_size if whole else 1
+        if len(items) < fewest or (self.least > self.most).any():
             return None
         values = scores[items].astype(np.float64)
         constraints = [
             LinearConstraint(self.by_item[:, items].astype(np.float64), self.least, self.most),
-            LinearConstraint(np.ones((1, len(items))), self.flyer_size, self.flyer_size),
+            LinearConstraint(np.ones((1, len(items))), fewest, self.flyer_size),
         ]
         costs = (values.max() - values) / (np.ptp(values) or 1)
-        found = milp(costs, constraints=constraints, integrality=1, bounds=Bounds(0, 1))
+        found = milp(costs, constraints=constraints, integrality=1, bounds=Bounds(0, 1), options={"presolve": False})
         return items[found.x > 0.5].astype(np.int32) if found.success else None

@@ -9,7 +9,7 @@ from app.engine.history import History
 from app.engine.types import Arrays, Floats, Ints, Progress, silent
 
 RANK = 14  # with the bias and the target, a row fills one 64-byte cache line
-SWEEPS = 27
+SWEEPS = 24
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """Bayesian matrix factorisation by Gibbs sampling (Salakhutdinov and Mnih 2008), on standardised ratings.
 
 Each user and item is a row of `rank` factors and then a bias: rating = p·q + user bias + item bias + noise.
-Each side's rows share a normal prior, whose mean and precision are sampled too, as is the noise's precision.
+What someone chooses to rate says something of their taste, so the mean of a row's normal prior is a linear function of
+its habits: the pattern of who rated what. That function, the prior's precision and the noise's are sampled too.
 """
 
 from dataclasses import dataclass
@@ -10,11 +11,13 @@ import numpy as np
 from numba import njit
 from scipy import sparse
 
+from app.engine.matrices import leading_directions, times
 from app.engine.parallel import map_blocks
 from app.engine.types import Floats, Ints, Progress
 
 WARM_SWEEPS = 3  # least squares, without noise, which finds the strong factors far sooner than sampling does
 WARM_PRECISION = 10.0
+HABITS, HABIT_RIDGE = 32, 10.0
 GATHERED = 256  # ratings in one product, which then stays in the first-level cache
 
 
@@ -49,7 +52,7 @@ def _draw_rows(
     ratings: Floats,
     others: Floats,
     prior: Floats,
-    prior_shift: Floats,
+    prior_shifts: Floats,
     alpha: float,
     noise: Floats,
     means: Floats,
@@ -79,7 +82,7 @@ def _draw_rows(
                 for k in range(width + 1):
                     gram[j, k] += product[j, k]
         for j in range(width):
-            shift[j] = prior_shift[j] + alpha * gram[width, j]
+            shift[j] = prior_shifts[row, j] + alpha * gram[width, j]
             for k in range(width):
                 precision[j, k] = prior[j, k] + alpha * gram[j, k]
         _draw_normal(precision, shift, noise[row], means[row], samples[row])
@@ -101,35 +104,53 @@ class Posterior:
     user_precision: Floats  # (rank + 1, rank + 1): the users' prior, in units of the noise's precision
 
 
+def _habits(ratings: sparse.csr_array, seed: int) -> Floats:
+    """For each row that has ratings: a constant, how much it has, and a summary of which columns they fall in."""
+    counts = np.diff(ratings.indptr)
+    observed = counts > 0
+    unit_rows = np.repeat(1 / np.sqrt(counts.clip(1), dtype=np.float32), counts)
+    pattern = sparse.csr_array((unit_rows, ratings.indices, ratings.indptr), shape=ratings.shape)
+    habits = np.column_stack([np.log1p(counts), times(pattern, leading_directions(pattern, HABITS, seed))])
+    habits = (habits - habits[observed].mean(axis=0)) / (habits[observed].std(axis=0) + 1e-3)
+    return np.column_stack([observed, habits * observed[:, None]])
+
+
 class _Side:
     """The users or the items: their ratings, their present draw and their prior."""
 
     def __init__(self, ratings: sparse.csr_array, width: int, rng: np.random.Generator) -> None:
         self.ratings, self.rng = ratings, rng
         self.observed = np.flatnonzero(np.diff(ratings.indptr))
+        self.habits = _habits(ratings, int(rng.integers(1 << 32)))[self.observed]
+        self.link_covariance = np.linalg.inv(self.habits.T @ self.habits + HABIT_RIDGE * np.eye(self.habits.shape[1]))
         self.samples = 0.1 * rng.standard_normal((ratings.shape[0], width), np.float32)
-        self.means = np.zeros_like(self.samples)
-        self.centre: Floats = np.zeros(width)
+        self.means, self.centres = np.zeros_like(self.samples), np.zeros_like(self.samples)
         self.precision: Floats = WARM_PRECISION * np.eye(width)
 
     def draw_prior(self) -> None:
-        """From the normal-Wishart posterior, by Bartlett's decomposition."""
+        """Bayesian regression of the rows on their habits. The precision is Wishart, by Bartlett's decomposition."""
         rows = self.samples[self.observed].astype(np.float64)
         count, width = rows.shape
-        centre = rows.sum(axis=0) / (count + 1)
-        scatter = np.eye(width) + rows.T @ rows - (count + 1) * np.outer(centre, centre)
+        moments = self.habits.T @ rows
+        link = self.link_covariance @ moments
+        scatter = np.eye(width) + rows.T @ rows - moments.T @ link
         bartlett = np.tril(self.rng.standard_normal((width, width)), -1)
         bartlett += np.diag(np.sqrt(self.rng.chisquare(count + width - np.arange(width))))
         root = np.linalg.cholesky(np.linalg.inv(scatter)) @ bartlett
         self.precision = root @ root.T
-        self.centre = centre + np.linalg.solve(root.T, self.rng.standard_normal(width)) / np.sqrt(count + 1)
+        link += np.linalg.cholesky(self.link_covariance) @ self.rng.standard_normal(link.shape) @ np.linalg.inv(root)
+        self.centres[self.observed] = self.habits @ link
+
+    def precision_without_habits(self) -> Floats:
+        return np.linalg.inv(np.linalg.inv(self.precision) + np.cov(self.centres[self.observed].T, ddof=0))
 
     def draw(self, others: Floats, alpha: float, noisy: bool) -> float:
         noise = self.rng.standard_normal(self.samples.shape, np.float32) if noisy else np.zeros_like(self.samples)
-        prior = self.precision.astype(np.float32), (self.precision @ self.centre).astype(np.float32)
+        precision = self.precision.astype(np.float32)
         starts, entries = self.ratings.indptr, (self.ratings.indices, self.ratings.data)
 
         def work(rows: slice) -> float:
+            prior = precision, self.centres[rows] @ precision
             outputs = self.means[rows], self.samples[rows]
             return _draw_rows(
                 starts[rows.start : rows.stop + 1], *entries, others, *prior, alpha, noise[rows], *outputs
@@ -154,6 +175,7 @@ def sample_posterior(ratings: sparse.csr_array, rank: int, sweeps: int, seed: in
             # The prior's share of the error keeps α finite on ratings that the factors fit exactly.
             alpha = rng.gamma(1 + ratings.nnz / 2) / (1 + max(error, 0.01 * ratings.nnz) / 2)
         if sweep >= skipped:
-            for total, value in zip(totals, (users.means, items.means, users.precision / alpha), strict=True):
+            values = users.means, items.means, users.precision_without_habits() / alpha
+            for total, value in zip(totals, values, strict=True):
                 total += value / (sweeps - skipped)
     return Posterior(*totals)
