@@ -39,3 +39,11 @@ class Conflict(FlyerkitError):
 class Unavailable(FlyerkitError):
     status = 503
     title = "Try again shortly"
+
+
+class DiskFull(FlyerkitError):
+    status = 507
+    title = "The disk is full"
+
+    def __init__(self) -> None:
+        super().__init__("The disk is full. Nothing was changed; free some space and try again.")

@@ -1,0 +1,63 @@
+"""The HTTP application."""
+
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+
+from app.api import campaigns, customers, datasets, editions, flyers, health, imports, jobs, keys, lookups, problems
+from app.api.batching import Batcher
+from app.api.middleware import Envelope
+from app.services.keys import identify_readers
+from app.services.lookups import user_flyers
+from app.storage.backend import Backend
+
+ROUTERS = (
+    lookups.direct,  # first, since routes are tried in order
+    lookups.readers,
+    flyers.readers,
+    flyers.admin,
+    jobs.admin,
+    datasets.admin,
+    imports.uploads,
+    imports.admin,
+    customers.admin,
+    campaigns.admin,
+    editions.admin,
+    keys.admin,
+    health.public,
+    health.admin,
+)
+
+
+def create_app(backend: Backend) -> FastAPI:
+    app: FastAPI = FastAPIOffline(
+        title="flyerkit",
+        version=version("flyerkit"),
+        summary="Decides which N flyers a shop prints, and who gets which.",
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.backend = backend
+    app.state.readers = Batcher(lambda shown: identify_readers(backend, shown))
+    app.state.flyers = Batcher(lambda asks: user_flyers(backend, asks))
+    for router in ROUTERS:
+        app.include_router(router)
+    problems.install(app)
+    app.add_middleware(Envelope)
+    _document_keys(app)
+    return app
+
+
+def _document_keys(app: FastAPI) -> None:
+    """Keys are checked before FastAPI's dependencies run, so it does not know of them."""
+    describe = app.openapi
+
+    def with_keys() -> dict[str, Any]:
+        document = describe()
+        document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        return document | {"security": [{"key": []}]}
+
+    app.openapi = with_keys  # type: ignore[method-assign]

@@ -1,0 +1,42 @@
+"""Requests that arrive together share one trip to the database."""
+
+import asyncio
+from collections.abc import Callable, Hashable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Generic, TypeVar
+
+Question = TypeVar("Question", bound=Hashable)
+Answer = TypeVar("Answer")
+
+
+class Batcher(Generic[Question, Answer]):
+    """A question is answered by a trip that starts after it was asked, so no answer is stale."""
+
+    def __init__(self, answer_all: Callable[[list[Question]], Mapping[Question, Answer]]) -> None:
+        self._answer_all = answer_all
+        self._thread = ThreadPoolExecutor(1)
+        self._waiting: list[tuple[Question, asyncio.Future[Answer | None]]] = []
+        self._task: asyncio.Task[None] | None = None
+
+    def ask(self, question: Question) -> asyncio.Future[Answer | None]:
+        """None if `answer_all` leaves the question out."""
+        answer: asyncio.Future[Answer | None] = asyncio.get_running_loop().create_future()
+        self._waiting.append((question, answer))
+        self._task = self._task or asyncio.create_task(self._serve())
+        return answer
+
+    async def _serve(self) -> None:
+        while self._waiting:
+            batch, self._waiting = self._waiting, []
+            questions = list({question for question, _ in batch})
+            try:
+                answers = await asyncio.get_running_loop().run_in_executor(self._thread, self._answer_all, questions)
+            except Exception as error:
+                for _, future in batch:
+                    if not future.done():
+                        future.set_exception(error)
+            else:
+                for question, future in batch:
+                    if not future.done():
+                        future.set_result(answers.get(question))
+        self._task = None

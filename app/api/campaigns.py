@@ -1,0 +1,53 @@
+"""Campaigns."""
+
+from typing import Annotated
+
+from fastapi import Body
+
+from app.api.routing import Named, Paged, Stores, router
+from app.services import campaigns, jobs, studies
+from app.services.campaign_settings import CampaignSettings
+from app.services.campaigns import Campaign
+from app.services.records import Page
+
+admin = router("campaigns")
+EXAMPLES = [
+    {"dataset": "shop", "groups": 8, "flyer_size": 12},
+    {
+        "dataset": "shop",
+        "groups": 20,
+        "rules": {"limits": [{"attribute": "category", "most": 3}], "min_run": 500},
+        "holdout": {"no_flyer": 0.1},
+        "schedule": {"cron": "0 6 * * MON", "time_zone": "Europe/London"},
+    },
+]
+
+
+@admin.get("/campaigns")
+def list_campaigns(backend: Stores, paging: Paged) -> Page[Campaign]:
+    return campaigns.list_campaigns(backend, paging)
+
+
+@admin.put("/campaigns/{campaign:id}")
+def put_campaign(
+    backend: Stores, campaign: Named, settings: Annotated[CampaignSettings, Body(examples=EXAMPLES)]
+) -> Campaign:
+    """Create it, or replace its settings. They shape the next edition."""
+    return campaigns.put_campaign(backend, campaign, settings)
+
+
+@admin.get("/campaigns/{campaign:id}")
+def get_campaign(backend: Stores, campaign: Named) -> Campaign:
+    return campaigns.get_campaign(backend, campaign)
+
+
+@admin.delete("/campaigns/{campaign:id}", status_code=204)
+def delete_campaign(backend: Stores, campaign: Named) -> None:
+    """With all its editions. Refused while one is locked."""
+    campaigns.delete_campaign(backend, campaign)
+
+
+@admin.post("/campaigns/{campaign:id}/backtests", status_code=202)
+def backtest(backend: Stores, campaign: Named, settings: studies.BacktestSettings | None = None) -> jobs.Job:
+    """How many flyers are worth printing? Held-out hits for each number, under the campaign's rules."""
+    return jobs.submit(backend, studies.queue_backtest(backend, campaign, settings or studies.BacktestSettings()))

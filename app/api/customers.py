@@ -1,0 +1,40 @@
+"""Consent: the suppression list, and erasure."""
+
+from pydantic import BaseModel, Field
+
+from app.api.routing import Named, Paged, Stores, router
+from app.services import consent, erasure
+from app.services.fields import Id, Strict
+from app.services.records import Page
+
+admin = router("customers")
+
+
+class Suppressions(Strict):
+    users: list[Id] = Field(min_length=1, max_length=100_000, examples=[["17850"]])
+
+
+class Suppressed(BaseModel):
+    added: int = Field(description="How many were not on the list before.")
+
+
+@admin.post("/datasets/{dataset:id}/suppressions")
+def suppress(backend: Stores, dataset: Named, body: Suppressions) -> Suppressed:
+    """From now on they are in no lookup, export or new model, whatever is imported."""
+    return Suppressed(added=consent.suppress(backend, dataset, body.users))
+
+
+@admin.get("/datasets/{dataset:id}/suppressions")
+def list_suppressed(backend: Stores, dataset: Named, paging: Paged) -> Page[str]:
+    return consent.list_suppressed(backend, dataset, paging)
+
+
+@admin.delete("/datasets/{dataset:id}/suppressions/{user:id}", status_code=204)
+def lift_suppression(backend: Stores, dataset: Named, user: Named) -> None:
+    consent.lift_suppression(backend, dataset, user)
+
+
+@admin.delete("/datasets/{dataset:id}/users/{user:id}", status_code=204)
+def erase_customer(backend: Stores, dataset: Named, user: Named) -> None:
+    """From tables, editions, models, caches and kept uploads. Someone who was suppressed stays so."""
+    erasure.erase_customer(backend, dataset, user)

@@ -1,0 +1,77 @@
+"""Editions: build, list, lock, compare and measure."""
+
+from typing import Annotated
+
+from fastapi import Query
+
+from app.api.routing import Named, Numbered, Paged, Stores, router
+from app.services import campaigns, comparison, editions, effect, jobs, swaps
+from app.services.editions import Edition, EditionReport
+from app.services.fields import Id, Strict
+from app.services.records import Page
+
+admin = router("editions")
+ONE = "/campaigns/{campaign:id}/editions/{number}"
+
+WhichEdition = Annotated[
+    int | None, Query(ge=1, le=2**31 - 1, description="Another edition than the live one; admin only.")
+]
+
+
+class SoldOut(Strict):
+    item: Id
+
+
+@admin.post("/campaigns/{campaign:id}/editions", status_code=202)
+def build_edition(backend: Stores, campaign: Named) -> jobs.Job:
+    """When the job succeeds the edition is live, unless the live one is locked. Joins a job that is already queued."""
+    return jobs.submit(backend, campaigns.queue_edition(backend, campaign))
+
+
+@admin.get("/campaigns/{campaign:id}/editions")
+def list_editions(backend: Stores, campaign: Named, paging: Paged) -> Page[Edition]:
+    return editions.list_editions(backend, campaign, paging)
+
+
+@admin.get(ONE)
+def get_edition(backend: Stores, campaign: Named, number: Numbered) -> EditionReport:
+    """Its expected hits, notes, and what sets each group apart."""
+    return editions.get_edition(backend, campaign, number)
+
+
+@admin.put(f"{ONE}/live")
+def make_live(backend: Stores, campaign: Named, number: Numbered) -> EditionReport:
+    return editions.make_live(backend, campaign, number)
+
+
+@admin.put(f"{ONE}/lock")
+def lock(backend: Stores, campaign: Named, number: Numbered) -> EditionReport:
+    """A locked edition is never changed or pruned. If it is live it stays so, and later editions wait beside it."""
+    return editions.set_locked(backend, campaign, number, True)
+
+
+@admin.delete(f"{ONE}/lock")
+def unlock(backend: Stores, campaign: Named, number: Numbered) -> EditionReport:
+    return editions.set_locked(backend, campaign, number, False)
+
+
+@admin.post(f"{ONE}/swaps")
+def swap_item(backend: Stores, campaign: Named, number: Numbered, body: SoldOut) -> swaps.Swap:
+    """Replace an item on every flyer by the next best that keeps the rules. Nobody moves."""
+    return swaps.swap_out(backend, campaign, number, body.item)
+
+
+@admin.get(f"{ONE}/comparison")
+def compare(
+    backend: Stores, campaign: Named, number: Numbered, paging: Paged, against: WhichEdition = None
+) -> comparison.Comparison:
+    """By default against the edition before it."""
+    return comparison.compare(backend, campaign, number, against, paging)
+
+
+@admin.get(f"{ONE}/effect")
+def measure_effect(
+    backend: Stores, campaign: Named, number: Numbered, period: Annotated[effect.Period, Query()]
+) -> effect.Effect:
+    """What the held-out and the targeted customers went on to buy."""
+    return effect.measure_effect(backend, campaign, number, period)

@@ -1,0 +1,67 @@
+"""Getting rows into a dataset."""
+
+from typing import Annotated, Any
+
+from fastapi import Body, Form, Header, UploadFile
+from pydantic import Field, field_validator
+
+from app.api.routing import Named, Numbered, Paged, Stores, UploadRoute, router
+from app.formats.read.options import ReadOptions
+from app.formats.read.report import Preview
+from app.services import imports, jobs
+from app.services.imports import MAX_POSTED, Import, Interaction, Mode, Receipt
+from app.services.records import Page
+
+admin = router("imports")
+uploads = router("imports", UploadRoute)
+
+
+class Upload(ReadOptions):
+    file: UploadFile
+    mode: Mode = Field("append", description="`replace` swaps the whole table for this file, in one step.")
+
+    @field_validator("names", mode="before")
+    @classmethod
+    def _one_field(cls, value: Any) -> Any:
+        """FastAPI gathers a form's field into a list, but ours is one string of all the names."""
+        return value[0] if isinstance(value, list) and len(value) == 1 else value
+
+    def options(self) -> ReadOptions:
+        return ReadOptions(**self.model_dump(exclude={"file", "mode"}))
+
+
+UploadForm = Annotated[Upload, Form(media_type="multipart/form-data")]
+
+
+@uploads.post("/datasets/{dataset:id}/imports", status_code=202)
+def import_file(backend: Stores, dataset: Named, form: UploadForm) -> jobs.Job:
+    """All or nothing. The job's result accounts for every row."""
+    return jobs.submit(backend, imports.queue_import(backend, dataset, form.file.file, form.options(), form.mode))
+
+
+@uploads.post("/datasets/{dataset:id}/previews")
+def preview_file(backend: Stores, dataset: Named, form: UploadForm) -> Preview:
+    """How the file would be read. Nothing is stored."""
+    return imports.preview_import(backend, dataset, form.file.file, form.options())
+
+
+@admin.post("/datasets/{dataset:id}/interactions")
+def post_interactions(
+    backend: Stores,
+    dataset: Named,
+    interactions: Annotated[list[Interaction], Body(min_length=1, max_length=MAX_POSTED)],
+    idempotency_key: Annotated[str | None, Header(description="A repeat of the request then stores nothing.")] = None,
+) -> Receipt:
+    """Stored before it answers. A later rating of a pair replaces the earlier one."""
+    return imports.post_interactions(backend, dataset, interactions, idempotency_key)
+
+
+@admin.get("/datasets/{dataset:id}/imports")
+def list_imports(backend: Stores, dataset: Named, paging: Paged) -> Page[Import]:
+    return imports.list_imports(backend, dataset, paging)
+
+
+@admin.delete("/datasets/{dataset:id}/imports/{number}", status_code=204)
+def undo_import(backend: Stores, dataset: Named, number: Numbered) -> None:
+    """Take an appended import out again. Ratings that it replaced come back."""
+    imports.undo_import(backend, dataset, number)

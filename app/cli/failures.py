@@ -1,0 +1,16 @@
+"""Failures that a user can mend get one line, and no traceback."""
+
+from pydantic import ValidationError
+from sqlalchemy.exc import OperationalError
+
+from app.services.fields import describe_faults
+
+
+def explain(error: Exception) -> str:
+    if isinstance(error, ValidationError):
+        return describe_faults(error.errors())
+    if isinstance(error, OperationalError):
+        return f"The database cannot be used: {error.orig}"
+    if isinstance(error, OSError):
+        return str(error)
+    raise error

@@ -1,0 +1,154 @@
+"""The `flyerkit` command. Each command imports what it needs, so that --help is quick."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from app.errors import FlyerkitError
+
+cli = typer.Typer(
+    help="Decides which N flyers a shop prints, and who gets which.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Host = Annotated[str, typer.Option(help="The address to listen on.")]
+Port = Annotated[int, typer.Option(min=1, max=65535)]
+DataDir = Annotated[
+    Path | None, typer.Option(help="Where data is kept.  [default: FLYERKIT_DATA_DIR or ./flyerkit-data]")
+]
+Source = Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="Ratings or purchases.")]
+Size = Annotated[int | None, typer.Option(help="Items on a flyer.  [default: 12]")]
+Seed = Annotated[int | None, typer.Option(help="The same file, settings and seed give the same result.")]
+Strategy = Annotated[
+    str | None, typer.Option(help="How a rating method joins its members' ratings.  [default: average]")
+]
+ReadFields = Annotated[
+    list[str] | None, typer.Option(metavar="FIELD=VALUE", help="How to read the file, such as date_order=day-first.")
+]
+
+
+@cli.command()
+def serve(host: Host = "127.0.0.1", port: Port = 8000, data_dir: DataDir = None) -> None:
+    """Migrate, then run the API, a worker and the scheduler together."""
+    from app.cli import processes
+
+    processes.serve(processes.prepare(data_dir), host, port)
+
+
+@cli.command()
+def demo(host: Host = "127.0.0.1", port: Port = 8000, data_dir: DataDir = None) -> None:
+    """Serve, with a generated shop and its flyers."""
+    from app.cli import processes
+    from app.cli.demo import load_demo
+
+    backend = processes.prepare(data_dir)
+    processes.serve(backend, host, port, lambda address: load_demo(backend, address))
+
+
+@cli.command()
+def api(host: Host = "127.0.0.1", port: Port = 8000, data_dir: DataDir = None) -> None:
+    """Run the API alone."""
+    from app.cli import processes
+
+    processes.run_api(processes.open_backend(data_dir), host, port)
+
+
+@cli.command()
+def worker(data_dir: DataDir = None) -> None:
+    """Run a Celery worker alone."""
+    from app.cli import processes
+    from workers.worker import run_worker
+
+    processes.open_backend(data_dir)
+    run_worker()
+
+
+@cli.command()
+def scheduler(data_dir: DataDir = None) -> None:
+    """Run the scheduler alone: it fires schedules, recovers lost jobs and prunes."""
+    from threading import Event
+
+    from app.cli import processes
+    from workers.scheduler import run_scheduler
+
+    run_scheduler(processes.open_backend(data_dir), Event())
+
+
+@cli.command()
+def migrate(data_dir: DataDir = None) -> None:
+    """Bring the database's schema up to date."""
+    from app.cli import processes
+
+    processes.open_backend(data_dir).db.migrate()
+
+
+@cli.command()
+def run(
+    file: Source,
+    groups: Annotated[int, typer.Option(help="How many different flyers can be printed.")],
+    out: Annotated[Path, typer.Option(file_okay=False, help="The folder to write to.")],
+    size: Size = None,
+    method: Annotated[str | None, typer.Option(help="[default: best-response]")] = None,
+    strategy: Strategy = None,
+    seed: Seed = None,
+    items: Annotated[Path | None, typer.Option(exists=True, dir_okay=False, help="Item attributes.")] = None,
+    users: Annotated[Path | None, typer.Option(exists=True, dir_okay=False, help="Customer attributes.")] = None,
+    settings: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="A campaign's JSON, for rules and hold-outs.")
+    ] = None,
+    read: ReadFields = None,
+    read_items: ReadFields = None,
+    read_users: ReadFields = None,
+) -> None:
+    """Write flyers.csv and mailing-list.csv, with no server."""
+    from app.cli import offline
+
+    sources = [("interactions", file, read), ("items", items, read_items), ("users", users, read_users)]
+    chosen = {"groups": groups, "flyer_size": size, "method": method, "strategy": strategy, "seed": seed}
+    offline.write_edition([offline.source(*each) for each in sources if each[1]], chosen, settings, out)
+
+
+@cli.command()
+def evaluate(
+    file: Source,
+    method: Annotated[
+        list[str] | None, typer.Option(help="Repeat it for several.  [default: the rating methods]")
+    ] = None,
+    groups: Annotated[
+        list[int] | None, typer.Option(help="Repeat it for several.  [default: 20, 50, 200, 500]")
+    ] = None,
+    size: Size = None,
+    strategy: Strategy = None,
+    folds: Annotated[int | None, typer.Option(help="[default: 5]")] = None,
+    seed: Seed = None,
+    read: ReadFields = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print every figure as JSON.")] = False,
+) -> None:
+    """Cross-validate methods on a ratings file: RMSE and hits by number of groups, with Welch's t-tests."""
+    from app.cli import offline
+
+    chosen = {
+        "methods": method,
+        "groups": groups,
+        "flyer_size": size,
+        "strategy": strategy,
+        "folds": folds,
+        "seed": seed,
+    }
+    offline.print_evaluation(offline.source("interactions", file, read), chosen, as_json)
+
+
+def main() -> None:
+    try:
+        cli()
+    except FlyerkitError as error:
+        sys.exit(f"Error: {error}")
+    except Exception as error:
+        from app.cli.failures import explain
+
+        sys.exit(f"Error: {explain(error)}")

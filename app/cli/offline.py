@@ -1,0 +1,110 @@
+"""Commands with no server. They run the service's own jobs, in this process, on a database that is then thrown away."""
+
+import json
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import Json, TypeAdapter
+from rich.console import Console
+from rich.progress import Progress
+
+from app.cli.tables import evaluation_tables
+from app.errors import BadInput
+from app.formats.read.options import ReadOptions
+from app.formats.read.table import preview
+from app.formats.write.tables import csv_chunks
+from app.services import campaigns, datasets, exports, imports, jobs, studies
+from app.services.campaign_settings import CampaignSettings
+from app.services.runner import run_job
+from app.settings import Settings
+from app.storage.backend import Backend
+
+NAME = "file"
+console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    options: ReadOptions
+
+
+def source(table: str, path: Any, fields: list[str] | None) -> Source:
+    pairs = [field.partition("=") for field in fields or []]
+    return Source(path, ReadOptions.model_validate({name: value for name, _, value in pairs} | {"table": table}))
+
+
+def write_edition(sources: list[Source], chosen: dict[str, Any], settings_file: Path | None, out: Path) -> None:
+    saved = TypeAdapter(Json[dict[str, Any]]).validate_python(settings_file.read_bytes()) if settings_file else {}
+    settings = CampaignSettings.model_validate(saved | _given(chosen) | {"dataset": NAME})
+    out.mkdir(parents=True, exist_ok=True)
+    with _loaded(sources) as backend:
+        campaigns.put_campaign(backend, NAME, settings)
+        result = _finish(backend, campaigns.queue_edition(backend, NAME))
+        tables = {
+            "flyers.csv": exports.flyers_table(backend, NAME, None, all_attributes=True)[1],
+            "mailing-list.csv": exports.mailing_list(backend, NAME, None)[1],
+        }
+    for name, table in tables.items():
+        with (out / name).open("wb") as file:
+            file.writelines(csv_chunks(table))
+    for item in result["non_merchandise"]:
+        console.print(f"Left out as non-merchandise: {item['item']} {item['title'] or ''} ({item['reason']})")
+    for note in result["notes"]:
+        console.print(note)
+    console.print(f"Wrote {result['groups']:,} flyers for {tables['mailing-list.csv'].height:,} customers to {out}")
+
+
+def print_evaluation(ratings: Source, chosen: dict[str, Any], as_json: bool) -> None:
+    settings = studies.EvaluationSettings.model_validate(_given(chosen))
+    with _loaded([ratings]) as backend:
+        result = _finish(backend, studies.queue_evaluation(backend, NAME, settings))
+    if as_json:
+        print(json.dumps(result, indent=2))
+    else:
+        Console().print(*evaluation_tables(result))
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+@contextmanager
+def _loaded(sources: list[Source]) -> Iterator[Backend]:
+    kind = preview(sources[0].path, sources[0].options, None).kind
+    with tempfile.TemporaryDirectory(prefix="flyerkit-") as folder:
+        backend = Backend(
+            Settings.model_construct(data_dir=Path(folder))
+        )  # never a database that the environment names
+        backend.db.migrate()
+        datasets.put_dataset(backend, NAME, datasets.DatasetSettings.model_validate({"kind": kind}))
+        for each in sources:
+            with each.path.open("rb") as file:
+                report = _finish(backend, imports.queue_import(backend, NAME, file, each.options, "append"))
+            _describe(each.path, report)
+        yield backend
+
+
+def _finish(backend: Backend, job: jobs.Job) -> dict[str, Any]:
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(job.kind, total=1)
+        run_job(backend, job.id, lambda share, stage: bar.update(task, completed=share, description=stage))
+    job = jobs.get_job(backend, job.id)
+    if job.error or job.result is None:
+        raise BadInput(job.error)
+    return job.result
+
+
+def _describe(path: Path, report: dict[str, Any]) -> None:
+    fates = {"stored": report["stored"], "replaced by a later row": report["replaced"]}
+    fates |= {f"skipped ({reason})": count for reason, count in report["skipped"].items()}
+    console.print(
+        f"{path.name}: {report['rows']:,} rows: " + ", ".join(f"{n:,} {fate}" for fate, n in fates.items() if n)
+    )
+    console.print("  " + ", ".join(f"{role} = {column}" for role, column in report["layout"]["roles"].items()))
+    for note in (*report["layout"]["notes"], *report["notes"]):
+        console.print(f"  {note}")

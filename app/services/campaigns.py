@@ -1,0 +1,72 @@
+"""Create, read and delete campaigns."""
+
+from datetime import datetime
+
+from pydantic import Field
+from sqlalchemy import Select, select, update
+
+from app.engine.methods import METHODS
+from app.errors import BadInput, Conflict
+from app.services import recipes
+from app.services.campaign_settings import CampaignSettings
+from app.services.editions import revise
+from app.services.jobs import Job
+from app.services.records import Page, Paging, find, find_locked, page_of
+from app.storage.backend import Backend
+from app.storage.database import Record
+from app.storage.tables import campaigns, editions
+
+
+class Campaign(CampaignSettings):
+    name: str = Field(examples=["spring"])
+    live_edition: int | None
+    next_run_at: datetime | None
+
+
+def require_method(method: str, dataset: Record) -> None:
+    if dataset.kind not in METHODS[method].kinds:
+        usable = ", ".join(name for name, entry in METHODS.items() if dataset.kind in entry.kinds)
+        raise BadInput(f"{method} predicts ratings, but dataset {dataset.name!r} holds {dataset.kind}. Use {usable}.")
+
+
+def put_campaign(backend: Backend, name: str, settings: CampaignSettings) -> Campaign:
+    with backend.db.write() as connection:
+        dataset = recipes.dataset_named(connection, settings.dataset)
+        require_method(settings.method, dataset)
+        campaign = recipes.save(connection, campaigns, name, dataset, settings.model_dump(mode="json"))
+        revise(backend, connection, editions.c.campaign_id == campaign.id)  # `item_attributes` applies at once
+    return get_campaign(backend, name)
+
+
+def queue_edition(backend: Backend, name: str) -> Job:
+    return recipes.queue_run(backend, campaigns, name)
+
+
+def _campaigns() -> Select[*tuple[object, ...]]:
+    return select(campaigns, editions.c.number).outerjoin(editions, editions.c.id == campaigns.c.live_edition_id)
+
+
+def _show(row: Record) -> Campaign:
+    return Campaign(**row.settings, name=row.name, live_edition=row.number, next_run_at=row.next_run_at)
+
+
+def get_campaign(backend: Backend, name: str) -> Campaign:
+    with backend.db.read() as connection:
+        return _show(
+            connection.execute(_campaigns().where(campaigns.c.id == find(connection, campaigns, name).id)).one()
+        )
+
+
+def list_campaigns(backend: Backend, paging: Paging) -> Page[Campaign]:
+    with backend.db.read() as connection:
+        return page_of(connection, _campaigns().order_by(campaigns.c.name), paging, _show)
+
+
+def delete_campaign(backend: Backend, name: str) -> None:
+    with backend.db.write() as connection:
+        campaign = find_locked(connection, campaigns, name)
+        ours = editions.c.campaign_id == campaign.id
+        if locked := connection.scalar(select(editions.c.number).where(ours, editions.c.locked)):
+            raise Conflict(f"Edition {locked} is locked. Unlock it first.")
+        connection.execute(update(editions).where(ours).values(number=None))  # the sweep removes them
+        recipes.remove(connection, campaigns, campaign, ("edition", "backtest"))

@@ -1,0 +1,76 @@
+"""The evaluation and back-test jobs."""
+
+from typing import Any
+
+from app.engine.backtest import backtest
+from app.engine.evaluation import evaluate_fold, summarise
+from app.engine.methods import check_method
+from app.engine.types import within
+from app.services.building import load_inputs
+from app.services.campaign_settings import CampaignSettings
+from app.services.parts import Part, Solver, spread
+from app.services.records import find
+from app.services.run import Run
+from app.services.snapshot import load_snapshot
+from app.services.studies import BacktestSettings, EvaluationSettings
+from app.storage.rows import View
+from app.storage.tables import campaigns
+
+PAPER_GROUPS = (20, 50, 200, 500)
+TRIAL_GROUPS = (1, 2, 5, 10, 20, 50)
+
+
+def run_evaluation(run: Run) -> None:
+    settings = EvaluationSettings(**run.job.arguments)
+    run.progress(0, "evaluating")
+    parts = [
+        {"method": method, "fold": fold} for method in dict.fromkeys(settings.methods) for fold in range(settings.folds)
+    ]
+    results = spread(run, fold_solver(run), parts, lambda share: run.progress(share, "evaluating"))
+    with run.write() as connection:
+        run.succeed(connection, summarise(results))
+
+
+def fold_solver(run: Run) -> Solver:
+    settings = EvaluationSettings(**run.job.arguments)
+    history = load_snapshot(run.backend, View(run.dataset, run.job.revision)).history
+    for method in settings.methods:
+        check_method(history, method)
+    groups = [n for n in PAPER_GROUPS if n < history.n_users] if settings.groups is None else settings.groups
+
+    def solve(part: Part) -> dict[str, Any]:
+        return evaluate_fold(
+            history,
+            part["method"],
+            groups,
+            settings.flyer_size,
+            settings.strategy,
+            part["fold"],
+            settings.folds,
+            settings.seed,
+        )
+
+    return solve
+
+
+def run_backtest(run: Run) -> None:
+    asked = BacktestSettings(**run.job.arguments)
+    with run.backend.db.read() as connection:
+        campaign = find(connection, campaigns, run.job.subject)
+    settings = CampaignSettings(**campaign.settings)
+    snapshot, rules = load_inputs(run, campaign, settings)
+    assert rules.mailed is not None
+    groups = asked.groups or [n for n in TRIAL_GROUPS if n == 1 or n * rules.min_run * 2 <= rules.mailed.sum()]
+    result = backtest(
+        snapshot.history,
+        settings.method,
+        groups,
+        settings.flyer_size,
+        rules,
+        settings.seed,
+        asked.cost_per_version,
+        asked.value_per_hit,
+        within(run.progress, 0.1, 1),
+    )
+    with run.write() as connection:
+        run.succeed(connection, result)

@@ -1,0 +1,121 @@
+"""Queue, read, cancel and retry jobs."""
+
+import secrets
+import time
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+from sqlalchemy import Connection, or_, select, update
+
+from app.errors import Conflict, NotFound
+from app.services.records import Page, Paging, lock_dataset, page_of
+from app.storage import jobs as queue
+from app.storage.backend import Backend
+from app.storage.database import Record
+from app.storage.tables import jobs
+
+State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+
+
+class Job(BaseModel):
+    id: str = Field(examples=["5f0c1b7e9a3d42c8b6e1f4a07d92c3be"])
+    kind: str = Field(examples=["edition"])
+    subject: str = Field(description="The dataset, campaign or classifier.", examples=["spring"])
+    state: State
+    progress: float = Field(description="From 0 to 1.")
+    stage: str | None
+    result: dict[str, Any] | None
+    error: str | None
+    attempts: int
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+
+def show(row: Record) -> Job:
+    return Job.model_validate({**row._mapping, "id": row.uid})
+
+
+def new_uid() -> str:
+    return secrets.token_hex(16)
+
+
+def upload_key(job_uid: str) -> str:
+    return f"uploads/{job_uid}"
+
+
+def enqueue(connection: Connection, kind: str, dataset_id: int, subject: str, arguments: dict[str, Any]) -> Job:
+    """Add a job, or join an equal one that has not started. Call `dispatch` once the transaction is committed."""
+    lock_dataset(connection, dataset_id)
+    waiting = select(jobs).where(jobs.c.dataset_id == dataset_id, jobs.c.state == "queued").order_by(jobs.c.id.desc())
+    for row in connection.execute(waiting).all():
+        if row.kind == "import":  # jobs ahead of it would run without its data
+            break
+        if (row.kind, row.subject, row.arguments) == (kind, subject, arguments):
+            return show(row)
+    return show(queue.add(connection, kind, dataset_id, subject, arguments, new_uid()))
+
+
+def dispatch(backend: Backend) -> None:
+    """Send the jobs that may start and have not been sent, or whose message seems lost."""
+    now = time.time()
+    due = or_(jobs.c.sent_at.is_(None), jobs.c.sent_at < now - backend.settings.lease_seconds)
+    with backend.db.read() as connection:
+        ready = connection.execute(
+            select(jobs.c.id, jobs.c.uid).where(queue.may_start(), due).order_by(jobs.c.id)
+        ).all()
+    sent = [job.id for job in ready if backend.broker.send(queue.RUN_JOB, job.uid)]
+    if sent:
+        with backend.db.write() as connection:
+            connection.execute(update(jobs).where(jobs.c.id.in_(sent)).values(sent_at=now))
+
+
+def submit(backend: Backend, job: Job) -> Job:
+    """Hand a job that was just queued to the workers."""
+    dispatch(backend)
+    return job
+
+
+def get_job(backend: Backend, uid: str) -> Job:
+    with backend.db.read() as connection:
+        return show(_find(connection, uid))
+
+
+def list_jobs(backend: Backend, paging: Paging, **wanted: str | None) -> Page[Job]:
+    query = select(jobs).filter_by(**{name: value for name, value in wanted.items() if value})
+    with backend.db.read() as connection:
+        return page_of(connection, query.order_by(jobs.c.id.desc()), paging, show)
+
+
+def cancel_job(backend: Backend, uid: str) -> Job:
+    with backend.db.write() as connection:
+        unfinished = update(jobs).where(jobs.c.uid == uid, jobs.c.state.in_(queue.UNFINISHED))
+        connection.execute(unfinished.values(queue.ended("cancelled")))
+        job = _find(connection, uid)
+    if job.state != "cancelled":
+        raise Conflict(f"The job has already {job.state}.")
+    dispatch(backend)
+    return show(job)
+
+
+def retry_job(backend: Backend, uid: str) -> Job:
+    """The job goes to the back of the queue, under the same id."""
+    with backend.db.write() as connection:
+        lock_dataset(connection, _find(connection, uid).dataset_id)
+        job = _find(connection, uid)
+        if job.state not in ("failed", "cancelled"):
+            raise Conflict(f"Only a failed or cancelled job can be retried; this one is {job.state}.")
+        if job.kind == "import" and uid not in backend.files.names("uploads"):
+            raise Conflict("The uploaded file is no longer kept. Upload it again.")
+        connection.execute(jobs.delete().where(jobs.c.id == job.id))
+        job = queue.add(connection, job.kind, job.dataset_id, job.subject, job.arguments, uid)
+    dispatch(backend)
+    return show(job)
+
+
+def _find(connection: Connection, uid: str) -> Record:
+    row = connection.execute(select(jobs).where(jobs.c.uid == uid)).first()
+    if row is None:
+        raise NotFound(f"There is no job {uid!r}.")
+    return row

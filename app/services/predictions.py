@@ -1,0 +1,75 @@
+"""What an edition's model predicts for pairs of user and item, alone and as part of their group."""
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel, Field
+from sqlalchemy import select
+from typing_extensions import TypedDict
+
+from app.engine.plan import UNKNOWN
+from app.services.fields import Id
+from app.services.flyers import files_of, open_edition
+from app.services.lookups import standing
+from app.services.records import by_id
+from app.storage.backend import Backend
+from app.storage.bulk import chunks
+from app.storage.names import digest
+from app.storage.tables import datasets, flyers
+
+MAX_PAIRS = 100_000
+PREDICTED = {"ratings": "rating", "purchases": "chance"}
+
+
+class Pair(TypedDict):
+    user: Id
+    item: Id
+
+
+class Prediction(BaseModel):
+    """Ratings data gives `rating` and `group_rating`; purchases give `chance` and `group_chance`."""
+
+    user: str = Field(examples=["17"])
+    item: str = Field(examples=["1193"])
+    rating: float | None = Field(None, examples=[4.31])
+    group_rating: float | None = Field(None, examples=[4.12])
+    chance: float | None = None
+    group_chance: float | None = None
+    fallback: bool = Field(description="The edition knows nothing of the user, or of the item.")
+
+
+class Predictions(BaseModel):
+    edition: int
+    predictions: list[Prediction]
+
+
+def predict(backend: Backend, name: str, number: int | None, pairs: list[Pair]) -> bytes:
+    """Predictions, as JSON. A suppressed customer counts as unknown."""
+    asked = pl.DataFrame({key: pl.Series([pair[key] for pair in pairs], dtype=pl.String) for key in ("user", "item")})
+    with backend.db.read() as connection:
+        campaign, edition = open_edition(connection, name, number)
+        dataset = by_id(connection, datasets, campaign.dataset_id)
+        rows = select(flyers.c.label, flyers.c.position).where(flyers.c.edition_id == edition.id)
+        group_of = {row.label: row.position for row in connection.execute(rows)}
+        stranger = group_of[edition.fallback_group]
+        names = {digest(dataset, user): user for user in asked["user"].unique()}
+        known = [
+            (names[row.digest], row.position, group_of.get(row.label, stranger))
+            for some in chunks(list(names))
+            for row in standing(connection, edition.id, dataset.id, list(some))
+            if row.position is not None and row.suppressed_at is None and not row.fallback
+        ]
+    places = pl.DataFrame(known, {"user": pl.String, "position": pl.Int32, "group": pl.Int32}, orient="row")
+    places = asked.join(places, on="user", how="left", maintain_order="left")
+    users, groups = places["position"].fill_null(UNKNOWN).to_numpy(), places["group"].fill_null(stranger).to_numpy()
+    files = files_of(backend, edition)
+    items = files.items.positions(asked["item"])
+    # All members of a group share its model, so for an unseen item it says what is said of any unseen item.
+    unseen = files.model.predict(np.array([UNKNOWN], np.int32), np.array([UNKNOWN], np.int32))
+    together = np.where(items == UNKNOWN, unseen, files.groups["predictions"][groups, items])
+    label = PREDICTED[dataset.kind]
+    answers = asked.with_columns(
+        pl.Series(label, files.model.predict(users, items), pl.Float32),
+        pl.Series(f"group_{label}", together, pl.Float32),
+        fallback=(users == UNKNOWN) | (items == UNKNOWN),
+    )
+    return b'{"edition":%d,"predictions":%s}' % (edition.number, answers.write_json().encode())

@@ -1,0 +1,81 @@
+"""One attempt at a job: its progress, its lease and its last write."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from sqlalchemy import Connection
+from sqlalchemy.exc import OperationalError
+
+from app.engine.types import Progress, silent
+from app.services.records import by_id, lock_dataset
+from app.storage import jobs as queue
+from app.storage.backend import Backend
+from app.storage.database import Record
+from app.storage.tables import datasets
+
+BEAT_SECONDS = 0.5
+log = logging.getLogger(__name__)
+
+
+class Interrupted(Exception):
+    """The job was cancelled, ran out of time, or now belongs to another attempt."""
+
+
+class Run:
+    def __init__(self, backend: Backend, job: Record, watcher: Progress = silent) -> None:
+        self.backend, self.job, self._watcher = backend, job, watcher
+        self._share, self._stage = 0.0, "starting"
+        self._lost = False
+        with backend.db.read() as connection:
+            self.dataset = by_id(connection, datasets, job.dataset_id)
+
+    def progress(self, share: float, stage: str) -> None:
+        if self._lost:
+            raise Interrupted
+        self._share, self._stage = max(self._share, min(share, 1.0)), stage
+        self._watcher(self._share, stage)
+
+    def renew(self) -> None:
+        until = time.time() + self.backend.settings.lease_seconds
+        with self.backend.db.write() as connection:
+            held = queue.update_held(connection, self.job, lease_until=until, progress=self._share, stage=self._stage)
+        self._lost = not held
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        """A transaction under the dataset's lock, which only the job's present holder gets."""
+        with self.backend.db.write() as connection:
+            lock_dataset(connection, self.job.dataset_id)
+            if not queue.update_held(
+                connection, self.job, lease_until=time.time() + self.backend.settings.lease_seconds
+            ):
+                raise Interrupted
+            yield connection
+
+    def succeed(self, connection: Connection, result: dict[str, Any]) -> None:
+        """Call this in the transaction that makes the work visible, so that the two happen together, once."""
+        queue.update_held(connection, self.job, **queue.ended("succeeded", progress=1, result=result))
+
+
+@contextmanager
+def heartbeat(renew: Callable[[], None]) -> Iterator[None]:
+    stopped = threading.Event()
+
+    def beat() -> None:
+        while not stopped.wait(BEAT_SECONDS):
+            try:
+                renew()
+            except OperationalError:
+                log.warning("A heartbeat did not reach the database")
+
+    thread = threading.Thread(target=beat, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stopped.set()
+        thread.join()

@@ -1,0 +1,128 @@
+"""What a worker does with a job's id."""
+
+import logging
+import shutil
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache
+from pkgutil import resolve_name
+
+from sqlalchemy import select
+from sqlalchemy.exc import OperationalError
+
+from app.engine.methods import warm_up
+from app.engine.types import Progress, silent
+from app.errors import BadInput, DiskFull, FlyerkitError
+from app.formats.read.options import Ambiguous
+from app.logs import job_id
+from app.services.jobs import upload_key
+from app.services.parts import solve_next
+from app.services.run import Interrupted, Run, heartbeat
+from app.storage import jobs as queue
+from app.storage.backend import Backend
+from app.storage.database import is_disk_full
+from app.storage.tables import jobs
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class JobKind:
+    """Functions are named as "module:function", so that a command imports only the jobs that it runs."""
+
+    work: str  # (run) -> None
+    solver: str | None = None  # (run) -> Solver, with which other workers take parts of the job
+
+
+JOB_KINDS = {
+    "import": JobKind("app.services.importing:run_import"),
+    "edition": JobKind("app.services.building:build_edition"),
+    "evaluation": JobKind("app.services.evaluations:run_evaluation", "app.services.evaluations:fold_solver"),
+    "backtest": JobKind("app.services.evaluations:run_backtest"),
+}
+_warming = threading.Thread(target=warm_up, daemon=True)
+
+
+def start_warming_up() -> None:
+    """Load the engine while a worker waits for its first job. On a first start that means compiling it."""
+    for kind in JOB_KINDS.values():
+        resolve_name(kind.work)
+    _warming.start()
+
+
+def _wait_for_engine(run: Run) -> None:
+    """The engine sets BLAS's thread count for the whole process, so it runs once at a time."""
+    while _warming.is_alive() and run.job.kind != "import":
+        run.progress(0, "preparing the engine")
+        _warming.join(0.5)
+
+
+def run_job(backend: Backend, uid: str, watcher: Progress = silent) -> None:
+    with backend.db.write() as connection:
+        job = queue.claim(connection, uid, backend.settings.lease_seconds)
+    if job is None:  # a second message, or not its turn yet
+        return
+    job_id.set(uid)
+    log.info("Started %s, attempt %d", job.kind, job.attempts)
+    run = Run(backend, job, watcher)
+    try:
+        with heartbeat(run.renew), _scratch_folder(backend, job.token):
+            _wait_for_engine(run)
+            resolve_name(JOB_KINDS[job.kind].work)(run)
+    except Interrupted:
+        log.info("Interrupted")
+    except Exception as error:
+        _fail(run, error)
+    else:
+        log.info("Succeeded")
+        backend.files.delete(upload_key(uid))
+
+
+def help_job(backend: Backend, uid: str) -> None:
+    with backend.db.read() as connection:
+        job = connection.execute(select(jobs).where(jobs.c.uid == uid, jobs.c.state == "running")).first()
+    if job is None or not (prepare := JOB_KINDS[job.kind].solver):
+        return
+    job_id.set(uid)
+    run = Run(backend, job)
+    _wait_for_engine(run)
+    solver = cache(lambda: resolve_name(prepare)(run))
+    with suppress(FlyerkitError):  # the job's own worker reports it
+        while solve_next(backend, job.token, solver):
+            pass
+
+
+def _fail(run: Run, error: Exception) -> None:
+    result = {"field": error.field, "choices": error.choices} if isinstance(error, Ambiguous) else None
+    if isinstance(error, FlyerkitError):
+        log.info("Refused: %s", error.title)  # the message itself may quote a customer's id
+        reason = str(error)
+    elif is_disk_full(error):
+        log.error("The disk is full")
+        reason = str(DiskFull())
+    elif isinstance(error, OperationalError):
+        log.warning("The database went away; the job runs again when its lease ends")
+        return
+    else:
+        log.exception("Failed")
+        reason = f"An internal error ({type(error).__name__}) stopped the job. The worker's log has the details."
+    if isinstance(error, BadInput):  # a retry would fail alike
+        run.backend.files.delete(upload_key(run.job.uid))
+    with run.backend.db.write() as connection:
+        queue.update_held(connection, run.job, **queue.ended("failed", error=reason, result=result))
+
+
+@contextmanager
+def _scratch_folder(backend: Backend, token: str) -> Iterator[None]:
+    """Temporary files hold customers' ids, so they go where the sweep finds them even after a kill."""
+    folder, before = backend.scratch / token, tempfile.tempdir
+    folder.mkdir()
+    tempfile.tempdir = str(folder)
+    try:
+        yield
+    finally:
+        tempfile.tempdir = before
+        shutil.rmtree(folder, ignore_errors=True)
