@@ -58,6 +58,8 @@ def test_usual_names(content, kind):
         ("user,item,amount\n1,2,3", {"kind": "purchases"}, "columns", ["quantity=amount", "quantity="]),
         ("user,item,note\n1,2,3", {}, "columns", ["rating=note", "quantity=note", "quantity="]),
         ("Artikel,Farbe\nA1,rot\nA2,rot", {"table": "items"}, "columns", ["item=Artikel", "item="]),
+        ("user,item,x,net_qty\n1,2,x,3", {"kind": "purchases"}, "columns", ["quantity=net_qty", "quantity="]),
+        ("user,item,qty,ship_date\n1,2,3,2024-01-31", {}, "columns", ["timestamp=ship_date", "timestamp="]),
         ("1,2,1\n1,3,1", {}, "names", ["user,item,rating", "user,item,quantity"]),
         ("1::2::5::0", {"kind": "purchases"}, "names", ["user,item,quantity,timestamp"]),
         ("1,2,1700000000", {"kind": "purchases"}, "names", ["user,item,quantity", "user,item,timestamp"]),
@@ -87,6 +89,8 @@ def test_each_choice_settles_its_ambiguity(content, options, field, choices):
         ("user,age\n1,2", {"table": "items"}, "describes users"),
         ("1|24|M\n2|53|F", {"table": "users"}, "`names`"),
         ("A1,Mug,Kitchen\nA2,Tea,Food", {"table": "items"}, "`names`"),
+        ("ann\nbob", {"table": "users"}, "one column"),
+        ("user,item,qty\n1,a,4\nann lee,b", {}, "line 3: fewer cells"),
         ("1,2", {"names": "user,item,rating"}, "lists 3 columns"),
     ],
 )
@@ -125,6 +129,11 @@ def test_a_published_table_with_two_header_lines_and_footnotes():
 
 def test_a_sparse_last_row_is_no_footer():
     assert read("item,a,b,c\nMug,1,2,3\nTea,1,2,3\nRed pen,,,\n", table="items").rows[-1] == ("Red pen",)
+
+
+def test_data_is_not_taken_for_a_title_or_a_total():
+    assert len(read("Mug,,,\nTea,1,2,3\nPen,1,2,3\n", table="items", names="item,a,b,c").rows) == 3
+    assert read("user,item\nann,tea\nTotal,tea\n").rows[-1] == ("Total", "tea", 1)
 
 
 def test_a_wide_sheet():

@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 
 import polars as pl
 import pytest
+import xlsxwriter
 
 from app.errors import BadInput, TooLarge
 from app.formats.read import text, unpack
@@ -114,6 +115,17 @@ def test_a_table_in_any_form_reads_back_equal(seed, monkeypatch):
 )
 def test_everyday_forms(content):
     assert read(content).rows == ROWS
+
+
+def test_a_formula_error_is_not_one_unit():
+    buffer = io.BytesIO()
+    with xlsxwriter.Workbook(buffer) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["user", "item", "qty"])
+        sheet.write_row(1, 0, [1, "a"])
+        sheet.write_formula(1, 2, "=1/0", None, "#DIV/0!")
+    with pytest.raises(BadInput, match="row 2: a quantity that is empty or a formula error"):
+        read(buffer.getvalue())
 
 
 def test_accents_far_into_a_windows_file():

@@ -14,6 +14,7 @@ from app.formats.read.vocabulary import count_known, key
 
 _NUMBER_OR_DATE = re.compile(r"[-+$£€]?\d[\d.,:/\-T ]*Z?")
 _MOST_TITLE_ROWS = 50
+_NO_ROWS = {"json": "JSON must be a list with an object per row."}
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Header:
 def find_header(grid: Grid, options: ReadOptions) -> Header:
     rows = [row for row in grid.head if row.filled]
     if not rows:
-        raise BadInput("The file has no rows of data. JSON needs an object per row." if grid.form == "json" else _NONE)
+        raise BadInput("The file has no rows of data at its start. " + _NO_ROWS.get(grid.form, "Export it again."))
     if grid.names is not None:
         return Header(_renamed(grid.names, options), True, 1, frame_of(rows, len(grid.names)))
     start, height = _locate(rows, options)
@@ -40,9 +41,6 @@ def find_header(grid: Grid, options: ReadOptions) -> Header:
     names = [_joined([row.cells[at] for row in top if at < len(row.cells)], options) for at in range(width)]
     above = [row for row in grid.head if row.line < body[0].line and row not in top]
     return Header(_renamed(names, options), bool(top), body[0].line, frame_of(body, width), above)
-
-
-_NONE = "The file has no rows of data at its start. Export it again."
 
 
 def _locate(rows: list[Row], options: ReadOptions) -> tuple[int, int]:
@@ -93,12 +91,18 @@ def _usual_fill(rows: list[Row], options: ReadOptions) -> int:
 
 def _below_titles(rows: list[Row], options: ReadOptions) -> int:
     usual = _usual_fill(rows, options)
+    if options.names or options.header_rows == 0:  # with no header to mark the start, a sparse row may well be data
+        return next((at for at, row in enumerate(rows) if not _is_lone_phrase(row, usual)), 0)
     return next((at for at, row in enumerate(rows) if not _is_title(row, usual)), 0)
+
+
+def _is_lone_phrase(row: Row, usual_fill: int) -> bool:
+    return len(row.filled) == 1 < usual_fill and " " in row.filled[0]
 
 
 def _is_title(row: Row, usual_fill: int) -> bool:
     first = row.filled[0]
-    if first.endswith(":") or first.startswith("# "):
+    if (first.endswith(":") and len(row.filled) <= 2) or first.startswith("# "):
         return True
     return len(row.filled) < 0.6 * usual_fill and not _is_value(first)
 

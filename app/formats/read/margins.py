@@ -62,11 +62,11 @@ def _footer_line(frame: pl.DataFrame, ids: list[int], usual_fill: int) -> int | 
             continue
         first = row.filled[0]
         has_ids = len(ids) > 1 and not fault and all(cells[at] for at in ids)
-        if _TOTAL.fullmatch(first) and len(cells) > 1:
+        if _TOTAL.fullmatch(first) and len(cells) > 1 and all(re.search(r"\d", each) for each in row.filled[1:]):
             start = line
         elif has_ids or len(cells) == 1 or len(row.filled) > max(usual_fill / 2, 2 if fault else 1):
             break
-        elif _NOTE.match(first) or (fault == TOO_FEW_CELLS and re.search(r"[^\W\d]{2} \w", first)):
+        elif _NOTE.match(first) or (fault == TOO_FEW_CELLS and len(first.split()) > 2):
             start = line
         below = row
     return start

@@ -34,6 +34,9 @@ class Columns:
         taken = set(self.roles.values())
         return [at for at, name in enumerate(self.names) if at not in taken and spellings(name) & wanted]
 
+    def mentioning(self, pattern: str) -> list[int]:
+        return self.free({key(name) for name in self.names if re.search(pattern, key(name))})
+
     def listed(self) -> str:
         return ", ".join(repr(name[:60]) for name in self.names[:30]) + (", ..." if len(self.names) > 30 else "")
 
@@ -133,6 +136,9 @@ def _complete_interactions(columns: Columns, options: ReadOptions) -> None:
     else:
         _complete_purchases(columns, options)
     if "timestamp" not in roles:
+        unsure = columns.kind == "purchases" and "timestamp" not in options.columns
+        if unsure and (dates := columns.mentioning("^date|(date|datetime|timestamp)$")):
+            raise columns.ask(f"{columns.names[dates[0]]!r} may be the time of purchase.", "timestamp", dates, True)
         columns.notes.append("No column was taken as the time, so the rows have none.")
     for at in columns.free({"eventtype", "feedbacktype", "event"}):
         if len(events := columns.values(at).unique().sort()) > 1:
@@ -158,7 +164,8 @@ def _unexplained_numbers(columns: Columns) -> list[int]:
     """Columns that may hold the value: those with a vague name, or the only one left over if it is numeric."""
     others = [at for at in range(len(columns.names)) if at not in columns.roles.values()]
     lone = len(others) == 1 and len(columns.names) <= 4 and not _NO_VALUE.search(key(columns.names[others[0]]))
-    candidates = columns.free(VAGUE_VALUES) or (others if lone else [])
+    vague = columns.free(VAGUE_VALUES) + columns.mentioning("qty|quantit")
+    candidates = vague or (others if lone else [])
     return [at for at in candidates if columns.values(at).str.contains(r"^-?\d+([.,]\d+)?$").any()]
 
 
@@ -202,6 +209,11 @@ def _complete_attributes(columns: Columns, options: ReadOptions) -> None:
         other = "users" if role == "item" else "items"
         if spellings(columns.names[0]) & set.union(*next(iter(names_for(other).values()))[:2]):
             raise BadInput(f"The file describes {other} ({columns.names[0]!r}). Set `table`, or `columns` for its id.")
+        if len(columns.names) == 1:
+            raise BadInput(
+                f"The file's one column starts with {columns.names[0]!r}. If that is its header, set `columns` to "
+                f"`{role}=1`; if it is the first id, set `names` to `{role}`."
+            )
         first = columns.values(0)
         if first.len() > 1 and first.is_unique().all() and first.str.contains(r"^[\w/#-]*\d[\w/#-]*$").all():
             raise columns.ask(f"{columns.names[0]!r} may be the id; without one, rows are numbered.", role, [0], True)

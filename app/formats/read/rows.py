@@ -129,6 +129,8 @@ class RowReader:
         absent = "no rating" if ratings else "no quantity"
         if ratings or self._options.wide:
             frame = _skip(frame, text.is_null(), absent)
+        elif self._grid.form == "xlsx" and "quantity" in self._columns.roles:  # error cells arrive empty
+            frame = _fault(frame, text.is_null(), "a quantity that is empty or a formula error", "text")
         if marker := self._options.not_rated:
             frame = _skip(frame, text.str.to_lowercase() == marker.strip().lower(), absent)
         numbers = self._conventions.numbers(_still_open(frame, text), frame["line"])

@@ -33,13 +33,13 @@ _NAMES: dict[Role, list[set[str]]] = {
     "quantity": [
         _words("quantity qty units lineitemquantity itemquantity productquantity quantityordered orderedquantity")
         | _words("qtyordered orderqty orderquantity quantitysold qtysold unitssold netquantity"),
-        _words("count pieces pcs"),
+        _words("count pieces pcs menge anzahl aantal quantité quantite cantidad"),
     ],
     "timestamp": [
         _words("timestamp datetime unixtime unixtimestamp unixreviewtime eventtime"),
         _words("date orderdate invoicedate purchasedate transactiondate saledate ratingdate reviewdate")
         | _words("createdat datecreated ordercreatedat orderedat purchasedat ratedat"),
-        _words("time ts created day paidat paiddate datepaid"),
+        _words("time ts datum fecha created day paidat paiddate datepaid"),
     ],
     "order": [
         _ids("order invoice transaction receipt basket") | _words("order# invoice#"),
