@@ -1,5 +1,6 @@
 """A history as a sparse matrix, and products with matrices too large to convert in one piece."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -7,11 +8,34 @@ from scipy import sparse
 
 from app.engine.history import History
 from app.engine.parallel import map_blocks
-from app.engine.types import Floats
+from app.engine.types import Floats, Ints
 
-Matrix = Any  # a 2-D array of any number type, or a float32 CSR array
+Matrix = Any  # a 2-D array of any number type, a float32 CSR array, or `SomeRows`
 
 CELLS_PER_BLOCK = 1 << 20
+
+
+@dataclass(frozen=True)
+class SomeRows:
+    """Chosen rows of a dense matrix too large to copy. Read it as `[rows]` or `[:, columns]`, with slices."""
+
+    whole: Matrix
+    chosen: Ints
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.chosen), self.whole.shape[1]
+
+    def __getitem__(self, part: slice | tuple[slice, slice]) -> Matrix:
+        rows, columns = part if isinstance(part, tuple) else (part, slice(None))
+        return self.whole[self.chosen[rows], columns]
+
+
+def some_rows(matrix: Matrix, chosen: Ints) -> Matrix:
+    """The rows in `chosen`, which is sorted."""
+    if len(chosen) == matrix.shape[0]:
+        return matrix
+    return matrix[chosen] if sparse.issparse(matrix) else SomeRows(matrix, chosen)
 
 
 def rating_matrix(history: History, values: Floats) -> sparse.csr_array:
@@ -33,13 +57,18 @@ def times(matrix: Matrix, other: Floats) -> Floats:
     return np.concatenate(map_blocks(lambda rows: matrix[rows] @ other, matrix.shape[0], block_rows(matrix)))
 
 
+def _transposed_times(matrix: Matrix, other: Floats) -> Floats:
+    if sparse.issparse(matrix):
+        return matrix.T @ other
+    return np.concatenate(map_blocks(lambda columns: matrix[:, columns].T @ other, matrix.shape[1], 256))
+
+
 def leading_directions(matrix: Matrix, rank: int, seed: int) -> Floats:
     """(columns, up to `rank`): an orthonormal basis close to the leading right singular vectors.
 
     Subspace iteration from a random start (Halko, Martinsson and Tropp 2011).
     """
-    transposed = matrix.T.tocsr() if sparse.issparse(matrix) else matrix.T
     basis: Floats = np.random.default_rng(seed).standard_normal((matrix.shape[1], min(rank, *matrix.shape)))
     for _ in range(3):
-        basis = np.linalg.qr(times(transposed, np.linalg.qr(times(matrix, basis))[0]))[0]
+        basis = np.linalg.qr(_transposed_times(matrix, np.linalg.qr(times(matrix, basis))[0]))[0]
     return basis

@@ -11,7 +11,7 @@ from app.engine.group.kmeans import kmeans
 from app.engine.group.modelling import GroupModels, Predictions, model_groups
 from app.engine.group.strategies import STRATEGIES
 from app.engine.history import History
-from app.engine.matrices import Matrix
+from app.engine.matrices import Matrix, some_rows
 from app.engine.plan import Brief, Model, Plan
 from app.engine.steps import best_for_stranger, spread_labels, users_to_group
 from app.engine.types import Floats, Ints, Progress, within
@@ -51,7 +51,7 @@ class RatingPlanner:
         )
 
     def _cluster(self, members: Ints, groups: int, brief: Brief, progress: Progress) -> Ints:
-        points = self.points if len(members) == self.history.n_users else self.points[members]
+        points = some_rows(self.points, members)
         weights = None if self.weights is None else self.weights[members]
         labels = kmeans(points, groups, brief.seed, brief.rules.min_run, within(progress, 0, 0.5), weights)
         if self.suitability is None or not labels.any():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from app.engine.methods import STRATEGIES, build_plan, fit
-from app.engine.plan import Brief
+from app.engine.plan import Brief, Rules
 from app.engine.predict.factors import fit_factors
 from app.engine.predict.neighbours import fill_table
 from app.engine.types import silent
@@ -91,6 +91,13 @@ def test_the_rating_scale_does_not_matter(method, strategy):
     moved = replace(history, values=history.values * 4 + (0 if method == "cluster-and-predict" else -12))
     first, second = (fit(each, method, 0).plan(Brief(3, 5, strategy)) for each in (history, moved))
     np.testing.assert_array_equal(first.flyers[first.groups], second.flyers[second.groups])
+
+
+@pytest.mark.parametrize("method", RATING_METHODS)
+def test_groups_are_formed_from_the_mailed_users_alone(method):
+    mailed = np.arange(240) % 3 > 0
+    plan = build_plan(planted(n_items=90), method, Brief(2, 5, rules=Rules(mailed=mailed)))
+    assert (plan.flyers[plan.groups[mailed]] % 3 == np.flatnonzero(mailed)[:, None] % 3).all()
 
 
 def test_factors_come_close_to_the_noise_on_low_rank_ratings():

@@ -9,7 +9,7 @@ from app.engine.parallel import map_blocks, serial_blas
 from app.engine.types import Floats, Ints, Progress, silent
 
 ROUNDS = 40
-ROUNDS_WITH_MIN_RUN = 6
+COSTLY_ROUNDS = 8  # with a minimum run, or at full width after the projection
 SETTLED = 0.002  # the share of points still moving at which the rounds stop
 NARROW = 64  # wider points are first clustered in a projection of this many dimensions
 SAME_POINT = 1e-5  # squared distances under this share of the squared length are float32 rounding
@@ -28,7 +28,7 @@ def kmeans(
     weights = np.ones(points.shape[0], np.float32) if weights is None else weights.astype(np.float32)
     with serial_blas():
         wide = points.shape[1] > NARROW or sparse.issparse(points)
-        narrow = times(points, leading_directions(points, NARROW, seed)) if wide else points.astype(np.float32)
+        narrow = times(points, leading_directions(points, NARROW, seed)) if wide else points[:].astype(np.float32)
         rounding = 1e-10 * float(_squared_lengths(narrow).mean())
         narrow = narrow - narrow.mean(axis=0, dtype=np.float64).astype(np.float32)
         starts = _starts(narrow, weights, k, rounding, np.random.default_rng(seed))
@@ -98,7 +98,7 @@ def _nearest(points: Matrix, centres: Floats, min_run: int) -> Ints:
 
 
 def _lloyd(points: Matrix, weights: Floats, labels: Ints, min_run: int, progress: Progress) -> Ints:
-    rounds = ROUNDS if min_run == 1 else ROUNDS_WITH_MIN_RUN
+    rounds = ROUNDS if min_run == 1 and points.shape[1] <= NARROW else COSTLY_ROUNDS
     for done in range(rounds):
         progress(done / rounds, "forming groups")
         before, labels = labels, _nearest(points, _means(points, weights, labels), min_run)
