@@ -6,12 +6,13 @@ from typing import Any
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
-from app.api import campaigns, customers, datasets, editions, flyers, health, imports, jobs, keys, lookups, problems
+from app.api import campaigns, customers, datasets, editions, flyers, health, imports, jobs, keys, lookups, printing
 from app.api.batching import Batcher
 from app.api.middleware import Envelope
 from app.services.keys import identify_readers
 from app.services.lookups import user_flyers
 from app.storage.backend import Backend
+from app.web import problems
 
 ROUTERS = (
     lookups.direct,  # first, since routes are tried in order
@@ -25,6 +26,7 @@ ROUTERS = (
     customers.admin,
     campaigns.admin,
     editions.admin,
+    *printing.ROUTERS,
     keys.admin,
     health.public,
     health.admin,

@@ -4,11 +4,12 @@ from typing import Annotated
 
 from fastapi import Body
 
-from app.api.routing import Named, Paged, Stores, router
+from app.api.routing import router
 from app.services import campaigns, jobs, studies
 from app.services.campaign_settings import CampaignSettings
 from app.services.campaigns import Campaign
 from app.services.records import Page
+from app.web.requests import Named, Paged, Stores
 
 admin = router("campaigns")
 EXAMPLES = [

@@ -2,10 +2,11 @@
 
 from pydantic import BaseModel, Field
 
-from app.api.routing import Named, Paged, Stores, router
+from app.api.routing import router
 from app.services import consent, erasure
 from app.services.fields import Id, Strict
 from app.services.records import Page
+from app.web.requests import Named, Paged, Stores
 
 admin = router("customers")
 

@@ -6,11 +6,12 @@ from typing import IO
 
 from fastapi.responses import StreamingResponse
 
-from app.api.routing import Named, Paged, Stores, router
+from app.api.routing import router
 from app.formats.read.options import TableName
 from app.services import datasets, jobs, studies
 from app.services.datasets import Dataset, DatasetSettings, DatasetSummary
 from app.services.records import Page
+from app.web.requests import Named, Paged, Stores
 
 admin = router("datasets")
 

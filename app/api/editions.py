@@ -4,11 +4,12 @@ from typing import Annotated
 
 from fastapi import Query
 
-from app.api.routing import Named, Numbered, Paged, Stores, router
+from app.api.routing import router
 from app.services import campaigns, comparison, editions, effect, jobs, swaps
 from app.services.editions import Edition, EditionReport
 from app.services.fields import Id, Strict
 from app.services.records import Page
+from app.web.requests import Named, Numbered, Paged, Stores
 
 admin = router("editions")
 ONE = "/campaigns/{campaign:id}/editions/{number}"

@@ -5,9 +5,10 @@ from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 
 from app.api.editions import WhichEdition
-from app.api.routing import Named, Numbered, Paged, ReaderRoute, Stores, rendered, router
+from app.api.routing import ReaderRoute, rendered, router
 from app.formats.write.tables import csv_chunks
 from app.services import exports, flyers
+from app.web.requests import Named, Numbered, Paged, Stores
 
 readers = router("flyers", ReaderRoute)
 admin = router("flyers")

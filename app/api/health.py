@@ -4,9 +4,10 @@ from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
-from app.api.routing import Stores, router
+from app.api.routing import router
 from app.services import upkeep
 from app.services.upkeep import Readiness
+from app.web.requests import Stores
 
 public = APIRouter(tags=["operations"])
 admin = router("operations")

@@ -5,12 +5,13 @@ from typing import Annotated, Any
 from fastapi import Body, Form, Header, UploadFile
 from pydantic import Field, field_validator
 
-from app.api.routing import Named, Numbered, Paged, Stores, UploadRoute, router
+from app.api.routing import UploadRoute, router
 from app.formats.read.options import ReadOptions
 from app.formats.read.report import Preview
 from app.services import imports, jobs
 from app.services.imports import MAX_POSTED, Import, Interaction, Mode, Receipt
 from app.services.records import Page
+from app.web.requests import Named, Numbered, Paged, Stores
 
 admin = router("imports")
 uploads = router("imports", UploadRoute)

@@ -1,10 +1,11 @@
 """Jobs."""
 
-from app.api.routing import Named, Paged, Stores, router
+from app.api.routing import router
 from app.services import jobs
 from app.services.fields import Name
 from app.services.jobs import Job, State
 from app.services.records import Page
+from app.web.requests import Named, Paged, Stores
 
 admin = router("jobs")
 

@@ -1,9 +1,10 @@
 """Reader keys."""
 
-from app.api.routing import Numbered, Paged, Stores, router
+from app.api.routing import router
 from app.services import keys
 from app.services.keys import Key, KeySettings, NewKey
 from app.services.records import Page
+from app.web.requests import Numbered, Paged, Stores
 
 admin = router("keys")
 

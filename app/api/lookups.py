@@ -8,14 +8,15 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
 from app.api.editions import WhichEdition
-from app.api.problems import respond
-from app.api.routing import Named, ReaderRoute, Stores, bearer_key, known, rendered, router
+from app.api.routing import ReaderRoute, bearer_key, known, rendered, router
 from app.errors import FlyerkitError
 from app.services import lookups, predictions
 from app.services.fields import Id, Strict
 from app.services.imports import BasketLine
 from app.services.keys import is_admin
 from app.services.lookups import Ask, NeedsMatching, UserFlyer
+from app.web.problems import respond
+from app.web.requests import Named, Stores
 
 
 class DirectRoute(ReaderRoute):

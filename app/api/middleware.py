@@ -9,8 +9,8 @@ from prometheus_client import Histogram
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from app.api.problems import respond
 from app.logs import request_id
+from app.web.problems import respond
 
 SECONDS = Histogram(
     "flyerkit_request_seconds",

@@ -51,14 +51,15 @@ def run_api(backend: Backend, host: str, port: int, on_start: Callable[[str], No
     import uvicorn
 
     from app.api.app import create_app
+    from app.console.app import add_console
 
     if not backend.settings.admin_key and _key_file(backend).exists():
         backend.settings.admin_key = SecretStr(_key_file(backend).read_text().strip())
     if not backend.settings.admin_key:
         raise BadInput("There is no admin key. Set FLYERKIT_ADMIN_KEY to a long random text.")
-    config = uvicorn.Config(
-        create_app(backend), log_config=None, access_log=False, server_header=False, timeout_graceful_shutdown=5
-    )
+    app = create_app(backend)
+    add_console(app)
+    config = uvicorn.Config(app, log_config=None, access_log=False, server_header=False, timeout_graceful_shutdown=5)
     family, address = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
     with socket.create_server((host, port), family=family, backlog=config.backlog) as listener:
         print(f"flyerkit is at http://{address}:{port}", flush=True)

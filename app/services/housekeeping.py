@@ -3,7 +3,7 @@
 import shutil
 import time
 
-from sqlalchemy import delete, exists, func, or_, select, update
+from sqlalchemy import delete, exists, func, or_, select, union, update
 
 from app.services import edition_files
 from app.services.editions import cache_space
@@ -11,9 +11,9 @@ from app.services.records import lock_dataset
 from app.storage import jobs as queue
 from app.storage import rows
 from app.storage.backend import Backend
-from app.storage.tables import campaigns, editions, imports, job_parts, jobs, members, workers
+from app.storage.tables import campaigns, classifiers, editions, imports, job_parts, jobs, members, pictures, workers
 
-DAY = 86_400
+HOUR, DAY = 3600, 86_400
 
 
 def sweep(backend: Backend) -> None:
@@ -78,16 +78,21 @@ def _sweep_jobs(backend: Backend) -> None:
 
 def sweep_files(backend: Backend) -> None:
     """Delete files that no row needs. They are listed before the rows are read, so a new one is safe."""
-    folders, uploads = set(backend.files.names(edition_files.FOLDER)), set(backend.files.names("uploads"))
     retriable = (jobs.c.state != "succeeded") & (func.coalesce(jobs.c.finished_at, time.time()) > time.time() - DAY)
-    with backend.db.read() as connection:
-        folders -= set(connection.scalars(select(editions.c.uid)))
-        uploads -= set(connection.scalars(select(jobs.c.uid).where(jobs.c.kind == "import", retriable)))
-    for name in folders:
-        backend.files.delete(f"{edition_files.FOLDER}/{name}")
-    for name in uploads:
-        if backend.files.age(f"uploads/{name}") > 3600:  # an upload is stored before its job's row
-            backend.files.delete(f"uploads/{name}")
+    # Each folder with the names that it must keep, and how long a file may be there before its row is.
+    folders = (
+        (edition_files.FOLDER, select(editions.c.uid), 0),
+        ("classifiers", union(select(classifiers.c.model_uid), select(jobs.c.token)), 0),
+        ("uploads", select(jobs.c.uid).where(jobs.c.kind == "import", retriable), HOUR),
+        ("pictures", select(pictures.c.file), HOUR),
+    )
+    for folder, needed, grace in folders:
+        names = set(backend.files.names(folder))
+        with backend.db.read() as connection:
+            names -= set(connection.scalars(needed))
+        for key in (f"{folder}/{name}" for name in names):
+            if not grace or backend.files.age(key) > grace:
+                backend.files.delete(key)
     sweep_scratch(backend)
 
 

@@ -106,6 +106,14 @@ interactions = _bulk(
 )
 attributes = _bulk("attributes", ["batch_id", "owner_id", "line"], Column("extra", Text))
 
+pictures = Table(
+    "pictures",
+    metadata,
+    Column("dataset_id", ForeignKey("datasets.id", ondelete="CASCADE"), primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("file", Text, nullable=False),  # in the file store's folder `pictures`
+)
+
 campaigns = _recipe(
     "campaigns",
     Column("live_edition_id", Integer),
@@ -123,6 +131,7 @@ editions = _numbered(
     Column("summary", Json, nullable=False),
     Column("fallback_group", Integer, nullable=False),
     Column("locked", Boolean, nullable=False, default=False),
+    Column("prices_confirmed", Boolean, nullable=False, default=False),  # those inferred from receipts
     Column("sold_out", Json, nullable=False, default=[]),
     Column("created_at", Double, nullable=False),
     Column("exported_at", Double),

@@ -194,6 +194,14 @@ def upgrade() -> None:
     op.create_index("ix_jobs_state", "jobs", ["state"])
 
     op.create_table(
+        "pictures",
+        sa.Column("dataset_id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("file", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["dataset_id"], ["datasets.id"], name="fk_pictures_dataset_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("dataset_id", "name", name="pk_pictures"),
+    )
+    op.create_table(
         "batches",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("import_id", sa.Integer(), nullable=False),
@@ -216,6 +224,7 @@ def upgrade() -> None:
         sa.Column("summary", sa.JSON(), nullable=False),
         sa.Column("fallback_group", sa.Integer(), nullable=False),
         sa.Column("locked", sa.Boolean(), nullable=False),
+        sa.Column("prices_confirmed", sa.Boolean(), nullable=False),
         sa.Column("sold_out", sa.JSON(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.Column("exported_at", sa.Double(), nullable=True),

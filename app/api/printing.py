@@ -1,0 +1,5 @@
+"""Files for the printer."""
+
+from fastapi import APIRouter
+
+ROUTERS: tuple[APIRouter, ...] = ()

@@ -1,0 +1,75 @@
+# Put FLYERKIT_ADMIN_KEY and POSTGRES_PASSWORD in a .env file, then: docker compose up --build
+name: flyerkit
+
+x-flyerkit: &flyerkit
+  build: .
+  init: true
+  restart: unless-stopped
+  environment: &environment
+    FLYERKIT_DATABASE_URL: postgresql://flyerkit@postgres/flyerkit
+    PGPASSWORD: ${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD}
+    FLYERKIT_REDIS_URL: redis://redis:6379/0
+  volumes:
+    - files:/data
+  depends_on:
+    migrate:
+      condition: service_completed_successfully
+    redis:
+      condition: service_healthy
+
+services:
+  postgres:
+    image: postgres:15
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: flyerkit
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD}
+    volumes:
+      - database:/var/lib/postgresql/data
+    healthcheck:
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, flyerkit]
+      interval: 5s
+      retries: 20
+
+  redis:
+    image: redis:7
+    restart: unless-stopped
+    # Redis holds nothing that the database cannot give again. Under pressure it evicts the cache, not the queue.
+    command: [redis-server, --save, "", --maxmemory, 512mb, --maxmemory-policy, volatile-lru]
+    healthcheck:
+      test: [CMD, redis-cli, ping]
+      interval: 5s
+
+  migrate:
+    <<: *flyerkit
+    command: [migrate]
+    restart: "no"
+    depends_on:
+      postgres:
+        condition: service_healthy
+
+  api:
+    <<: *flyerkit
+    command: [api, --host, 0.0.0.0]
+    environment:
+      <<: *environment
+      FLYERKIT_ADMIN_KEY: ${FLYERKIT_ADMIN_KEY:?set FLYERKIT_ADMIN_KEY}
+    ports:
+      - ${FLYERKIT_LISTEN:-127.0.0.1:8000}:8000
+    healthcheck:
+      # Ready means that the database, the broker and a worker all answer.
+      test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/readyz')"]
+      interval: 10s
+      start_period: 30s
+
+  worker:
+    <<: *flyerkit
+    command: [worker]
+
+  scheduler:
+    <<: *flyerkit
+    command: [scheduler]
+
+volumes:
+  database:
+  files:

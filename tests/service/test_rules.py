@@ -1,0 +1,145 @@
+"""A shop's rules, new customers and back-tests, on a generated grocer."""
+
+from datetime import datetime, timedelta
+
+import polars as pl
+import pytest
+
+from tests.samples import items_of, shop
+
+
+@pytest.fixture(scope="module")
+def dataset(service):
+    return service.api.dataset("purchases", **shop())
+
+
+def most(flyers, column):
+    return flyers.group_by("group", column).len()["len"].max()
+
+
+def test_every_flyer_obeys_every_rule(api, dataset):
+    favourite = items_of(api.flyer(api.built(dataset), "nobody"))[0]
+    pinned = shop()["items"].filter(pl.col("item") != favourite, category="Pets", in_stock="yes")["item"][0]
+    rules = {
+        "items": {
+            "exclude": [favourite],
+            "where": [{"attribute": "in_stock", "one_of": ["YES"]}, {"attribute": "price", "at_most": 15}],
+        },
+        "customers": {
+            "exclude": ["C000001"],
+            "where": [{"attribute": "store", "none_of": ["Online"]}, {"attribute": "orders", "at_least": 3}],
+        },
+        "pinned": [pinned],
+        "limits": [{"attribute": "category", "most": 2}, {"attribute": "brand", "value": "finest", "least": 3}],
+        "min_run": 35,
+    }
+    campaign = api.built(dataset, groups=5, flyer_size=8, rules=rules)
+    flyers, mailing = api.table(f"{campaign}/flyers.csv"), api.table(f"{campaign}/mailing-list.csv")
+    assert favourite not in flyers["item"]
+    assert set(flyers["in_stock"]) == {"yes"} and flyers["price"].cast(float).max() <= 15
+    assert most(flyers, "category") <= 2
+    for _, flyer in flyers.group_by("group"):
+        assert pinned in flyer["item"] and flyer.filter(brand="Finest").height >= 3
+    visits = shop()["interactions"].group_by("user").agg(visits=pl.col("timestamp").n_unique())
+    wanted = shop()["users"].join(visits, on="user").filter(pl.col("visits") >= 3, pl.col("store") != "Online")
+    assert set(mailing["user"]) == set(wanted["user"]) - {"C000001"}
+    assert mailing["group"].value_counts()["count"].min() >= 35
+    assert "rules leave" in api.refused(404, "GET", f"{campaign}/users/C000001/flyer")
+
+
+def test_customers_can_be_chosen_by_their_last_purchase(api, dataset):
+    campaign = api.built(
+        dataset, rules={"customers": {"where": [{"attribute": "last_purchase", "at_least": "2026-06-10"}]}}
+    )
+    recent = shop()["interactions"].filter(pl.col("timestamp") >= datetime(2026, 6, 10))
+    assert set(api.table(f"{campaign}/mailing-list.csv")["user"]) == set(recent["user"])
+
+
+def test_a_weight_shifts_flyers_to_what_is_worth_more(api, dataset):
+    plain, weighted = (
+        api.table(f"{api.built(dataset, rules=rules)}/flyers.csv") for rules in ({}, {"hit_weight": "margin"})
+    )
+    assert weighted["margin"].cast(float).mean() > 1.3 * plain["margin"].cast(float).mean()
+
+
+@pytest.mark.parametrize(
+    ("rules", "causes"),
+    [
+        ({"pinned": ["10001"], "items": {"exclude": ["10001"]}}, ["pinned", "excluded"]),
+        ({"limits": [{"value": "Baby", "least": 3}, {"value": "Pets", "least": 2}]}, ["Baby", "Pets"]),
+        ({"min_run": 101}, ["101", "300"]),
+        ({"pinned": ["absent"]}, ["absent"]),
+        ({"limits": [{"attribute": "colour", "most": 1}]}, ["colour", "brand"]),
+        ({"limits": [{"value": "Toys", "most": 1}]}, ["Toys", "Bakery"]),
+        ({"hit_weight": "brand"}, ["brand", "numbers"]),
+        ({"customers": {"only": []}}, ["nobody"]),
+    ],
+)
+def test_rules_that_cannot_hold_are_named(api, dataset, rules, causes):
+    error = api.failure(api.call("POST", f"{api.campaign(dataset, rules=rules)}/editions"))
+    assert all(cause in error for cause in causes), error
+
+
+def test_a_rating_method_is_refused_on_purchases(api, dataset):
+    assert "holds purchases" in api.refused(
+        422, "PUT", "/campaigns/x", {"dataset": dataset, "groups": 2, "method": "best-rating"}
+    )
+
+
+def test_postage_and_dead_items_stay_off_unless_allowed_back(api):
+    lines = shop()["interactions"].join(shop()["items"].select("item", "title"), on="item")
+    visits = lines.unique(["user", "timestamp"]).with_columns(price=pl.lit("4.95"))
+    postage = visits.with_columns(item=pl.lit("POST"), title=pl.lit("POSTAGE"))
+    old = visits.filter(pl.col("timestamp") < datetime(2026, 3, 1)).with_columns(
+        item=pl.lit("99999"), title=pl.lit("Mince pies")
+    )
+    dataset = api.dataset("purchases")
+    assert api.result(api.upload(dataset, pl.concat([lines, postage, old])))["non_merchandise"][0]["item"] == "POST"
+    api.result(api.upload(dataset, "item,title\n10001,Renamed loaf\n", table="items"))
+    campaign = api.campaign(dataset, groups=1, flyer_size=300, rules={"pinned": ["10001"], "cap_similar_titles": False})
+    assert [entry["item"] for entry in api.build(campaign)["non_merchandise"]] == ["POST"]
+    printed = {entry["item"]: entry for entry in api.flyer(campaign, "C000001")["items"]}
+    assert not {"POST", "99999"} & printed.keys()
+    assert (printed["10001"]["attributes"], printed["10001"]["inferred"]) == (
+        {"title": "Renamed loaf", "price": "2.40"},
+        ["price"],
+    )
+    rules = {"merchandise": ["POST"], "dormant_days": None, "cap_similar_titles": False}
+    assert {"POST", "99999"} <= set(
+        items_of(api.flyer(api.built(dataset, groups=1, flyer_size=350, rules=rules), "C000001"))
+    )
+
+
+def test_new_customers_are_matched_and_mailed_ones_keep_their_flyer(api):
+    dataset = api.dataset("purchases", **shop())
+    api.result(api.upload(dataset, "user,store\nquiet,Online\n", table="users"))
+    campaign = api.built(dataset, groups=6, flyer_size=8)
+    quiet = api.flyer(campaign, "quiet")
+    assert quiet["fallback"] and quiet["group"] == api.flyer(campaign, "nobody")["group"]
+    assert api.table(f"{campaign}/mailing-list.csv").filter(user="quiet")["group"].item() == str(quiet["group"])
+    matched = []
+    for flyer in api.get(f"{campaign}/flyers")["items"]:
+        basket, user = [{"item": item} for item in items_of(flyer)], f"new{flyer['group']}"
+        by_basket = api.call("POST", f"{campaign}/flyer", {"basket": basket})
+        later = (datetime(2026, 6, 28) + timedelta(days=1)).isoformat()
+        api.call(
+            "POST", f"/datasets/{dataset}/interactions", [line | {"user": user, "timestamp": later} for line in basket]
+        )
+        assert api.flyer(campaign, user) == by_basket
+        assert by_basket["matched"] and not by_basket["fallback"]
+        matched.append(by_basket["group"] == flyer["group"])
+        assert api.call("POST", f"{campaign}/flyer", {"user": "quiet", "basket": basket}) == quiet
+    assert all(matched)
+    assert api.call("POST", f"{campaign}/flyer", {"basket": [{"item": "unheard of"}]})["fallback"]
+
+
+def test_an_edition_describes_its_groups_and_its_gain(api, dataset):
+    campaign = api.built(dataset, groups=6, flyer_size=8)
+    report = api.get(f"{campaign}/editions/1")
+    assert report["calibrated"] and report["expected_hits"] > 1.2 * report["single_flyer_hits"]
+    assert sum(profile["print_run"] for profile in report["profiles"]) == 300
+    assert len({each["category"] for profile in report["profiles"] for each in profile["distinctive_categories"]}) >= 6
+    (answer,) = api.call("POST", f"{campaign}/predictions", {"pairs": [{"user": "C000001", "item": "10001"}]})[
+        "predictions"
+    ]
+    assert 0 <= answer["chance"] <= 1 and 0 < answer["group_chance"] < 1
