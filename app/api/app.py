@@ -6,7 +6,20 @@ from typing import Any
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
-from app.api import campaigns, customers, datasets, editions, flyers, health, imports, jobs, keys, lookups, printing
+from app.api import (
+    campaigns,
+    classifiers,
+    customers,
+    datasets,
+    editions,
+    flyers,
+    health,
+    imports,
+    jobs,
+    keys,
+    lookups,
+    printing,
+)
 from app.api.batching import Batcher
 from app.api.middleware import Envelope
 from app.services.keys import identify_readers
@@ -27,6 +40,8 @@ ROUTERS = (
     campaigns.admin,
     editions.admin,
     *printing.ROUTERS,
+    classifiers.readers,
+    classifiers.admin,
     keys.admin,
     health.public,
     health.admin,

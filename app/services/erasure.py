@@ -7,6 +7,7 @@ from sqlalchemy import ColumnElement, Connection, Table, delete, insert, select,
 
 from app.errors import Conflict, NotFound
 from app.services import jobs as job_service
+from app.services.classifiers import user_lists
 from app.services.consent import editions_of, find_customer, mark_suppressed
 from app.services.edition_files import EditionFiles
 from app.services.editions import revise
@@ -19,6 +20,7 @@ from app.storage.tables import (
     attributes,
     batches,
     campaigns,
+    classifiers,
     customers,
     datasets,
     editions,
@@ -39,6 +41,7 @@ def erase_customer(backend: Backend, name: str, user: str) -> None:
         _drop_uploads(backend, connection, dataset)
         mark_suppressed(backend, connection, dataset, [customer.id])
         queue.restart_running(connection, dataset.id)
+        _drop_classifier_models(backend, connection, dataset, customer)
     sweep_editions(backend)  # half-written and pruned ones
     sweep_files(backend)
     _forget_in_models(backend, dataset, customer)
@@ -49,6 +52,7 @@ def erase_customer(backend: Backend, name: str, user: str) -> None:
         raise_revision(connection, dataset.id)
         revise(backend, connection, editions_of(dataset))
     backend.db.drop_old_pages()
+    job_service.dispatch(backend)
 
 
 def _drop_uploads(backend: Backend, connection: Connection, dataset: Record) -> None:
@@ -58,6 +62,22 @@ def _drop_uploads(backend: Backend, connection: Connection, dataset: Record) -> 
         raise Conflict(f"Import job {waiting[0]} could bring the customer back. Wait for it, or cancel it, then erase.")
     for job in uploads:
         backend.files.delete(job_service.upload_key(job.uid))
+
+
+def _drop_classifier_models(backend: Backend, connection: Connection, dataset: Record, customer: Record) -> None:
+    """A fitted tree cannot forget one row, so each model that may have seen the customer is refitted without them."""
+    trained = select(classifiers).where(classifiers.c.dataset_id == dataset.id, classifiers.c.trained.is_not(None))
+    for row in connection.execute(trained).all():
+        if row.trained["settings"]["table"] == "items":
+            continue
+        for scores in user_lists(row.report):
+            scores[:] = [each for each in scores if each["user"] != customer.id]
+        if row.model_uid:
+            backend.cache.drop(row.model_uid)
+        connection.execute(
+            update(classifiers).where(classifiers.c.id == row.id).values(model_uid=None, report=row.report)
+        )
+        job_service.enqueue(connection, "refit", dataset.id, row.name, {})
 
 
 def _forget_in_models(backend: Backend, dataset: Record, customer: Record) -> None:

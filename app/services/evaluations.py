@@ -26,7 +26,7 @@ def run_evaluation(run: Run) -> None:
     parts = [
         {"method": method, "fold": fold} for method in dict.fromkeys(settings.methods) for fold in range(settings.folds)
     ]
-    results = spread(run, fold_solver(run), parts, lambda share: run.progress(share, "evaluating"))
+    results = spread(run, fold_solver(run), parts, share_of_job=1)
     with run.write() as connection:
         run.succeed(connection, summarise(results))
 

@@ -12,7 +12,7 @@ from app.services.arms import Arm
 from app.services.editions import cache_space, find_edition, flyers_of
 from app.services.records import Page, Paging, find, page_of
 from app.storage.backend import Backend
-from app.storage.cache import cached
+from app.storage.cache import cached_one
 from app.storage.database import Record
 from app.storage.tables import campaigns, customers, flyers, members
 
@@ -90,14 +90,14 @@ def list_flyers(backend: Backend, name: str, number: int | None, paging: Paging)
     with backend.db.read() as connection:
         campaign, edition = open_edition(connection, name, number)
 
-        def render(keys: list[bytes]) -> dict[bytes, bytes]:
+        def render() -> bytes:
             page = page_of(
                 connection, flyers_of(edition), paging, lambda row: flyer_fields(campaign, edition.number, row)
             )
-            return {keys[0]: FlyerPage(**dict(page), edition=edition.number).model_dump_json().encode()}
+            return FlyerPage(**dict(page), edition=edition.number).model_dump_json().encode()
 
         key = b"flyers:%d:%d" % (paging.offset, paging.limit)
-        return cached(backend.cache, cache_space(edition), [key], render)[key]
+        return cached_one(backend.cache, cache_space(edition), key, render)
 
 
 def get_flyer(backend: Backend, name: str, number: int | None, group: int) -> GroupFlyer:

@@ -45,12 +45,22 @@ def upload_key(job_uid: str) -> str:
     return f"uploads/{job_uid}"
 
 
-def enqueue(connection: Connection, kind: str, dataset_id: int, subject: str, arguments: dict[str, Any]) -> Job:
-    """Add a job, or join an equal one that has not started. Call `dispatch` once the transaction is committed."""
+def enqueue(
+    connection: Connection,
+    kind: str,
+    dataset_id: int,
+    subject: str,
+    arguments: dict[str, Any],
+    *,
+    join_running: bool = False,
+) -> Job:
+    """Add a job, or join an equal one that has not started. Call `submit` once the transaction is committed."""
     lock_dataset(connection, dataset_id)
-    waiting = select(jobs).where(jobs.c.dataset_id == dataset_id, jobs.c.state == "queued").order_by(jobs.c.id.desc())
-    for row in connection.execute(waiting).all():
-        if row.kind == "import":  # jobs ahead of it would run without its data
+    joinable = jobs.c.state.in_(queue.UNFINISHED if join_running else ["queued"])
+    for row in connection.execute(
+        select(jobs).where(jobs.c.dataset_id == dataset_id, joinable).order_by(jobs.c.id.desc())
+    ).all():
+        if row.kind == "import" and not join_running:  # jobs ahead of it would run without its data
             break
         if (row.kind, row.subject, row.arguments) == (kind, subject, arguments):
             return show(row)
@@ -80,6 +90,15 @@ def submit(backend: Backend, job: Job) -> Job:
 def get_job(backend: Backend, uid: str) -> Job:
     with backend.db.read() as connection:
         return show(_find(connection, uid))
+
+
+def wait_for(backend: Backend, job: Job, seconds: float) -> Job:
+    """The job once it has ended, or as it stands when the time is up."""
+    deadline = time.monotonic() + seconds
+    while job.finished_at is None and time.monotonic() < deadline:
+        time.sleep(0.1)
+        job = get_job(backend, job.id)
+    return job
 
 
 def list_jobs(backend: Backend, paging: Paging, **wanted: str | None) -> Page[Job]:

@@ -19,7 +19,7 @@ from app.services.records import by_id, missing
 from app.services.snapshot import history_of
 from app.storage import rows
 from app.storage.backend import Backend
-from app.storage.cache import cached
+from app.storage.cache import cached, cached_one
 from app.storage.database import Record
 from app.storage.names import digest
 from app.storage.rows import View
@@ -165,9 +165,9 @@ def match_flyer(backend: Backend, name: str, user: str | None, basket: list[Bask
         verdict = desk.verdicts([key])[key]
         if isinstance(verdict, NeedsMatching) and not basket:
             dated = b"%s:%d" % (key, dataset.revision)
-            verdict = cached(
-                backend.cache, cache_space(desk.live), [dated], lambda _: {dated: _match(desk, dataset, key, lines)}
-            )[dated]
+            verdict = cached_one(
+                backend.cache, cache_space(desk.live), dated, lambda: _match(desk, dataset, key, lines)
+            )
         elif isinstance(verdict, NeedsMatching) or not standing(connection, desk.live.id, dataset.id, [key]):
             verdict = _match(desk, dataset, key, lines)
         answer = desk.answers({verdict})[verdict]

@@ -18,9 +18,9 @@ MAX_HELPERS = 32
 POLL_SECONDS = 0.05
 
 
-def spread(run: Run, solve: Solver, parts: list[Part], on_done: Callable[[float], None]) -> list[Any]:
-    """The parts' results, in order. `on_done` hears the share that is finished."""
-    backend, token = run.backend, run.job.token
+def spread(run: Run, solve: Solver, parts: list[Part], share_of_job: float = 0) -> list[Any]:
+    """The parts' results, in order. Together they make up `share_of_job` in its progress."""
+    backend, token, start = run.backend, run.job.token, run.share
     if not parts:
         return []
     with run.write() as connection:
@@ -32,7 +32,7 @@ def spread(run: Run, solve: Solver, parts: list[Part], on_done: Callable[[float]
         worked = solve_next(backend, token, lambda: solve)
         with backend.db.read() as connection:
             left = len(connection.execute(select(job_parts.c.id).where(ours, job_parts.c.result.is_(None))).all())
-        on_done(1 - left / len(parts))
+        run.progress(start + share_of_job * (1 - left / len(parts)), run.stage)
         if not left:
             break
         if not worked:

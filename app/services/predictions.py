@@ -50,22 +50,23 @@ def predict(backend: Backend, name: str, number: int | None, pairs: list[Pair]) 
         dataset = by_id(connection, datasets, campaign.dataset_id)
         rows = select(flyers.c.label, flyers.c.position).where(flyers.c.edition_id == edition.id)
         group_of = {row.label: row.position for row in connection.execute(rows)}
-        stranger = group_of[edition.fallback_group]
         names = {digest(dataset, user): user for user in asked["user"].unique()}
         known = [
-            (names[row.digest], row.position, group_of.get(row.label, stranger))
+            (names[row.digest], UNKNOWN if row.fallback else row.position, group_of.get(row.label))
             for some in chunks(list(names))
             for row in standing(connection, edition.id, dataset.id, list(some))
-            if row.position is not None and row.suppressed_at is None and not row.fallback
+            if row.position is not None and row.suppressed_at is None
         ]
     places = pl.DataFrame(known, {"user": pl.String, "position": pl.Int32, "group": pl.Int32}, orient="row")
     places = asked.join(places, on="user", how="left", maintain_order="left")
-    users, groups = places["position"].fill_null(UNKNOWN).to_numpy(), places["group"].fill_null(stranger).to_numpy()
+    users, groups = places["position"].fill_null(UNKNOWN).to_numpy(), places["group"].fill_null(UNKNOWN).to_numpy()
     files = files_of(backend, edition)
     items = files.items.positions(asked["item"])
-    # All members of a group share its model, so for an unseen item it says what is said of any unseen item.
-    unseen = files.model.predict(np.array([UNKNOWN], np.int32), np.array([UNKNOWN], np.int32))
-    together = np.where(items == UNKNOWN, unseen, files.groups["predictions"][groups, items])
+    # With no group, or for an item that no group model has, what is said of a stranger serves.
+    of_stranger = files.model.predict(np.full_like(users, UNKNOWN), items)
+    together = np.where(
+        (groups == UNKNOWN) | (items == UNKNOWN), of_stranger, files.groups["predictions"][groups, items]
+    )
     label = PREDICTED[dataset.kind]
     answers = asked.with_columns(
         pl.Series(label, files.model.predict(users, items), pl.Float32),

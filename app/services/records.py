@@ -34,8 +34,9 @@ def missing(table: Table, name: str) -> NotFound:
     return NotFound(f"There is no {table.name.removesuffix('s')} named {name!r}.")
 
 
-def find(connection: Connection, table: Table, name: str) -> Record:
-    row = connection.execute(select(table).where(table.c.name == name)).first()
+def find(connection: Connection, table: Table, name: str, without: str = "") -> Record:
+    columns = (column for column in table.c if column.name != without)
+    row = connection.execute(select(*columns).where(table.c.name == name)).first()
     if row is None:
         raise missing(table, name)
     return row

@@ -28,7 +28,7 @@ class Interrupted(Exception):
 class Run:
     def __init__(self, backend: Backend, job: Record, watcher: Progress = silent) -> None:
         self.backend, self.job, self._watcher = backend, job, watcher
-        self._share, self._stage = 0.0, "starting"
+        self.share, self.stage = 0.0, "starting"
         self._lost = False
         with backend.db.read() as connection:
             self.dataset = by_id(connection, datasets, job.dataset_id)
@@ -36,13 +36,13 @@ class Run:
     def progress(self, share: float, stage: str) -> None:
         if self._lost:
             raise Interrupted
-        self._share, self._stage = max(self._share, min(share, 1.0)), stage
-        self._watcher(self._share, stage)
+        self.share, self.stage = max(self.share, min(share, 1.0)), stage
+        self._watcher(self.share, stage)
 
     def renew(self) -> None:
         until = time.time() + self.backend.settings.lease_seconds
         with self.backend.db.write() as connection:
-            held = queue.update_held(connection, self.job, lease_until=until, progress=self._share, stage=self._stage)
+            held = queue.update_held(connection, self.job, lease_until=until, progress=self.share, stage=self.stage)
         self._lost = not held
 
     @contextmanager

@@ -41,6 +41,8 @@ JOB_KINDS = {
     "import": JobKind("app.services.importing:run_import"),
     "edition": JobKind("app.services.building:build_edition"),
     "evaluation": JobKind("app.services.evaluations:run_evaluation", "app.services.evaluations:fold_solver"),
+    "training": JobKind("app.services.training:run_training", "app.services.training:part_solver"),
+    "refit": JobKind("app.services.training:run_refit"),
     "backtest": JobKind("app.services.evaluations:run_backtest"),
 }
 _warming = threading.Thread(target=warm_up, daemon=True)
@@ -48,8 +50,8 @@ _warming = threading.Thread(target=warm_up, daemon=True)
 
 def start_warming_up() -> None:
     """Load the engine while a worker waits for its first job. On a first start that means compiling it."""
-    for kind in JOB_KINDS.values():
-        resolve_name(kind.work)
+    for kind in ("import", "edition"):
+        resolve_name(JOB_KINDS[kind].work)
     _warming.start()
 
 

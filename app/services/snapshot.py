@@ -61,7 +61,7 @@ def load_lines(backend: Backend, view: View, extras: Collection[str] = ()) -> tu
     with backend.db.read() as connection:
         receipt = [name for name in view.extra_columns(connection) if name in RECEIPT_COLUMNS]
     receipt = receipt if view.dataset.kind == "purchases" else []
-    (users, listed_users), (items, listed_items) = (_roster(backend, view.of(table)) for table in OWNERS)
+    (users, listed_users), (items, listed_items) = (load_roster(backend, view.of(table)) for table in OWNERS)
     slices = []
     for found in rows.read_interactions(backend.db, view, list(dict.fromkeys([*receipt, *extras]))):
         numbered = found.select(
@@ -87,7 +87,7 @@ def history_of(kind: Kind, n_users: int, n_items: int, lines: pl.DataFrame) -> H
     return make_history(kind, n_users, n_items, users, items, values, days)
 
 
-def _roster(backend: Backend, view: View) -> tuple[Roster, np.ndarray]:
+def load_roster(backend: Backend, view: View) -> tuple[Roster, np.ndarray]:
     """Every id that may be used, and whether the attribute table lists it."""
     with backend.db.read() as connection:
         names = read_names(connection, OWNERS[view.table_name], view.dataset.id)

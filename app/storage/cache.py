@@ -95,3 +95,7 @@ def cached(
     if made:
         cache.put(space, made)
     return found | made
+
+
+def cached_one(cache: Cache, space: str, key: bytes, make: Callable[[], bytes]) -> bytes:
+    return cached(cache, space, [key], lambda _: {key: make()})[key]

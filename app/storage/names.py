@@ -1,11 +1,14 @@
 """Customers' and items' ids, and the numbers that stand for them everywhere else."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+import numpy as np
 import polars as pl
 from sqlalchemy import Connection, Table, select
 
+from app.engine.plan import UNKNOWN
+from app.engine.types import Ints
 from app.storage.bulk import chunks, read_frame
 from app.storage.database import Record, upsert
 
@@ -34,6 +37,20 @@ def number_all(connection: Connection, table: Table, dataset: Record, names: Seq
         )
         numbers |= {row.digest: row.id for row in connection.execute(named.returning(table.c.digest, table.c.id), new)}
     return [numbers[key] for key in digests]
+
+
+def find_numbers(connection: Connection, table: Table, dataset: Record, names: Iterable[str | None]) -> Ints:
+    """The number of each id, or UNKNOWN where it is missing, new or suppressed."""
+    names = list(names)
+    by_digest = {digest(dataset, name): name for name in set(names) if name is not None}
+    known = select(table.c.digest, table.c.id).where(table.c.dataset_id == dataset.id)
+    usable = known.where(table.c.suppressed_at.is_(None)) if "suppressed_at" in table.c else known
+    numbers: dict[str | None, int] = {
+        by_digest[row.digest]: row.id
+        for some in chunks(list(by_digest))
+        for row in connection.execute(usable.where(table.c.digest.in_(some)))
+    }
+    return np.array([numbers.get(name, UNKNOWN) for name in names], np.int32)
 
 
 def read_names(connection: Connection, table: Table, dataset_id: int) -> pl.DataFrame:

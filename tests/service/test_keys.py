@@ -12,6 +12,8 @@ FOR_READERS = {
     "get_user_flyer",
     "match_basket",
     "predict",
+    "classify",
+    "get_top_items",
     "list_flyers",
     "get_group_flyer",
     "get_group_model",
