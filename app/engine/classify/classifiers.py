@@ -136,7 +136,7 @@ def _gradient_boosting(rows: int, classes: int) -> Any:
 
 
 def _logistic_regression(rows: int, classes: int) -> Any:
-    return LogisticRegression(max_iter=200)
+    return LogisticRegression(C=0.1, max_iter=200)  # most columns are rare indicators, which need a firm prior
 
 
 CLASSIFIERS: dict[ClassifierName, Classifier] = {

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from app.engine.plan import UNKNOWN
 from app.engine.types import Floats, Ints
 from app.errors import BadInput
 
@@ -58,19 +59,21 @@ def make_examples(
 ) -> Examples:
     """Examples from text columns (String or Categorical) that hold neither ids nor the target.
 
-    With no target, cluster labels are learnt. Rows whose target is missing are left out. Interactions also give their
-    user and item numbers (from 0), and their ratings unless they are purchases; `frame` may then have no column.
+    With no target, cluster labels are learnt. Interactions also give their user and item numbers, and their ratings
+    unless they are purchases; `frame` may then have no column. A row with a missing target or an UNKNOWN is left out.
     """
     if not frame.width:
         if users is None:
             raise BadInput("There is no column to learn from. Import attributes, or name some in `features`.")
         frame = pl.DataFrame(height=len(users))
     examples = Examples(frame, None, users, items, ratings)
+    usable = np.ones(len(examples), bool) if users is None else np.minimum(*examples.pairs) != UNKNOWN
     if target is not None:
         target = target.cast(pl.String).str.strip_chars()
-        present = ~target.fill_null("").is_in(MISSING)
-        if not present.all():
-            examples, target = examples.take(present.arg_true().to_numpy()), target.filter(present)
+        usable &= ~target.fill_null("").is_in(MISSING).to_numpy()
+        target = target.filter(usable)
+    if not usable.all():
+        examples = examples.take(np.flatnonzero(usable))
     if len(examples) < LEAST_ROWS:
         rows = "rows" if target is None else f"rows with a value of {target.name!r}"
         raise BadInput(f"Training needs at least {LEAST_ROWS} {rows}, and there are {len(examples)}. Import more.")

@@ -22,6 +22,7 @@ SCREENING_ROWS = 2_500
 SCREENING_FOLDS = 2
 FINAL_ROWS = 10_000
 PLAIN_FINALISTS = 3
+REFERENCE = Recipe(classifier="logistic-regression")  # cheap and often best: screening's luck never drops it
 PART_SIZE = 2 * len(CLASSIFIERS)  # in a full search, one clusterer in both its uses
 
 Json = dict[str, Any]
@@ -111,6 +112,8 @@ class _Race:
         ranked = self.best(len(self.trials))
         finalists = [recipe for recipe in ranked if not recipe.clusterer][:PLAIN_FINALISTS]
         finalists += [recipe for recipe in ranked if recipe.clusterer][: PLAIN_FINALISTS + 1 - len(finalists)]
+        if self.examples.target and REFERENCE not in finalists:
+            finalists.append(REFERENCE)
         if self.sample < self.pooled:
             self.sample = min(self.pooled, FINAL_ROWS)
             self.trials |= {recipe: [] for recipe in finalists}
@@ -168,6 +171,8 @@ def _notes(examples: Examples, winner: Recipe, test: Scores, entries: list[Entry
     most_rows = CLASSIFIERS[winner.classifier].most_rows
     if examples.target is None:
         notes.append("The scores say how well the clusters can be told apart, not that they predict anything else.")
+        if winner.clusterer == "cascade-k-means":
+            notes.append("Cascade k-means won, and it chooses its own number of clusters.")
         if test.baseline_accuracy > LOPSIDED:
             notes.append("Nearly all rows fall in one cluster.")
     elif examples.target.ranged:

@@ -72,3 +72,10 @@ def test_a_type_off_the_list_is_refused(stored):
     np.savez(file, **arrays)
     with pytest.raises(UntrustedTypesFoundException):
         load(file.getvalue())
+
+
+def test_purchases_need_no_ratings():
+    users, items = ratings().pairs
+    examples = make_examples(pl.DataFrame(), pl.Series(np.where(users % 2, "web", "shop")), users, items)
+    model = load(refit(examples, Settings(), PLAIN).to_bytes())
+    assert model.predict(pl.DataFrame(), np.array([0, 1]), np.array([0, 0])).classes == ["shop", "web"]

@@ -72,3 +72,8 @@ cells = st.lists(st.none() | st.text(max_size=4) | st.floats().map(str), min_siz
 def test_any_text_encodes_to_finite_numbers(learnt, asked):
     columns = fit_columns(pl.DataFrame({"a": learnt * 2}, {"a": pl.String}))
     assert np.isfinite(encode(columns, pl.DataFrame({"a": asked}, {"a": pl.String}))).all()
+
+
+def test_rows_of_an_unknown_user_or_item_are_left_out():
+    examples = make_examples(pl.DataFrame(), None, np.arange(-1, 29), np.arange(28, -2, -1))
+    assert examples.users.tolist() == list(range(28))
