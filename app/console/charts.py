@@ -1,0 +1,76 @@
+"""Where a chart's marks go. Places are percentages of the plot, so it fits any width while its text keeps its size."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from app.services.editions import GroupProfile
+
+TICKS = 4
+LABELLED_GROUPS = 30
+
+
+class Point(NamedTuple):
+    groups: int
+    value: float
+    interval: Sequence[float] | None = None
+
+
+@dataclass(frozen=True)
+class Curves:
+    """Measures against the number of flyers, on a logarithmic axis, with level lines to compare them with."""
+
+    series: dict[str, list[Point]]
+    levels: dict[str, float]
+
+    @property
+    def columns(self) -> list[int]:
+        return sorted({point.groups for points in self.series.values() for point in points})
+
+    @property
+    def ticks(self) -> list[float]:
+        values = [v for points in self.series.values() for p in points for v in (p.value, *(p.interval or ()))]
+        return round_ticks([*values, *self.levels.values()])
+
+    def x(self, groups: int) -> str:
+        first, last = self.columns[0], self.columns[-1]
+        return _percent(0.04 + 0.92 * math.log(groups / first) / math.log(last / first) if last > first else 0.5)
+
+    def y(self, value: float) -> str:
+        low, *_, high = self.ticks
+        return _percent((high - value) / (high - low))
+
+
+def round_ticks(values: Sequence[float]) -> list[float]:
+    """Two or more round numbers, evenly spaced, that span the values."""
+    low, high = min(values), max(values)
+    rough = ((high - low) or abs(high) or 1) / TICKS
+    unit = 10.0 ** math.floor(math.log10(rough))
+    step = unit * next(factor for factor in (1, 2, 5, 10, 20) if factor * unit >= rough)
+    first = math.floor(low / step)
+    return [round(step * n, 12) for n in range(first, max(math.ceil(high / step), first + 1) + 1)]
+
+
+class Bubble(NamedTuple):
+    profile: GroupProfile
+    x: str
+    y: str
+    radius: float
+    labelled: bool
+
+
+def bubbles(profiles: list[GroupProfile]) -> list[Bubble]:
+    """A circle's area follows its print run. The largest come first, so that they hide none."""
+    largest = max(1, *(profile.print_run for profile in profiles))
+    widest = max(6, min(24, 75 / math.sqrt(len(profiles))))
+    found = []
+    for profile in sorted(profiles, key=lambda profile: -profile.print_run):
+        radius = round(max(2.5, widest * math.sqrt(profile.print_run / largest)), 1)
+        x, y = (_percent(0.5 + 0.4 * coordinate) for coordinate in profile.place)
+        found.append(Bubble(profile, x, y, radius, len(profiles) <= LABELLED_GROUPS and radius >= 8))
+    return found
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.2f}%"

@@ -1,0 +1,104 @@
+"""Start a campaign, set it up, and build it."""
+
+from zoneinfo import available_timezones
+
+from fastapi import Response
+
+from app.console import campaign_form
+from app.console.forms import REFUSALS, Form
+from app.console.rendering import go_to, render
+from app.console.routing import Posted, Rows, router
+from app.engine.methods import METHODS, STRATEGIES
+from app.services import browsing, campaigns, editions, jobs
+from app.services.campaign_settings import CampaignSettings
+from app.storage.backend import Backend
+from app.web.requests import Named, Stores
+
+pages = router()
+FIRST_GROUPS = 5  # until the next step, where the number is chosen
+TIME_ZONES = sorted(available_timezones())
+
+
+@pages.get("/")
+def list_campaigns(backend: Stores, paging: Rows) -> Response:
+    page = campaigns.list_campaigns(backend, paging)
+    covers = {each.name: browsing.first_flyers(backend, each.name) for each in page.items if each.live_edition}
+    return render("campaigns", page=page, covers=covers, has_data=bool(browsing.dataset_kinds(backend)))
+
+
+@pages.get("/new-campaign")
+def new_campaign_page(backend: Stores, dataset: str = "") -> Response:
+    form = Form.of([("dataset", dataset), ("flyer_size", CampaignSettings.model_fields["flyer_size"].default)])
+    return render("new_campaign", form, datasets=browsing.dataset_kinds(backend))
+
+
+@pages.post("/new-campaign")
+def create_campaign(backend: Stores, posted: Posted) -> Response:
+    form = Form(posted)
+    try:
+        name = form.new_name(browsing.campaign_names(backend))
+        asked = {"dataset": form.text("dataset"), "flyer_size": form.text("flyer_size"), "groups": FIRST_GROUPS}
+        campaigns.put_campaign(backend, name, CampaignSettings.model_validate(asked))
+    except REFUSALS as error:
+        return render("new_campaign", form.refused(error), datasets=browsing.dataset_kinds(backend))
+    return go_to("campaigns", name, "gain")
+
+
+@pages.get("/campaigns/{campaign:id}")
+def open_campaign(backend: Stores, campaign: Named) -> Response:
+    live = campaigns.get_campaign(backend, campaign).live_edition
+    return go_to("campaigns", campaign, "editions", live) if live else go_to("campaigns", campaign, "gain")
+
+
+@pages.get("/campaigns/{campaign:id}/settings")
+def settings_page(backend: Stores, campaign: Named, groups: int | None = None, saved: bool = False) -> Response:
+    """`groups` is a number chosen on the chart, which is not saved yet."""
+    present = campaigns.get_campaign(backend, campaign)
+    form = campaign_form.to_form(present.model_copy(update={"groups": groups or present.groups}))
+    return _settings(backend, present, form, saved)
+
+
+@pages.post("/campaigns/{campaign:id}/settings")
+def save_settings(backend: Stores, campaign: Named, posted: Posted) -> Response:
+    form, present = Form(posted), campaigns.get_campaign(backend, campaign)
+    try:
+        campaigns.put_campaign(backend, campaign, campaign_form.from_form(form, present))
+    except REFUSALS as error:
+        return _settings(backend, present, form.refused(error))
+    if form.text("action") == "build":
+        return build_edition(backend, campaign)
+    return go_to("campaigns", campaign, "settings", saved=1)
+
+
+def _settings(backend: Backend, campaign: campaigns.Campaign, form: Form, saved: bool = False) -> Response:
+    return render(
+        "settings",
+        form,
+        campaign=campaign,
+        saved=saved,
+        kind=browsing.dataset_kind(backend, campaign.dataset),
+        methods=METHODS,
+        strategies=STRATEGIES,
+        attributes=browsing.attribute_names(backend, campaign.dataset),
+        not_shown=campaign_form.not_shown(campaign),
+        repeats=campaign_form.REPEATS,
+        time_zones=TIME_ZONES,
+    )
+
+
+@pages.get("/campaigns/{campaign:id}/editions")
+def list_editions(backend: Stores, campaign: Named, paging: Rows) -> Response:
+    present = campaigns.get_campaign(backend, campaign)
+    job = browsing.last_job(backend, present.dataset, "edition", campaign)
+    return render("editions", campaign=present, page=editions.list_editions(backend, campaign, paging), job=job)
+
+
+@pages.post("/campaigns/{campaign:id}/editions")
+def build_edition(backend: Stores, campaign: Named) -> Response:
+    return go_to("jobs", jobs.submit(backend, campaigns.queue_edition(backend, campaign)).id)
+
+
+@pages.post("/campaigns/{campaign:id}/delete")
+def delete_campaign(backend: Stores, campaign: Named) -> Response:
+    campaigns.delete_campaign(backend, campaign)
+    return go_to()

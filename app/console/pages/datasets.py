@@ -1,0 +1,32 @@
+"""Datasets and what has been imported into them."""
+
+from fastapi import Response
+
+from app.console.rendering import go_to, render
+from app.console.routing import Rows, router
+from app.services import browsing, datasets, imports
+from app.web.requests import Named, Stores
+
+pages = router()
+
+
+@pages.get("/datasets")
+def list_datasets(backend: Stores, paging: Rows) -> Response:
+    return render("datasets", page=datasets.list_datasets(backend, paging))
+
+
+@pages.get("/datasets/{dataset:id}")
+def show_dataset(backend: Stores, dataset: Named, paging: Rows) -> Response:
+    return render(
+        "dataset",
+        dataset=datasets.get_dataset(backend, dataset),
+        attributes=browsing.attribute_names(backend, dataset),
+        page=imports.list_imports(backend, dataset, paging),
+        job=browsing.last_job(backend, dataset, "import", dataset),
+    )
+
+
+@pages.post("/datasets/{dataset:id}/delete")
+def delete_dataset(backend: Stores, dataset: Named) -> Response:
+    datasets.delete_dataset(backend, dataset)
+    return go_to("datasets")

@@ -1,0 +1,97 @@
+"""Drop in a file, see how it will be read, and import it.
+
+The browser sends the file again for each step, so no customer data waits on the server between them.
+"""
+
+import json
+from typing import Any, get_args
+
+from fastapi import Request, Response
+
+from app.console.forms import REFUSALS, Form
+from app.console.rendering import go_to, render
+from app.console.routing import Posted, UploadRoute, router
+from app.errors import BadInput
+from app.formats.read.options import Ambiguous, ReadOptions, Role
+from app.formats.read.report import Preview
+from app.services import browsing, datasets, imports, jobs
+from app.storage.backend import Backend
+from app.web.requests import Named, Numbered, Stores
+
+pages, uploads = router(), router(UploadRoute)
+NO_COLUMN = "(none)"
+
+
+@pages.get("/import")
+def import_page(request: Request, backend: Stores) -> Response:
+    return _page(backend, _answered(Form.of(request.query_params.multi_items())))
+
+
+@uploads.post("/import")
+def preview_or_import(backend: Stores, posted: Posted) -> Response:
+    form = _answered(Form(posted))
+    preview = None
+    try:
+        options = _options(form)
+        if dataset := form.text("dataset"):
+            preview = imports.preview_import(backend, dataset, form.file(), options)
+        else:
+            preview = browsing.preview_alone(form.file(), options, _new_settings(form.text("kind")))
+        if form.text("action") == "import":
+            return go_to("jobs", _import(backend, form, options, preview).id)
+    except Ambiguous as doubt:
+        return _page(backend, form, doubt=doubt)
+    except REFUSALS as error:
+        form.refused(error)
+    return _page(backend, form, preview)
+
+
+@pages.post("/datasets/{dataset:id}/imports/{number}/undo")
+def undo_import(backend: Stores, dataset: Named, number: Numbered) -> Response:
+    imports.undo_import(backend, dataset, number)
+    return go_to("datasets", dataset)
+
+
+def _import(backend: Backend, form: Form, options: ReadOptions, preview: Preview) -> jobs.Job:
+    name = form.text("dataset")
+    if not name:
+        name = form.new_name(browsing.dataset_kinds(backend))
+        if preview.kind is None or options.table != "interactions":
+            raise BadInput("A dataset starts with its purchases or ratings. Add items and customers afterwards.")
+        datasets.put_dataset(backend, name, datasets.DatasetSettings(kind=preview.kind))
+    form.file().seek(0)
+    mode: imports.Mode = "replace" if form.text("replace") else "append"
+    return jobs.submit(backend, imports.queue_import(backend, name, form.file(), options, mode))
+
+
+def _new_settings(kind: str) -> datasets.DatasetSettings | None:
+    return datasets.DatasetSettings.model_validate({"kind": kind}) if kind else None
+
+
+def _answered(form: Form) -> Form:
+    """The form with the answer to a question about the file, such as `columns=user=Card`, put in its field."""
+    name, _, value = form.text("answer").partition("=")
+    if name == "columns":
+        role, _, column = value.partition("=")
+        name, value = f"columns.{role}", column or NO_COLUMN
+    return Form(type(form.values)([*form.values.multi_items(), (name, value)]))  # of two values, the last counts
+
+
+def _options(form: Form) -> ReadOptions:
+    given: dict[str, Any] = {name: form.text(name) for name in ReadOptions.model_fields if form.text(name)}
+    chosen = {role: form.text(f"columns.{role}") for role in get_args(Role)}
+    given["columns"] = {role: "" if column == NO_COLUMN else column for role, column in chosen.items() if column}
+    return ReadOptions(**given)
+
+
+def _page(backend: Backend, form: Form, preview: Preview | None = None, doubt: Ambiguous | None = None) -> Response:
+    name = form.text("dataset")
+    return render(
+        "import",
+        form,
+        kind=browsing.dataset_kind(backend, name) if name else preview and preview.kind,
+        preview=preview,
+        extras=[json.loads(row["extra"] or "{}") for row in preview.rows] if preview else [],
+        doubt=doubt,
+        no_column=NO_COLUMN,
+    )

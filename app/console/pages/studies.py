@@ -1,0 +1,5 @@
+"""Evaluations and back-tests."""
+
+from app.console.routing import router
+
+pages = router()

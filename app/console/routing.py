@@ -1,0 +1,83 @@
+"""Routes that check the session and the request's origin before the body is read, and answer errors with a page."""
+
+from collections.abc import AsyncIterator, Callable, Coroutine
+from typing import Annotated, Any, ClassVar
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi.routing import APIRoute
+from starlette.datastructures import FormData
+from starlette.requests import ClientDisconnect
+
+from app.console import session
+from app.console.rendering import go_to, render
+from app.formats.read.options import MAX_UPLOAD_BYTES
+from app.services.records import Paging
+from app.web.problems import as_problem
+from app.web.requests import limited
+
+POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
+)
+HEADERS = {
+    "Content-Security-Policy": POLICY,
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+ROWS = 25
+
+
+class PageRoute(APIRoute):
+    public: ClassVar[bool] = False
+    max_bytes: ClassVar[int] = 2**20
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def admitted(request: Request) -> Response:
+            reads = request.method == "GET"
+            if not reads:
+                session.require_own_page(request)
+            if not (self.public or session.is_signed_in(request)):
+                return go_to("sign-in", then=request.scope["path"] if reads else None)
+            return await handle(limited(request, self.max_bytes))
+
+        async def guarded(request: Request) -> Response:
+            try:
+                response = await admitted(request)
+            except ClientDisconnect:
+                raise
+            except Exception as error:
+                problem = as_problem(error)
+                response = render("problem", problem=problem, status=problem.status)
+            for name, value in HEADERS.items():
+                response.headers.setdefault(name, value)
+            return response
+
+        return guarded
+
+
+class PublicRoute(PageRoute):
+    public = True
+
+
+class UploadRoute(PageRoute):
+    max_bytes = MAX_UPLOAD_BYTES
+
+
+def router(route_class: type[PageRoute] = PageRoute) -> APIRouter:
+    return APIRouter(prefix="/console", route_class=route_class, include_in_schema=False)
+
+
+async def _posted(request: Request) -> AsyncIterator[FormData]:
+    async with request.form(max_files=1, max_fields=5000) as form:
+        yield form
+
+
+async def _rows(offset: Annotated[int, Query(ge=0, le=2**31 - 1)] = 0) -> Paging:
+    return Paging(offset=offset, limit=ROWS)
+
+
+Posted = Annotated[FormData, Depends(_posted)]
+Rows = Annotated[Paging, Depends(_rows)]
