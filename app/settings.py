@@ -14,6 +14,7 @@ class Settings(BaseSettings):
     redis_url: str | None = None
     redis_prefix: str = "flyerkit"
     file_store_url: str | None = None
+    font_dir: Path | None = None
     admin_key: SecretStr | None = None
     worker_processes: int = Field(2, ge=1)
     lease_seconds: float = Field(20, gt=0)

@@ -1,5 +1,89 @@
-"""Files for the printer."""
+"""An edition's files, the check before print, and a dataset's pictures."""
 
-from fastapi import APIRouter
+from typing import Annotated
 
-ROUTERS: tuple[APIRouter, ...] = ()
+from fastapi import Query, Request, Response, UploadFile
+from fastapi.responses import StreamingResponse
+
+from app.api.editions import ONE, WhichEdition
+from app.api.routing import GuardedRoute, ReaderRoute, router
+from app.services import exports, pictures, printing
+from app.services.printing import PrintCheck
+from app.services.records import Page
+from app.web.requests import Named, Numbered, Paged, Stores
+
+
+class PictureRoute(GuardedRoute):
+    max_bytes = pictures.MAX_ZIP_BYTES
+
+
+class JpegResponse(Response):
+    media_type = "image/jpeg"
+
+
+readers, admin, uploads = ROUTERS = (
+    router("printing", ReaderRoute),
+    router("printing"),
+    router("printing", PictureRoute),
+)
+PICTURES = "/datasets/{dataset:id}/pictures"
+
+WhichVersion = Annotated[str | None, Query(max_length=20, description="Only this version, such as V03.")]
+
+
+def _serve(name: str, export: exports.Export) -> None:
+    @(readers if export.for_readers else admin).get(
+        f"/campaigns/{{campaign:id}}/{name}",
+        name="export_" + name.replace(".", "_").replace("-", "_"),
+        summary=f"Export {name}",
+        description=export.description,
+        response_class=StreamingResponse,
+        responses={200: {"content": {export.media_type: {}}}},
+    )
+    def download(
+        request: Request, backend: Stores, campaign: Named, edition: WhichEdition = None, version: WhichVersion = None
+    ) -> StreamingResponse:
+        file = exports.open_export(backend, campaign, name, edition, version, all_attributes=request.state.access.admin)
+        return StreamingResponse(file.chunks, headers=file.headers, media_type=file.media_type)
+
+
+for name, export in exports.EXPORTS.items():
+    _serve(name, export)
+
+
+@admin.get(f"{ONE}/print-check")
+def check_print(backend: Stores, campaign: Named, number: Numbered) -> PrintCheck:
+    """Copies by version, the prices that were read off receipts, and the items with no price or picture."""
+    return printing.check_print(backend, campaign, number)
+
+
+@admin.put(f"{ONE}/price-confirmation")
+def confirm_prices(backend: Stores, campaign: Named, number: Numbered) -> PrintCheck:
+    """Let this edition print the prices that were read off receipts."""
+    return printing.confirm_prices(backend, campaign, number)
+
+
+@admin.delete(f"{ONE}/price-confirmation")
+def withdraw_price_confirmation(backend: Stores, campaign: Named, number: Numbered) -> PrintCheck:
+    return printing.confirm_prices(backend, campaign, number, False)
+
+
+@uploads.post(PICTURES)
+def upload_pictures(backend: Stores, dataset: Named, file: UploadFile) -> pictures.PictureUpload:
+    """A zip of pictures, each named as an item's `image` says, or after the item. All or nothing."""
+    return pictures.upload_pictures(backend, dataset, file.file)
+
+
+@admin.get(PICTURES)
+def list_pictures(backend: Stores, dataset: Named, paging: Paged) -> Page[str]:
+    return pictures.list_pictures(backend, dataset, paging)
+
+
+@admin.delete(PICTURES, status_code=204)
+def delete_pictures(backend: Stores, dataset: Named) -> None:
+    pictures.delete_pictures(backend, dataset)
+
+
+@admin.get(f"{PICTURES}/{{picture:id}}", response_class=JpegResponse)
+def get_picture(backend: Stores, dataset: Named, picture: Named, thumbnail: bool = False) -> JpegResponse:
+    return JpegResponse(pictures.read_picture(backend, dataset, picture, thumbnail=thumbnail))

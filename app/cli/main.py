@@ -62,21 +62,16 @@ def api(host: Host = "127.0.0.1", port: Port = 8000, data_dir: DataDir = None) -
 def worker(data_dir: DataDir = None) -> None:
     """Run a Celery worker alone."""
     from app.cli import processes
-    from workers.worker import run_worker
 
-    processes.open_backend(data_dir)
-    run_worker()
+    processes.run_worker(processes.open_backend(data_dir))
 
 
 @cli.command()
 def scheduler(data_dir: DataDir = None) -> None:
     """Run the scheduler alone: it fires schedules, recovers lost jobs and prunes."""
-    from threading import Event
-
     from app.cli import processes
-    from workers.scheduler import run_scheduler
 
-    run_scheduler(processes.open_backend(data_dir), Event())
+    processes.run_scheduler(processes.open_backend(data_dir))
 
 
 @cli.command()
@@ -99,8 +94,20 @@ def run(
     items: Annotated[Path | None, typer.Option(exists=True, dir_okay=False, help="Item attributes.")] = None,
     users: Annotated[Path | None, typer.Option(exists=True, dir_okay=False, help="Customer attributes.")] = None,
     settings: Annotated[
-        Path | None, typer.Option(exists=True, dir_okay=False, help="A campaign's JSON, for rules and hold-outs.")
+        Path | None,
+        typer.Option(
+            exists=True, dir_okay=False, help="A campaign's JSON, for rules, hold-outs and the look in print."
+        ),
     ] = None,
+    for_print: Annotated[
+        bool, typer.Option("--print", help="Also write the PDF and the printer's other files.")
+    ] = False,
+    pictures: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="A zip of the items' pictures.")
+    ] = None,
+    confirm_prices: Annotated[
+        bool, typer.Option("--confirm-prices", help="Print the prices that were read off receipts too.")
+    ] = False,
     read: ReadFields = None,
     read_items: ReadFields = None,
     read_users: ReadFields = None,
@@ -110,7 +117,8 @@ def run(
 
     sources = [("interactions", file, read), ("items", items, read_items), ("users", users, read_users)]
     chosen = {"groups": groups, "flyer_size": size, "method": method, "strategy": strategy, "seed": seed}
-    offline.write_edition([offline.source(*each) for each in sources if each[1]], chosen, settings, out)
+    output = offline.Output(out, for_print, pictures, confirm_prices)
+    offline.write_edition([offline.source(*each) for each in sources if each[1]], chosen, settings, output)
 
 
 @cli.command()

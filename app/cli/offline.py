@@ -16,14 +16,14 @@ from app.cli.tables import evaluation_tables
 from app.errors import BadInput
 from app.formats.read.options import ReadOptions
 from app.formats.read.table import preview
-from app.formats.write.tables import csv_chunks
-from app.services import campaigns, datasets, exports, imports, jobs, studies
+from app.services import campaigns, datasets, exports, imports, jobs, pictures, printing, studies
 from app.services.campaign_settings import CampaignSettings
 from app.services.runner import run_job
 from app.settings import Settings
 from app.storage.backend import Backend
 
 NAME = "file"
+BY_DEFAULT = ("flyers.csv", "mailing-list.csv")
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
@@ -38,25 +38,47 @@ def source(table: str, path: Any, fields: list[str] | None) -> Source:
     return Source(path, ReadOptions.model_validate({name: value for name, _, value in pairs} | {"table": table}))
 
 
-def write_edition(sources: list[Source], chosen: dict[str, Any], settings_file: Path | None, out: Path) -> None:
+@dataclass(frozen=True)
+class Output:
+    folder: Path
+    for_print: bool
+    pictures: Path | None
+    confirm_prices: bool
+
+
+def write_edition(sources: list[Source], chosen: dict[str, Any], settings_file: Path | None, out: Output) -> None:
+    if not out.for_print and (out.pictures or out.confirm_prices):
+        raise BadInput("--pictures and --confirm-prices are for the printer's files. Add --print.")
     saved = TypeAdapter(Json[dict[str, Any]]).validate_python(settings_file.read_bytes()) if settings_file else {}
     settings = CampaignSettings.model_validate(saved | _given(chosen) | {"dataset": NAME})
-    out.mkdir(parents=True, exist_ok=True)
+    out.folder.mkdir(parents=True, exist_ok=True)
     with _loaded(sources) as backend:
+        if out.pictures:
+            with out.pictures.open("rb") as file:
+                console.print(f"{out.pictures.name}: {pictures.upload_pictures(backend, NAME, file).stored:,} pictures")
         campaigns.put_campaign(backend, NAME, settings)
         result = _finish(backend, campaigns.queue_edition(backend, NAME))
-        tables = {
-            "flyers.csv": exports.flyers_table(backend, NAME, None, all_attributes=True)[1],
-            "mailing-list.csv": exports.mailing_list(backend, NAME, None)[1],
-        }
-    for name, table in tables.items():
-        with (out / name).open("wb") as file:
-            file.writelines(csv_chunks(table))
+        check = printing.confirm_prices(backend, NAME, None, out.confirm_prices)
+        for name in exports.EXPORTS if out.for_print else BY_DEFAULT:
+            chunks = exports.open_export(backend, NAME, name).chunks  # first, so that a refusal leaves no empty file
+            with (out.folder / name).open("wb") as file:
+                file.writelines(chunks)
     for item in result["non_merchandise"]:
         console.print(f"Left out as non-merchandise: {item['item']} {item['title'] or ''} ({item['reason']})")
-    for note in result["notes"]:
+    for note in (*result["notes"], *(_print_notes(check, out) if out.for_print else ())):
         console.print(note)
-    console.print(f"Wrote {result['groups']:,} flyers for {tables['mailing-list.csv'].height:,} customers to {out}")
+    console.print(f"Wrote {result['groups']:,} flyers for {sum(check.copies.values()):,} customers to {out.folder}")
+
+
+def _print_notes(check: printing.PrintCheck, out: Output) -> Iterator[str]:
+    if check.inferred_prices and not check.prices_confirmed:
+        yield (
+            f"Prices read off receipts, and left blank in print: {len(check.inferred_prices):,}. "
+            "Check them in flyers.csv, then add --confirm-prices."
+        )
+    for lack, items in (("price", check.without_price), ("picture", check.without_picture if out.pictures else [])):
+        if items:
+            yield f"Items with no {lack}: {len(items):,}, such as {', '.join(items[:5])}"
 
 
 def print_evaluation(ratings: Source, chosen: dict[str, Any], as_json: bool) -> None:
@@ -77,9 +99,8 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
 def _loaded(sources: list[Source]) -> Iterator[Backend]:
     kind = preview(sources[0].path, sources[0].options, None).kind
     with tempfile.TemporaryDirectory(prefix="flyerkit-") as folder:
-        backend = Backend(
-            Settings.model_construct(data_dir=Path(folder))
-        )  # never a database that the environment names
+        # Of the environment only the fonts count, never a database that it names.
+        backend = Backend(Settings.model_construct(data_dir=Path(folder), font_dir=Settings().font_dir))
         backend.db.migrate()
         datasets.put_dataset(backend, NAME, datasets.DatasetSettings.model_validate({"kind": kind}))
         for each in sources:

@@ -1,4 +1,4 @@
-"""What a campaign can say: its size, method, rules and hold-outs."""
+"""What a campaign can say: its size, method, rules, hold-outs and look in print."""
 
 from datetime import date
 from typing import TYPE_CHECKING, Annotated, Literal, Self
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from app.engine.methods import METHODS, STRATEGIES
+from app.formats.write.leaflets import PrintSettings
 from app.services.fields import Count, Id, Name, Number, Seed, Strict
 from app.services.schedules import Schedule
 
@@ -100,6 +101,7 @@ class CampaignSettings(Strict):
     item_attributes: list[Name] = Field(
         ["title", "price", "category", "image"], description="What a flyer's answer shows."
     )
+    print: PrintSettings = PrintSettings()
     schedule: Schedule | None = None
 
     @model_validator(mode="after")

@@ -1,78 +1,82 @@
-"""An edition's flyers and mailing list as tables."""
+"""The files of an edition. The API, the console and `flyerkit run` offer whatever EXPORTS lists."""
 
-import time
-from typing import Any
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import polars as pl
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection
 
-from app.formats.write.tables import beside
-from app.services.editions import find_edition, flyers_of
-from app.services.flyers import open_edition, shown
-from app.services.records import by_id, find_locked
-from app.storage import rows
+from app.errors import NotFound
+from app.formats.write.archive import zip_chunks
+from app.services.flyer_tables import flyers_csv, quantities_csv
+from app.services.mailing_list import mailing_list_csv, members_of
+from app.services.print_order import PrintOrder, open_order
+from app.services.printing import data_merge_txt, flyers_pdf, picture_files
 from app.storage.backend import Backend
 from app.storage.bulk import read_frame
 from app.storage.database import Record
-from app.storage.rows import SEVERAL, View
-from app.storage.tables import campaigns, customers, datasets, editions, flyers, members
 
 
-def flyers_table(backend: Backend, name: str, number: int | None, *, all_attributes: bool) -> tuple[int, pl.DataFrame]:
-    """The edition's number, and a row for each item of each flyer."""
-    with backend.db.read() as connection:
-        campaign, edition = open_edition(connection, name, number)
-        sheets = connection.execute(flyers_of(edition)).all()
-    lines: list[dict[str, Any]] = [
-        entry
-        | {
-            "group": sheet.label,
-            "rank": rank,
-            "version": sheet.version,
-            "inferred": SEVERAL.join(entry["inferred"]) or None,
-        }
-        for sheet in sheets
-        for rank, entry in enumerate(sheet.entries if all_attributes else shown(sheet.entries, campaign), 1)
-    ]
-    fixed = pl.DataFrame({column: [line[column] for line in lines] for column in ("group", "rank", "item", "score")})
-    names = dict.fromkeys(name for line in lines for name in line["attributes"])
-    attributes = {name: pl.Series([line["attributes"].get(name) for line in lines], dtype=pl.String) for name in names}
-    closing = [pl.Series(column, [line[column] for line in lines], pl.String) for column in ("version", "inferred")]
-    table = beside(fixed, attributes, reserved=("version", "inferred"))
-    return edition.number, table.hstack([column for column in closing if column.count()])
+@dataclass(frozen=True)
+class Export:
+    description: str
+    media_type: str
+    write: Callable[[PrintOrder], Iterator[bytes]]  # refuses when it is called, never after the first chunk
+    for_readers: bool = False
+
+
+@dataclass(frozen=True)
+class Download:
+    name: str
+    media_type: str
+    edition: int
+    chunks: Iterator[bytes]
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {"Content-Disposition": f'attachment; filename="{self.name}"', "X-Edition": str(self.edition)}
+
+
+def _print_zip(order: PrintOrder) -> Iterator[bytes]:
+    files = {name: export.write(order) for name, export in EXPORTS.items() if export.write is not _print_zip}
+    return zip_chunks(files | picture_files(order))
+
+
+# The zip makes them in this order: the PDF can refuse, and the quantities follow the mailing list's count.
+EXPORTS = {
+    "flyers.pdf": Export("Every version, laid out for print, with bleed.", "application/pdf", flyers_pdf),
+    "data-merge.txt": Export(
+        "A row for each version, to fill your own InDesign layout.", "text/plain; charset=utf-16", data_merge_txt
+    ),
+    "flyers.csv": Export(
+        "Each group's items, with their rank, score and attributes.", "text/csv", flyers_csv, for_readers=True
+    ),
+    "mailing-list.csv": Export(
+        "Each customer's group, attributes and version. The edition is kept from then on.", "text/csv", mailing_list_csv
+    ),
+    "print-quantities.csv": Export(
+        "How many copies of each version the mailing list needs.", "text/csv", quantities_csv
+    ),
+    "print.zip": Export("All of these files, and the pictures that they name.", "application/zip", _print_zip),
+}
+
+
+def open_export(
+    backend: Backend,
+    campaign: str,
+    name: str,
+    number: int | None = None,
+    version: str | None = None,
+    *,
+    all_attributes: bool = True,
+) -> Download:
+    """One of EXPORTS, of the live edition or of `number`, for all versions or for one."""
+    if name not in EXPORTS:
+        raise NotFound(f"There is no export named {name!r}. There are: {', '.join(EXPORTS)}.")
+    order = open_order(backend, campaign, number, version, all_attributes=all_attributes)
+    return Download(name, EXPORTS[name].media_type, order.edition.number, EXPORTS[name].write(order))
 
 
 def read_members(connection: Connection, edition: Record) -> pl.DataFrame:
-    """Those who are mailed or held out, and are not suppressed, in the order of their ids: id, user, group, arm."""
-    query = select(
-        customers.c.id, customers.c.name.label("user"), members.c.label.label("group"), *members.c["arm", "position"]
-    )
-    query = query.join_from(members, customers, customers.c.id == members.c.customer_id)
-    query = query.where(
-        members.c.edition_id == edition.id, members.c.arm.is_not(None), customers.c.suppressed_at.is_(None)
-    )
-    return read_frame(connection, query).sort("position").drop("position")
-
-
-def mailing_list(backend: Backend, name: str, number: int | None) -> tuple[int, pl.DataFrame]:
-    """The edition's number, and a row for each customer, with today's attributes. The edition is kept from now on."""
-    with backend.db.write() as connection:
-        campaign = find_locked(connection, campaigns, name)
-        edition = find_edition(connection, campaign, number)
-        connection.execute(
-            update(editions).where(editions.c.id == edition.id).values(exported_at=edition.exported_at or time.time())
-        )
-    with backend.db.read() as connection:
-        dataset = by_id(connection, datasets, campaign.dataset_id)
-        people = read_members(connection, edition)
-        versions = read_frame(
-            connection, select(flyers.c.label.label("group"), flyers.c.version).where(flyers.c.edition_id == edition.id)
-        )
-    owners, attributes = rows.read_attributes(backend.db, View(dataset, dataset.revision, "users"))
-    people = people.join(versions, on="group", how="left", maintain_order="left")
-    places = people.join(owners.to_frame("id").with_row_index(), on="id", how="left", maintain_order="left")["index"]
-    attributes = {name: values.gather(places) for name, values in attributes.items()}
-    closing = ["version", "arm"] if any(edition.settings["holdout"].values()) else ["version"]
-    return edition.number, beside(people.select("user", "group"), attributes, reserved=("version", "arm")).hstack(
-        people[closing]
-    )
+    """The mailing list's customers in one frame: id, user, group, arm."""
+    return read_frame(connection, members_of(edition)).sort("position").drop("position")

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from typing import IO
 
 import polars as pl
@@ -23,19 +24,20 @@ def beside(fixed: pl.DataFrame, attributes: Mapping[str, pl.Series], *, reserved
     return fixed.hstack(columns)
 
 
-def as_text(cells: pl.Series) -> pl.Series:
-    """Put an apostrophe before whatever a spreadsheet would run as a formula."""
+def as_text(cells: pl.Series, guard: str = "'") -> pl.Series:
+    """Put `guard` before whatever a spreadsheet would run as a formula."""
     risky = cells.str.contains(FORMULA_START) & ~cells.str.contains(PLAIN_NUMBER)
-    return cells.zip_with(~risky.fill_null(False), "'" + cells) if risky.any() else cells
+    return cells.zip_with(~risky.fill_null(False), guard + cells) if risky.any() else cells
 
 
-def csv_chunks(table: pl.DataFrame) -> Iterator[bytes]:
+def csv_chunks(table: pl.DataFrame, more: Iterable[pl.DataFrame] = ()) -> Iterator[bytes]:
+    """The table, continued by `more` of the same columns."""
     yield (
         pl.DataFrame([as_text(pl.Series(table.columns)).to_list()], orient="row")
         .write_csv(include_header=False)
         .encode()
     )
-    for rows in table.iter_slices(CSV_ROWS):
+    for rows in chain(table.iter_slices(CSV_ROWS), more):
         safe = pl.DataFrame([as_text(column) if column.dtype == pl.String else column for column in rows])
         yield safe.write_csv(include_header=False).encode()
 

@@ -1,0 +1,44 @@
+"""The data source for InDesign's Data Merge: tab-separated UTF-16, with a row for each version."""
+
+import codecs
+from collections.abc import Iterator
+
+import polars as pl
+
+from app.formats.write.leaflets import Leaflets, Offer, one_line
+from app.formats.write.tables import as_text
+
+ZERO_WIDTH_SPACE = "\u200b"  # stops a formula as an apostrophe does, but is not seen in print
+IMAGE = "@image"  # the @ tells InDesign that the field holds paths
+
+
+def data_merge(leaflets: Leaflets) -> Iterator[bytes]:
+    """Columns `version`, then `item_1`, `title_1`, `price_1`, the other attributes and `@image_1`, then `item_2`…"""
+    rows = {version: [_fields(offer) for offer in offers] for version, offers in leaflets.items()}
+    names = dict.fromkeys(name for offers in rows.values() for fields in offers for name in fields)
+    columns = [(name, rank) for rank in range(max(map(len, rows.values()))) for name in names]
+    header = _safe([f"{name}_{rank + 1}" for name, rank in columns])
+    header = [
+        f"{IMAGE}_{rank + 1}" if name == IMAGE else cell for (name, rank), cell in zip(columns, header, strict=True)
+    ]
+    yield codecs.BOM_UTF16_LE + _record(["version", *header])
+    for version, offers in rows.items():
+        cells = [offers[rank].get(name, "") if rank < len(offers) else "" for name, rank in columns]
+        yield _record([version, *_safe(cells)])
+
+
+def _fields(offer: Offer) -> dict[str, str]:
+    """Without an uploaded picture, `image` is passed on: it may be a path on the designer's disk."""
+    fields = {"item": offer.item, "title": offer.title, "price": offer.price}
+    fields |= {name: value for name, value in offer.attributes.items() if name not in (*fields, "image", IMAGE)}
+    image = offer.picture or offer.attributes.get("image")
+    return fields | {IMAGE: image} if image else fields
+
+
+def _safe(cells: list[str]) -> list[str]:
+    return as_text(pl.Series([one_line(cell) for cell in cells]), ZERO_WIDTH_SPACE).to_list()
+
+
+def _record(cells: list[str]) -> bytes:
+    quoted = ('"{}"'.format(cell.replace('"', '""')) if set(cell) & set('",;') else cell for cell in cells)
+    return ("\t".join(quoted) + "\r\n").encode("utf-16-le")

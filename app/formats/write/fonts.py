@@ -1,0 +1,66 @@
+"""The fonts that a PDF may use: those that ship with flyerkit, and those in the operator's folder."""
+
+import unicodedata
+from functools import lru_cache
+from pathlib import Path
+
+import typst
+from fontTools.ttLib import TTFont
+
+from app.errors import BadInput
+
+SHIPPED = Path(__file__).with_name("fonts")
+SHIPPED_FAMILY = "Inter"
+MAX_FAULTS = 5
+
+
+class Fonts:
+    def __init__(self, family: str, folder: Path | None) -> None:
+        if folder and not folder.is_dir():
+            raise BadInput(f"FLYERKIT_FONT_DIR names {str(folder)!r}, which is not a folder.")
+        # Never the machine's fonts: the same flyer must come out everywhere.
+        self.found = typst.Fonts(False, False, [str(each) for each in (folder, SHIPPED) if each])
+        families = self.found.families()
+        if family.casefold() not in (name.casefold() for name in families):
+            raise BadInput(f"There is no font {family!r} in FLYERKIT_FONT_DIR. There is: {', '.join(families[:20])}.")
+        self.families = list(dict.fromkeys([family, SHIPPED_FAMILY, *families]))
+
+    def require_glyphs(self, texts: dict[str, str]) -> None:
+        """typst would draw empty boxes without a word. `texts` are keyed by what the error calls them."""
+        lacking = {character for character in set("".join(texts.values())) if not _is_invisible(character)}
+        for font in self.found.fonts():
+            if lacking and font.path:
+                lacking -= _characters(font.path, font.index, Path(font.path).stat().st_mtime)
+        faults = [
+            f"{' '.join(_described(character) for character in missing[:3])} in {place}"
+            for place, text in texts.items()
+            if (missing := [character for character in dict.fromkeys(text) if character in lacking])
+        ]
+        if faults:
+            more = f"; and {len(faults) - MAX_FAULTS:,} more" if len(faults) > MAX_FAULTS else ""
+            raise BadInput(
+                f"No font can draw {'; '.join(faults[:MAX_FAULTS])}{more}. "
+                "Change the text, or put a font that has these characters in FLYERKIT_FONT_DIR."
+            )
+
+
+@lru_cache(maxsize=32)
+def _characters(path: str, index: int, modified: float) -> frozenset[str]:
+    with TTFont(path, fontNumber=index, lazy=True) as font:
+        return frozenset(map(chr, font.getBestCmap() or ()))
+
+
+def _is_invisible(character: str) -> bool:
+    """Spaces, joiners, soft hyphens, direction marks and variation selectors need no glyph."""
+    return (
+        character in "\u00ad\ufeff"
+        or any(
+            first <= character <= last
+            for first, last in ("\u200b\u200f", "\u202a\u202e", "\u2060\u2069", "\ufe00\ufe0f")
+        )
+        or (character.isspace() and unicodedata.normalize("NFKC", character) == " ")
+    )
+
+
+def _described(character: str) -> str:
+    return f"{character} (U+{ord(character):04X})"

@@ -1,0 +1,63 @@
+"""What is printed, and how it should look."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+
+PAGE_SIZES = {  # in millimetres, once trimmed
+    "A3": (297, 420),
+    "A4": (210, 297),
+    "A5": (148, 210),
+    "A6": (105, 148),
+    "letter": (215.9, 279.4),
+    "half-letter": (139.7, 215.9),
+    "tabloid": (279.4, 431.8),
+}
+if TYPE_CHECKING:
+    PageName = str
+else:
+    PageName = Literal[*PAGE_SIZES]
+
+Side = Annotated[float, Field(ge=90, le=600)]
+Line = Annotated[str, StringConstraints(max_length=120, pattern=r"^[^\x00]*$")]
+
+
+class PrintSettings(BaseModel):
+    """They apply at once, to every edition."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    page_size: PageName | tuple[Side, Side] = Field("A4", description="A name, or width and height in millimetres.")
+    bleed_mm: float = Field(3, ge=0, le=20)
+    headline: Line = "Picked for you"
+    subline: Line = Field("", examples=["In store from 2 to 15 March"])
+    small_print: Line = Field("", max_length=400, examples=["While stocks last."])
+    colour: str = Field("#c8321e", pattern=r"^#[0-9a-fA-F]{6}$", description="Of the masthead and the prices.")
+    price_prefix: Line = Field("", max_length=8, description="Printed before each price.", examples=["£"])
+    price_suffix: Line = Field("", max_length=8, description="Printed after each price.")
+    font: Line = Field("Inter", description="Inter, or a family in FLYERKIT_FONT_DIR.")
+
+    @property
+    def trimmed_mm(self) -> tuple[float, float]:
+        return PAGE_SIZES[self.page_size] if isinstance(self.page_size, str) else self.page_size
+
+
+@dataclass(frozen=True)
+class Offer:
+    item: str
+    title: str
+    price: str = ""
+    picture: str = ""  # a file name
+    attributes: dict[str, str] = field(default_factory=dict)
+
+
+Leaflets = dict[str, list[Offer]]  # by version code
+
+
+def one_line(text: str) -> str:
+    """Line breaks and other control characters become spaces."""
+    return text.translate(_CONTROLS).strip()
+
+
+_CONTROLS = dict.fromkeys([*range(0x20), *range(0x7F, 0xA0), 0x2028, 0x2029], " ")

@@ -1,0 +1,89 @@
+"""The flyers as a PDF. Users' text reaches flyer.typ as JSON, so it is never read as markup."""
+
+import json
+import math
+import shutil
+import tempfile
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import typst
+
+from app.errors import TooLarge
+from app.formats.write.fonts import Fonts
+from app.formats.write.leaflets import Leaflets, Offer, PrintSettings, one_line
+from app.formats.write.pdf_syntax import jpeg_as_pdf, page_box_update
+
+TEMPLATE = Path(__file__).with_name("flyer.typ")
+MAX_OFFERS = 25_000
+PAGE_OFFERS = 24
+MAX_TITLE, MAX_CATEGORY, MAX_PRICE = 240, 40, 60
+CHUNK_BYTES = 2**20
+_one_at_a_time = threading.Lock()  # a document is built in memory
+
+
+def pdf_chunks(
+    leaflets: Leaflets, settings: PrintSettings, pictures: Mapping[str, Iterable[bytes]], font_folder: Path | None
+) -> Iterator[bytes]:
+    """`pictures` are RGB JPEGs, by the names that the offers give."""
+    if (total := sum(map(len, leaflets.values()))) > MAX_OFFERS:
+        raise TooLarge(f"One PDF holds at most {MAX_OFFERS:,} items, and this has {total:,}. Ask for each version.")
+    offers = {offer.item: offer for offer in chain(*leaflets.values())}
+    cards = {item: _card(offer) for item, offer in offers.items()}
+    wording = {name: one_line(getattr(settings, name)) for name in ("headline", "subline", "small_print")}
+    fonts = Fonts(settings.font, font_folder)
+    fonts.require_glyphs(
+        {f"the {name.replace('_', ' ')}": text for name, text in wording.items()}
+        | {f"item {item!r}": card["title"] + card["price"] + card["category"] for item, card in cards.items()}
+    )
+    data = wording | {
+        "size": settings.trimmed_mm,
+        "bleed": settings.bleed_mm,
+        "colour": settings.colour,
+        "fonts": fonts.families,
+        "pages": [
+            page
+            for version, shown in leaflets.items()
+            for page in _pages(version, [cards[each.item] for each in shown])
+        ],
+    }
+    with _one_at_a_time, tempfile.TemporaryDirectory(prefix="flyerkit-") as folder:
+        for name, content in pictures.items():
+            Path(folder, f"{name}.pdf").write_bytes(jpeg_as_pdf(b"".join(content)))
+        source = shutil.copy(TEMPLATE, folder)
+        pdf = typst.compile(source, font_paths=fonts.found, sys_inputs={"data": json.dumps(data)}, pdf_tags=False)
+    assert isinstance(pdf, bytes)
+    return chain(
+        (pdf[start : start + CHUNK_BYTES] for start in range(0, len(pdf), CHUNK_BYTES)), [page_box_update(pdf)]
+    )
+
+
+def _card(offer: Offer) -> dict[str, str]:
+    if len(offer.price) > MAX_PRICE:
+        raise TooLarge(f"The price of item {offer.item!r} is longer than {MAX_PRICE} characters.")
+    return {
+        "title": _shortened(offer.title, MAX_TITLE),
+        "price": one_line(offer.price),
+        "category": _shortened(offer.attributes.get("category", "").partition("|")[0].upper(), MAX_CATEGORY),
+        "picture": offer.picture and f"{offer.picture}.pdf",
+    }
+
+
+def _shortened(text: str, most: int) -> str:
+    line = " ".join(filter(None, one_line(text).split(" ")))
+    return line if len(line) <= most else line[: most - 1] + "…"
+
+
+def _pages(version: str, cards: list[dict[str, str]]) -> list[dict[str, Any]]:
+    """A flyer that needs several pages is spread evenly over them."""
+    count = math.ceil(len(cards) / PAGE_OFFERS)
+    return [
+        {
+            "code": version if count == 1 else f"{version} · {page + 1}/{count}",
+            "cards": cards[page * len(cards) // count : (page + 1) * len(cards) // count],
+        }
+        for page in range(count)
+    ]

@@ -1,0 +1,39 @@
+"""An edition's flyers, and how many of each to print, as tables."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
+
+from app.formats.write.tables import beside, csv_chunks
+from app.services.flyers import shown
+from app.services.print_order import PrintOrder
+from app.storage.rows import SEVERAL
+
+
+def flyers_csv(order: PrintOrder) -> Iterator[bytes]:
+    lines: list[dict[str, Any]] = [
+        entry
+        | {
+            "group": sheet.label,
+            "rank": rank,
+            "version": sheet.version,
+            "inferred": SEVERAL.join(entry["inferred"]) or None,
+        }
+        for sheet in order.sheets
+        for rank, entry in enumerate(sheet.entries if order.all_attributes else shown(sheet.entries, order.campaign), 1)
+    ]
+    fixed = pl.DataFrame({column: [line[column] for line in lines] for column in ("group", "rank", "item", "score")})
+    names = dict.fromkeys(name for line in lines for name in line["attributes"])
+    attributes = {name: pl.Series([line["attributes"].get(name) for line in lines], dtype=pl.String) for name in names}
+    closing = [pl.Series(column, [line[column] for line in lines], pl.String) for column in ("version", "inferred")]
+    table = beside(fixed, attributes, reserved=("version", "inferred"))
+    return csv_chunks(table.hstack([column for column in closing if column.count()]))
+
+
+def quantities_csv(order: PrintOrder) -> Iterator[bytes]:
+    rows = [
+        (version, order.copies[version], SEVERAL.join(str(sheet.label) for sheet in sheets))
+        for version, sheets in order.versions.items()
+    ]
+    return csv_chunks(pl.DataFrame(rows, ["version", "quantity", "groups"], orient="row"))

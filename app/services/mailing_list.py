@@ -1,0 +1,108 @@
+"""Who gets which version. It is read a slice of the customers at a time, so that memory stays bounded."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
+from sqlalchemy import Connection, Select, func, select, update
+
+from app.formats.write.spool import Spool
+from app.formats.write.tables import beside, csv_chunks
+from app.services.editions import find_edition
+from app.services.print_order import PrintOrder
+from app.services.records import by_id, find_locked
+from app.storage import rows
+from app.storage.bulk import read_frame
+from app.storage.database import Record
+from app.storage.rows import SHOWN_AT, View
+from app.storage.tables import attributes, campaigns, customers, datasets, editions, imports, members
+
+SLICE_CELLS = 400_000
+
+
+def members_of(edition: Record) -> Select[*tuple[Any, ...]]:
+    """Those who are mailed or held out, and are not suppressed: id, user, group, arm, position."""
+    query = select(
+        customers.c.id, customers.c.name.label("user"), members.c.label.label("group"), *members.c["arm", "position"]
+    )
+    query = query.join_from(members, customers, customers.c.id == members.c.customer_id)
+    return query.where(
+        members.c.edition_id == edition.id, members.c.arm.is_not(None), customers.c.suppressed_at.is_(None)
+    )
+
+
+def mailing_list_csv(order: PrintOrder) -> Iterator[bytes]:
+    """A row for each customer, in the order of their ids, with today's attributes.
+
+    The order's copies are counted anew from these rows, so they add up even if someone is suppressed meanwhile.
+    """
+    _keep_edition(order)
+    versions = {sheet.label: sheet.version for sheet in order.sheets}
+    closing = ["version", "arm"] if any(order.edition.settings["holdout"].values()) else ["version"]
+    order.copies = Counter()
+    with order.backend.db.read() as connection:
+        dataset = by_id(connection, datasets, order.campaign.dataset_id)
+        view = View(dataset, dataset.revision, "users")
+        names = view.extra_columns(connection)
+        size = SLICE_CELLS // (len(names) + 5)
+        spool = Spool(size)
+        for first, last in _slices(connection, order.edition, size):
+            wanted = members_of(order.edition).where(
+                members.c.customer_id.between(first, last), customers.c.id.between(first, last)
+            )
+            people = read_frame(
+                connection, wanted.where(members.c.label.in_(versions)) if order.only_version else wanted
+            )
+            people = people.with_columns(version=pl.col("group").replace_strict(versions, return_dtype=pl.String))
+            order.copies.update(dict(people["version"].drop_nulls().value_counts().iter_rows()))
+            spool.add(people.hstack(_attributes(connection, view, names, people["id"], first, last)))
+
+    def columns(people: pl.DataFrame) -> pl.DataFrame:
+        known = {name: people[f"attribute:{name}"] for name in names}
+        return beside(people.select("user", "group"), known, reserved=("version", "arm")).hstack(people[closing])
+
+    nobody = pl.DataFrame(schema=["user", "group", *closing, *(f"attribute:{name}" for name in names)])
+    return csv_chunks(columns(nobody), map(columns, spool))
+
+
+def _keep_edition(order: PrintOrder) -> None:
+    with order.backend.db.write() as connection:
+        edition = find_edition(
+            connection, find_locked(connection, campaigns, order.campaign.name), order.edition.number
+        )
+        connection.execute(
+            update(editions).where(editions.c.id == edition.id).values(exported_at=edition.exported_at or time.time())
+        )
+
+
+def _slices(connection: Connection, edition: Record, size: int) -> Iterator[tuple[int, int]]:
+    """Ranges of customers' numbers, each with `size` members."""
+    number, done = members.c.customer_id, 0
+    while True:
+        following = select(number).where(members.c.edition_id == edition.id, number > done).order_by(number)
+        last = connection.scalar(select(func.max(following.limit(size).subquery().c.customer_id)))
+        if last is None:
+            return
+        yield done + 1, last
+        done = last
+
+
+def _attributes(
+    connection: Connection, view: View, names: list[str], owners: pl.Series, first: int, last: int
+) -> list[pl.Series]:
+    """What `rows.read_attributes` gives, for these owners in one range of numbers."""
+    if not names:
+        return []
+    files = connection.execute(select(SHOWN_AT, imports.c.extra_columns).where(view.condition)).all()
+    columns = list(attributes.c["batch_id", "owner_id", "extra"])
+    found = rows._read(connection, view, attributes, columns, attributes.c.owner_id.between(first, last))
+    found = found.join(read_frame(connection, view.batches(SHOWN_AT)), on="batch_id").with_columns(rows._decode(names))
+    values = []
+    for index, name in enumerate(names):
+        having = pl.col("shown_at").is_in([file.shown_at for file in files if name in file.extra_columns])
+        cells = found.select("owner_id", "shown_at", value=pl.col("extra").struct[index]).filter(having)
+        placed = owners.to_frame("owner_id").join(rows._merge_values(cells), "owner_id", "left", maintain_order="left")
+        values.append(placed["value"].alias(f"attribute:{name}"))
+    return values
