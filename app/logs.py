@@ -32,5 +32,6 @@ def configure() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(JsonFormatter())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.captureWarnings(True)
     for name in ("app", "workers"):
         logging.getLogger(name).setLevel(logging.INFO)

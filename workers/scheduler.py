@@ -1,15 +1,14 @@
 """The scheduler. It is no Celery task, since as one it would wait behind long jobs."""
 
-import logging
 import threading
 from collections.abc import Callable
 
 from app.services.housekeeping import sweep
 from app.services.upkeep import tick
 from app.storage.backend import Backend
+from workers.failures import logging_failure
 
 TICK_SECONDS = 1
-log = logging.getLogger(__name__)
 
 
 def run_scheduler(backend: Backend, stop: threading.Event) -> None:
@@ -23,8 +22,6 @@ def run_scheduler(backend: Backend, stop: threading.Event) -> None:
 def repeat(step: Callable[[], None], seconds: float, stop: threading.Event) -> None:
     """Whatever fails is tried again next time."""
     while not stop.is_set():
-        try:
+        with logging_failure():
             step()
-        except Exception:
-            log.exception("A periodic step failed")
         stop.wait(seconds)

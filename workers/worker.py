@@ -1,39 +1,60 @@
-"""Run a Celery worker, and tell the database that it lives."""
+"""One worker process, as `pool` starts it: a Celery worker that runs one task at a time."""
 
+import logging
 import os
 import signal
 import socket
 import sys
 import threading
 
+from app import logs
+from app.services import runner
 from app.services.housekeeping import sweep_scratch
-from app.services.upkeep import report_alive
+from app.services.upkeep import report_alive, report_gone
+from workers.failures import logging_failure
 from workers.scheduler import repeat
+from workers.tasks import backend, celery
+
+NAME = f"{socket.gethostname()}-{os.getpid()}"
+log = logging.getLogger("workers.worker")
 
 
-def run_worker() -> None:
-    from workers.tasks import backend, celery
-
-    name = f"{socket.gethostname()}-{os.getpid()}"
-
-    def check_in() -> None:
-        report_alive(backend, name)
-        sweep_scratch(backend)
-
-    backend.broker.declare()
-    threading.Thread(
-        target=repeat, args=(check_in, backend.settings.lease_seconds / 4, threading.Event()), daemon=True
+def main() -> None:
+    logs.configure()
+    os.nice(10)  # requests come before jobs
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # systemd sends it to every process; the parent's word is enough
+    threading.Thread(target=_leave_with_parent, daemon=True).start()
+    runner.start_warming_up()
+    beat = (_check_in, backend.settings.lease_seconds / 4, threading.Event())
+    threading.Thread(target=repeat, args=beat, daemon=True).start()
+    celery.WorkController(
+        hostname=NAME, pool_cls="solo", without_gossip=True, without_mingle=True, without_heartbeat=True
     ).start()
-    celery.Worker(hostname=name, quiet=True, without_gossip=True, without_mingle=True, without_heartbeat=True).start()
 
 
-def _quit_with_parent() -> None:
-    """`serve` holds the other end of standard input, so it closes however that process ends."""
+def _check_in() -> None:
+    if runner.is_stuck():
+        log.warning("A job did not stop when it was told to, so its process is ended")
+        _leave()
+    report_alive(backend, NAME)
+    sweep_scratch(backend)
+
+
+def _leave_with_parent() -> None:
+    """The parent holds the other end of standard input, so it closes however that process ends."""
     os.read(sys.stdin.fileno(), 1)
-    os.killpg(0, signal.SIGKILL)
+    _leave()
+
+
+def _leave() -> None:
+    """At once: the main thread may be deep in a kernel, and nothing that it has done is visible yet."""
+    with logging_failure():
+        runner.give_back(backend)
+        report_gone(backend, NAME)
+    os._exit(0)
 
 
 if __name__ == "__main__":
-    os.nice(10)  # requests come before jobs
-    threading.Thread(target=_quit_with_parent, daemon=True).start()
-    run_worker()
+    with logging_failure():
+        main()
+    _leave()

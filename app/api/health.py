@@ -1,5 +1,7 @@
 """Liveness, readiness and metrics."""
 
+from functools import partial
+
 from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
@@ -7,6 +9,7 @@ from prometheus_client import CollectorRegistry, Gauge, generate_latest
 from app.api.routing import router
 from app.services import upkeep
 from app.services.upkeep import Readiness
+from app.storage.backend import Backend
 from app.web.requests import Stores
 
 public = APIRouter(tags=["operations"])
@@ -30,8 +33,18 @@ def is_ready(backend: Stores, response: Response) -> Readiness:
 def get_metrics(backend: Stores) -> bytes:
     """For Prometheus. Request figures are this process's own; jobs and workers are the whole service's."""
     shared = CollectorRegistry()
-    jobs = Gauge("flyerkit_jobs", "Jobs that have not been pruned.", ["kind", "state"], registry=shared)
+    state, up = upkeep.readiness(backend), Gauge("flyerkit_up", "As in /readyz.", ["part"], registry=shared)
+    for part, answers in state:
+        up.labels(part).set(answers)
+    if state.database:
+        _measure_jobs(backend, shared)
+    return generate_latest() + generate_latest(shared)
+
+
+def _measure_jobs(backend: Backend, registry: CollectorRegistry) -> None:
+    gauge = partial(Gauge, registry=registry)
+    jobs = gauge("flyerkit_jobs", "Jobs that have not been pruned.", ["kind", "state"])
     for kind, state, count in upkeep.job_counts(backend):
         jobs.labels(kind, state).set(count)
-    Gauge("flyerkit_workers", "Workers that have reported lately.", registry=shared).set(upkeep.live_workers(backend))
-    return generate_latest() + generate_latest(shared)
+    gauge("flyerkit_workers", "Worker processes that have reported lately.").set(upkeep.live_workers(backend))
+    gauge("flyerkit_queue_wait_seconds", "The age of the oldest queued job.").set(upkeep.longest_wait(backend))

@@ -10,7 +10,7 @@ def explain(error: Exception) -> str:
     if isinstance(error, ValidationError):
         return describe_faults(error.errors())
     if isinstance(error, OperationalError):
-        return f"The database cannot be used: {error.orig}"
+        return f"The database cannot be used: {str(error.orig).splitlines()[0]}"
     if isinstance(error, OSError):
         return str(error)
     raise error

@@ -7,11 +7,12 @@ from sqlalchemy import delete, exists, func, or_, select, union, update
 
 from app.services import edition_files
 from app.services.editions import cache_space
+from app.services.parts import sweep_parts
 from app.services.records import lock_dataset
 from app.storage import jobs as queue
 from app.storage import rows
 from app.storage.backend import Backend
-from app.storage.tables import campaigns, classifiers, editions, imports, job_parts, jobs, members, pictures, workers
+from app.storage.tables import campaigns, classifiers, editions, imports, jobs, members, pictures, workers
 
 HOUR, DAY = 3600, 86_400
 
@@ -21,8 +22,8 @@ def sweep(backend: Backend) -> None:
     sweep_editions(backend)
     _sweep_imports(backend)
     _sweep_jobs(backend)
-    sweep_files(backend)
     backend.broker.prune()
+    sweep_files(backend)
 
 
 def _retire_editions(backend: Backend) -> None:
@@ -72,7 +73,7 @@ def _sweep_imports(backend: Backend) -> None:
 def _sweep_jobs(backend: Backend) -> None:
     with backend.db.write() as connection:
         connection.execute(delete(jobs).where(jobs.c.finished_at < time.time() - backend.settings.keep_jobs_days * DAY))
-        connection.execute(delete(job_parts).where(~queue.is_held(job_parts.c.job_token)))
+        sweep_parts(connection)
         connection.execute(delete(workers).where(workers.c.seen_at < time.time() - DAY))
 
 

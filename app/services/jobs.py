@@ -1,21 +1,24 @@
 """Queue, read, cancel and retry jobs."""
 
+import logging
 import secrets
 import time
 from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
-from sqlalchemy import Connection, or_, select, update
+from sqlalchemy import Connection, select, update
 
 from app.errors import Conflict, NotFound
 from app.services.records import Page, Paging, lock_dataset, page_of
 from app.storage import jobs as queue
 from app.storage.backend import Backend
 from app.storage.database import Record
+from app.storage.faults import store_fault
 from app.storage.tables import jobs
 
 State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+log = logging.getLogger(__name__)
 
 
 class Job(BaseModel):
@@ -70,20 +73,29 @@ def enqueue(
 def dispatch(backend: Backend) -> None:
     """Send the jobs that may start and have not been sent, or whose message seems lost."""
     now = time.time()
-    due = or_(jobs.c.sent_at.is_(None), jobs.c.sent_at < now - backend.settings.lease_seconds)
     with backend.db.read() as connection:
         ready = connection.execute(
-            select(jobs.c.id, jobs.c.uid).where(queue.may_start(), due).order_by(jobs.c.id)
+            select(*jobs.c["id", "uid", "sent_at"]).where(queue.may_start()).order_by(jobs.c.id)
         ).all()
-    sent = [job.id for job in ready if backend.broker.send(queue.RUN_JOB, job.uid)]
+    due = [job for job in ready if job.sent_at is None]
+    late = [job for job in ready if job.sent_at and job.sent_at < now - backend.settings.lease_seconds]
+    # While the workers are busy or away, the messages are still there, and more would only pile up.
+    if late and (backend.broker.backlog() or 0) < len(ready) - len(due):
+        due = late + due
+    sent = [job.id for job in due if backend.broker.send(queue.RUN_JOB, job.uid)]
     if sent:
         with backend.db.write() as connection:
             connection.execute(update(jobs).where(jobs.c.id.in_(sent)).values(sent_at=now))
 
 
 def submit(backend: Backend, job: Job) -> Job:
-    """Hand a job that was just queued to the workers."""
-    dispatch(backend)
+    """Hand a job that was just queued to the workers. It is stored, so the answer is yes even if that fails."""
+    log.info("Queued %s", job.kind, extra={"fields": {"job_id": job.id}})
+    try:
+        dispatch(backend)
+    except Exception as error:
+        if not store_fault(error):
+            raise
     return job
 
 
@@ -129,8 +141,7 @@ def retry_job(backend: Backend, uid: str) -> Job:
             raise Conflict("The uploaded file is no longer kept. Upload it again.")
         connection.execute(jobs.delete().where(jobs.c.id == job.id))
         job = queue.add(connection, job.kind, job.dataset_id, job.subject, job.arguments, uid)
-    dispatch(backend)
-    return show(job)
+    return submit(backend, show(job))
 
 
 def _find(connection: Connection, uid: str) -> Record:

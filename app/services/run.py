@@ -5,10 +5,10 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import copy_context
 from typing import Any
 
-from sqlalchemy import Connection
-from sqlalchemy.exc import OperationalError
+from sqlalchemy import Connection, literal, select
 
 from app.engine.types import Progress, silent
 from app.services.records import by_id, lock_dataset
@@ -29,12 +29,12 @@ class Run:
     def __init__(self, backend: Backend, job: Record, watcher: Progress = silent) -> None:
         self.backend, self.job, self._watcher = backend, job, watcher
         self.share, self.stage = 0.0, "starting"
-        self._lost = False
+        self._lost_at: float | None = None
         with backend.db.read() as connection:
             self.dataset = by_id(connection, datasets, job.dataset_id)
 
     def progress(self, share: float, stage: str) -> None:
-        if self._lost:
+        if self._lost_at:
             raise Interrupted
         self.share, self.stage = max(self.share, min(share, 1.0)), stage
         self._watcher(self.share, stage)
@@ -43,7 +43,17 @@ class Run:
         until = time.time() + self.backend.settings.lease_seconds
         with self.backend.db.write() as connection:
             held = queue.update_held(connection, self.job, lease_until=until, progress=self.share, stage=self.stage)
-        self._lost = not held
+        self._note(held)
+
+    def seconds_since_lost(self) -> float:
+        """How long this attempt has been working for nothing."""
+        with self.backend.db.read() as connection:
+            self._note(bool(connection.scalar(select(queue.is_held(literal(self.job.token))))))
+        return time.monotonic() - self._lost_at if self._lost_at else 0
+
+    def _note(self, held: bool) -> None:
+        if not held:
+            self._lost_at = self._lost_at or time.monotonic()
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
@@ -69,10 +79,10 @@ def heartbeat(renew: Callable[[], None]) -> Iterator[None]:
         while not stopped.wait(BEAT_SECONDS):
             try:
                 renew()
-            except OperationalError:
-                log.warning("A heartbeat did not reach the database")
+            except Exception as error:
+                log.warning("A heartbeat did not reach the database (%s)", type(error).__name__)
 
-    thread = threading.Thread(target=beat, daemon=True)
+    thread = threading.Thread(target=copy_context().run, args=(beat,), daemon=True)
     thread.start()
     try:
         yield

@@ -11,11 +11,10 @@ from functools import cache
 from pkgutil import resolve_name
 
 from sqlalchemy import select
-from sqlalchemy.exc import OperationalError
 
 from app.engine.methods import warm_up
 from app.engine.types import Progress, silent
-from app.errors import BadInput, DiskFull, FlyerkitError
+from app.errors import BadInput, FlyerkitError, Unavailable
 from app.formats.read.options import Ambiguous
 from app.logs import job_id
 from app.services.jobs import upload_key
@@ -23,7 +22,8 @@ from app.services.parts import solve_next
 from app.services.run import Interrupted, Run, heartbeat
 from app.storage import jobs as queue
 from app.storage.backend import Backend
-from app.storage.database import is_disk_full
+from app.storage.database import Record
+from app.storage.faults import store_fault
 from app.storage.tables import jobs
 
 log = logging.getLogger(__name__)
@@ -46,6 +46,9 @@ JOB_KINDS = {
     "backtest": JobKind("app.services.evaluations:run_backtest"),
 }
 _warming = threading.Thread(target=warm_up, daemon=True)
+_claiming = threading.Lock()
+_held: list[Record] = []  # the job that this process has claimed
+_working: list[Run] = []  # that job, or the one that it helps with
 
 
 def start_warming_up() -> None:
@@ -63,24 +66,25 @@ def _wait_for_engine(run: Run) -> None:
 
 
 def run_job(backend: Backend, uid: str, watcher: Progress = silent) -> None:
-    with backend.db.write() as connection:
+    with _claiming, backend.db.write() as connection:
         job = queue.claim(connection, uid, backend.settings.lease_seconds)
+        _held[:] = [job] if job else []
     if job is None:  # a second message, or not its turn yet
         return
-    job_id.set(uid)
-    log.info("Started %s, attempt %d", job.kind, job.attempts)
-    run = Run(backend, job, watcher)
-    try:
-        with heartbeat(run.renew), _scratch_folder(backend, job.token):
-            _wait_for_engine(run)
-            resolve_name(JOB_KINDS[job.kind].work)(run)
-    except Interrupted:
-        log.info("Interrupted")
-    except Exception as error:
-        _fail(run, error)
-    else:
-        log.info("Succeeded")
-        backend.files.delete(upload_key(uid))
+    with _working_on(Run(backend, job, watcher)) as run:
+        log.info("Started %s, attempt %d", job.kind, job.attempts)
+        try:
+            with heartbeat(run.renew), _scratch_folder(backend, job.token):
+                _wait_for_engine(run)
+                resolve_name(JOB_KINDS[job.kind].work)(run)
+        except Interrupted:
+            log.info("Interrupted")
+        except Exception as error:
+            _fail(run, error)
+        else:
+            log.info("Succeeded")
+            if job.kind == "import":
+                backend.files.delete(upload_key(uid))
 
 
 def help_job(backend: Backend, uid: str) -> None:
@@ -88,13 +92,27 @@ def help_job(backend: Backend, uid: str) -> None:
         job = connection.execute(select(jobs).where(jobs.c.uid == uid, jobs.c.state == "running")).first()
     if job is None or not (prepare := JOB_KINDS[job.kind].solver):
         return
-    job_id.set(uid)
-    run = Run(backend, job)
-    _wait_for_engine(run)
-    solver = cache(lambda: resolve_name(prepare)(run))
-    with suppress(FlyerkitError):  # the job's own worker reports it
-        while solve_next(backend, job.token, solver):
+    with _working_on(Run(backend, job)) as run, suppress(Interrupted, FlyerkitError):  # the job's own worker reports
+        _wait_for_engine(run)
+        solver = cache(lambda: resolve_name(prepare)(run))
+        while solve_next(run, solver):
             pass
+
+
+def is_stuck() -> bool:
+    """Whether this process still works on a job that was cancelled, or passed its time limit, a lease ago."""
+    return any(run.seconds_since_lost() > run.backend.settings.lease_seconds for run in list(_working))
+
+
+def give_back(backend: Backend) -> None:
+    """For a process that is about to exit: it claims no more, and its job runs again at no cost of an attempt."""
+    _claiming.acquire()
+    for job in _held:
+        try:
+            with backend.db.write() as connection:
+                queue.update_held(connection, job, **queue.GIVEN_BACK)
+        finally:
+            shutil.rmtree(backend.scratch / job.token, ignore_errors=True)
 
 
 def _fail(run: Run, error: Exception) -> None:
@@ -102,19 +120,29 @@ def _fail(run: Run, error: Exception) -> None:
     if isinstance(error, FlyerkitError):
         log.info("Refused: %s", error.title)  # the message itself may quote a customer's id
         reason = str(error)
-    elif is_disk_full(error):
-        log.error("The disk is full")
-        reason = str(DiskFull())
-    elif isinstance(error, OperationalError):
-        log.warning("The database went away; the job runs again when its lease ends")
-        return
+    elif fault := store_fault(error):
+        log.error("%s", fault)
+        reason = str(fault)
+        if isinstance(fault, Unavailable) and run.job.attempts < queue.MAX_ATTEMPTS:
+            return  # it runs again when its lease ends
     else:
         log.exception("Failed")
         reason = f"An internal error ({type(error).__name__}) stopped the job. The worker's log has the details."
-    if isinstance(error, BadInput):  # a retry would fail alike
-        run.backend.files.delete(upload_key(run.job.uid))
     with run.backend.db.write() as connection:
-        queue.update_held(connection, run.job, **queue.ended("failed", error=reason, result=result))
+        held = queue.update_held(connection, run.job, **queue.ended("failed", error=reason, result=result))
+        if held and isinstance(error, BadInput):  # a retry would fail alike
+            run.backend.files.delete(upload_key(run.job.uid))
+
+
+@contextmanager
+def _working_on(run: Run) -> Iterator[Run]:
+    before = job_id.set(run.job.uid)
+    _working.append(run)
+    try:
+        yield run
+    finally:
+        _working.remove(run)
+        job_id.reset(before)
 
 
 @contextmanager

@@ -4,21 +4,24 @@ import hashlib
 import json
 import time
 from datetime import datetime
+from functools import cache
 from typing import Any, Self
 from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
 from pydantic import Field, model_validator
-from sqlalchemy import select, update
+from sqlalchemy import ColumnElement, Table, exists, select, update
 
 from app.services.fields import Name, Strict
 from app.services.jobs import enqueue
 from app.services.records import lock_dataset
+from app.storage import jobs as queue
 from app.storage.backend import Backend
-from app.storage.tables import campaigns, classifiers
+from app.storage.tables import campaigns, classifiers, jobs
 
 JOB_OF = {campaigns: "edition", classifiers: "training"}
 NOT_IN_RESULT = ("schedule", "item_attributes")
+_time_zones = cache(available_timezones)  # it walks a folder
 
 
 class Schedule(Strict):
@@ -27,7 +30,7 @@ class Schedule(Strict):
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
-        if self.time_zone not in available_timezones():
+        if self.time_zone not in _time_zones():
             raise ValueError(f"{self.time_zone!r} is not a time zone; use a name such as Europe/London")
         if len(self.cron.split()) != 5:
             raise ValueError("cron needs five fields: minute, hour, day, month and weekday")
@@ -40,7 +43,9 @@ class Schedule(Strict):
         return self
 
     def next_after(self, moment: float) -> float:
-        return next(CronSim(self.cron, datetime.fromtimestamp(moment, ZoneInfo(self.time_zone)))).timestamp()
+        # In the hour that comes twice, cronsim can name a time in its first passing.
+        due = CronSim(self.cron, datetime.fromtimestamp(moment, ZoneInfo(self.time_zone)))
+        return next(each.timestamp() for each in due if each.timestamp() > moment)
 
 
 def inputs_digest(revision: int, settings: dict[str, Any]) -> str:
@@ -52,8 +57,11 @@ def inputs_digest(revision: int, settings: dict[str, Any]) -> str:
 def fire_due(backend: Backend, now: float) -> None:
     """Queue one job for each schedule that is due, however many due times have passed."""
     for table, kind in JOB_OF.items():
+        # A schedule stays due while its job runs: only afterwards is it known whether another would differ.
+        running = _has_job(table, jobs.c.kind == kind, jobs.c.subject == table.c.name, jobs.c.state == "running")
+        importing = _has_job(table, jobs.c.kind == "import", jobs.c.state.in_(queue.UNFINISHED)).label("importing")
         with backend.db.read() as connection:
-            due = connection.execute(select(table).where(table.c.next_run_at <= now)).all()
+            due = connection.execute(select(table, importing).where(table.c.next_run_at <= now, ~running)).all()
         for row in due:
             following = Schedule(**row.settings["schedule"]).next_after(now)
             with backend.db.write() as connection:
@@ -61,5 +69,9 @@ def fire_due(backend: Backend, now: float) -> None:
                 # Of two schedulers, only the first finds the old due time.
                 unfired = update(table).where(table.c.id == row.id, table.c.next_run_at == row.next_run_at)
                 fired = connection.execute(unfired.values(next_run_at=following).returning(table)).first()
-                if fired and fired.built_from != inputs_digest(dataset.revision, fired.settings):
+                if fired and (row.importing or fired.built_from != inputs_digest(dataset.revision, fired.settings)):
                     enqueue(connection, kind, row.dataset_id, row.name, {})
+
+
+def _has_job(table: Table, *conditions: ColumnElement[bool]) -> ColumnElement[bool]:
+    return exists().where(jobs.c.dataset_id == table.c.dataset_id, *conditions)

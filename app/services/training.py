@@ -1,10 +1,13 @@
 """The jobs that train a classifier, and that refit it from its recipe."""
 
 import io
+import json
+from functools import lru_cache
 from typing import Any
 
 from sqlalchemy import update
 
+from app.engine.classify.examples import Examples
 from app.engine.classify.model import Model
 from app.engine.classify.search import refit, run_part, train
 from app.engine.classify.settings import Recipe
@@ -43,12 +46,13 @@ def run_training(run: Run) -> None:
 
 
 def part_solver(run: Run) -> Solver:
-    loaded: list[Loaded] = []
+    @lru_cache(1)
+    def examples(settings: str) -> Examples:
+        return _load(run, ClassifierSettings.model_validate_json(settings)).examples
 
     def solve(each: Part) -> Any:
-        settings = ClassifierSettings(**each["settings"])
-        loaded[:] = loaded or [_load(run, settings)]
-        return run_part(loaded[0].examples, settings.searching, each["part"])
+        searching = ClassifierSettings(**each["settings"]).searching
+        return run_part(examples(json.dumps(each["settings"])), searching, each["part"])
 
     return solve
 

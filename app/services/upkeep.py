@@ -3,14 +3,14 @@
 import time
 
 from pydantic import BaseModel
-from sqlalchemy import func, select, update
-from sqlalchemy.exc import OperationalError
+from sqlalchemy import delete, func, select, update
 
 from app.services.jobs import dispatch
 from app.services.schedules import fire_due
 from app.storage import jobs as queue
 from app.storage.backend import Backend
 from app.storage.database import upsert
+from app.storage.faults import store_fault
 from app.storage.tables import jobs, workers
 
 
@@ -24,8 +24,10 @@ def tick(backend: Backend) -> None:
     """Safe to run in several schedulers at once."""
     now = time.time()
     _recover_jobs(backend, now)
-    fire_due(backend, now)
-    dispatch(backend)
+    try:
+        fire_due(backend, now)
+    finally:  # one schedule that cannot be read must not hold up every job
+        dispatch(backend)
 
 
 def _recover_jobs(backend: Backend, now: float) -> None:
@@ -52,6 +54,11 @@ def report_alive(backend: Backend, worker: str) -> None:
         )
 
 
+def report_gone(backend: Backend, worker: str) -> None:
+    with backend.db.write() as connection:
+        connection.execute(delete(workers).where(workers.c.name == worker))
+
+
 def live_workers(backend: Backend) -> int:
     recent = workers.c.seen_at > time.time() - backend.settings.lease_seconds
     with backend.db.read() as connection:
@@ -65,9 +72,18 @@ def job_counts(backend: Backend) -> list[tuple[str, str, int]]:
         return [(kind, state, count) for kind, state, count in connection.execute(counted)]
 
 
+def longest_wait(backend: Backend) -> float:
+    """Seconds since the oldest queued job was asked for."""
+    with backend.db.read() as connection:
+        oldest = connection.scalar(select(func.min(jobs.c.created_at)).where(jobs.c.state == "queued"))
+    return time.time() - oldest if oldest else 0
+
+
 def readiness(backend: Backend) -> Readiness:
     try:
         database, worker = True, live_workers(backend) > 0
-    except OperationalError:
+    except Exception as error:
+        if not store_fault(error):
+            raise
         database = worker = False
-    return Readiness(database=database, broker=backend.broker.is_up(), worker=worker)
+    return Readiness(database=database, broker=backend.broker.backlog() is not None, worker=worker)

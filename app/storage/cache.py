@@ -8,6 +8,8 @@ from typing import Protocol, TypeVar
 
 from cachetools import LRUCache
 
+from app.errors import Unavailable
+
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
@@ -18,6 +20,8 @@ class Cache(Protocol):
     def put(self, space: str, values: Mapping[bytes, bytes]) -> None: ...
 
     def drop(self, space: str) -> None: ...
+
+    def clear(self) -> None: ...
 
 
 class LocalCache:
@@ -40,6 +44,10 @@ class LocalCache:
         with self._lock:
             for entry in [entry for entry in self._entries if entry[0] == space]:
                 del self._entries[entry]
+
+    def clear(self) -> None:
+        with self._lock:
+            self._entries.clear()
 
 
 class RedisCache:
@@ -71,6 +79,14 @@ class RedisCache:
 
     def drop(self, space: str) -> None:
         self._attempt(lambda: self._redis.unlink(self._prefix + space))
+
+    def clear(self) -> None:
+        """This alone must not fail in silence: it is for when revisions are about to be used again."""
+        try:
+            for name in self._redis.scan_iter(f"{self._prefix}*"):
+                self._redis.unlink(name)
+        except self._failure as error:
+            raise Unavailable(f"Redis cannot be used: {error}") from None
 
     def _attempt(self, call: Callable[[], T]) -> T | None:
         if time.monotonic() < self._resting_until:

@@ -1,14 +1,21 @@
 """Connections and transactions, alike on SQLite and PostgreSQL."""
 
-import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection, Row, Table, create_engine, event, make_url
 from sqlalchemy.dialects import postgresql, sqlite
 
+from app.errors import Conflict
+
+if TYPE_CHECKING:
+    from alembic.config import Config
+
 Record = Row[*tuple[Any, ...]]
+# Each end gives up on a silent other end within half a minute, so that a machine that vanishes keeps no lock.
+KEEPALIVES = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}
+POSTGRES_OPTIONS = {"connect_timeout": 3, **KEEPALIVES}
 
 
 class Database:
@@ -20,14 +27,13 @@ class Database:
         self.engine = create_engine(
             address,
             isolation_level="AUTOCOMMIT",
-            connect_args={"timeout": 30} if self.is_sqlite else {"connect_timeout": 3},
+            connect_args={"timeout": 30} if self.is_sqlite else POSTGRES_OPTIONS,
             pool_pre_ping=not self.is_sqlite,
             pool_size=8,
             max_overflow=32,
             hide_parameters=True,  # they hold customers' ids, and errors get logged
         )
-        if self.is_sqlite:
-            event.listen(self.engine, "connect", _prepare_sqlite)
+        event.listen(self.engine, "connect", _prepare_sqlite if self.is_sqlite else _prepare_postgres)
 
     def read(self) -> Connection:
         """A connection on which each statement sees all that was committed before it."""
@@ -46,17 +52,30 @@ class Database:
                 raise
             connection.commit()
 
+    @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        """A connection that sees one moment, however long it is kept. Writers do not wait for it."""
+        with self.engine.connect() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN")
+            else:
+                connection.execution_options(isolation_level="REPEATABLE READ")
+            connection.exec_driver_sql("SELECT * FROM alembic_version").all()  # the first read fixes the moment
+            yield connection
+
     def migrate(self) -> None:
         from alembic import command
-        from alembic.config import Config
 
-        config = Config()
-        config.set_main_option("script_location", "migrations:.")
         with self.write() as connection:
             if not self.is_sqlite:
                 connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('flyerkit migrations'))")
-            config.attributes["connection"] = connection
-            command.upgrade(config, "head")
+            if not _is_current(connection):
+                command.upgrade(_alembic_config(connection), "head")
+
+    def require_current_schema(self) -> None:
+        with self.read() as connection:
+            if not _is_current(connection):
+                raise Conflict("The database's schema is missing or out of date. Run `flyerkit migrate` first.")
 
     def drop_old_pages(self) -> None:
         """Empty SQLite's write-ahead log, which still holds the bytes of deleted rows."""
@@ -70,13 +89,28 @@ def upsert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.I
     return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
 
 
-def is_disk_full(error: BaseException) -> bool:
-    cause = getattr(error, "orig", error)
-    return (
-        getattr(cause, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
-        or getattr(cause, "sqlite_errorname", None) == "SQLITE_FULL"
-        or getattr(cause, "sqlstate", None) == "53100"
-    )
+def _alembic_config(connection: Connection) -> "Config":
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", "migrations:.")
+    return config
+
+
+def _is_current(connection: Connection) -> bool:
+    from alembic.migration import MigrationContext
+    from alembic.script import ScriptDirectory
+
+    newest_first = [step.revision for step in ScriptDirectory.from_config(_alembic_config(connection)).walk_revisions()]
+    found = MigrationContext.configure(connection).get_current_revision()
+    if found and found not in newest_first:
+        raise Conflict(f"The database's schema ({found}) comes from a newer flyerkit. Upgrade this one.")
+    return found == newest_first[0]
+
+
+def _prepare_postgres(connection: Any, _: object) -> None:
+    connection.execute("; ".join(f"SET tcp_{name} = {value}" for name, value in KEEPALIVES.items()))
+    connection.commit()
 
 
 def _prepare_sqlite(connection: Any, _: object) -> None:

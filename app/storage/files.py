@@ -1,5 +1,6 @@
 """The file store: uploads that wait for import, and fitted models. A folder, or any URL that fsspec opens."""
 
+import os
 import secrets
 import shutil
 import time
@@ -10,6 +11,7 @@ from typing import IO
 
 import fsspec
 import numpy as np
+from fsspec.implementations.local import LocalFileSystem
 
 from app.engine.types import Arrays
 
@@ -30,6 +32,9 @@ class FileStore:
         try:
             with self._system.open(partial, "wb") as file:
                 yield file
+                if isinstance(self._system, LocalFileSystem):  # or a power cut could leave a row naming an empty file
+                    file.flush()
+                    os.fsync(file.fileno())
             self._system.mv(partial, path)
         finally:
             with suppress(FileNotFoundError):
@@ -54,6 +59,11 @@ class FileStore:
         with suppress(FileNotFoundError):
             return [path.rpartition("/")[2] for path in self._system.ls(f"{self._root}/{folder}", detail=False)]
         return []
+
+    def keys(self) -> list[str]:
+        """Of every file that is whole."""
+        paths = self._system.find(self._root)
+        return [path.removeprefix(f"{self._root}/") for path in paths if not path.endswith((".partial", "/"))]
 
     def age(self, key: str) -> float:
         """Seconds since the file was last written."""

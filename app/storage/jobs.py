@@ -14,6 +14,7 @@ UNFINISHED = ("queued", "running")
 MAX_ATTEMPTS = 3
 RELEASED = {"token": None, "lease_until": None, "stage": None}
 REQUEUED = RELEASED | {"state": "queued", "progress": 0, "sent_at": None}
+GIVEN_BACK = REQUEUED | {"attempts": jobs.c.attempts - 1}  # through no fault of the job's
 
 
 def add(
@@ -63,9 +64,9 @@ def ended(state: str, **values: Any) -> dict[str, Any]:
 
 
 def restart_running(connection: Connection, dataset_id: int) -> None:
-    """Start again whatever has read customers that may no longer be used. That costs no attempt."""
+    """Start again whatever has read customers that may no longer be used."""
     running = (jobs.c.dataset_id == dataset_id) & (jobs.c.state == "running") & (jobs.c.kind != "import")
-    connection.execute(update(jobs).where(running).values(REQUEUED | {"attempts": jobs.c.attempts - 1}))
+    connection.execute(update(jobs).where(running).values(GIVEN_BACK))
 
 
 def is_held(token: ColumnElement[Any]) -> ColumnElement[bool]:

@@ -7,14 +7,12 @@ from typing import Any
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field
-from sqlalchemy.exc import OperationalError
-from sqlalchemy.exc import TimeoutError as PoolTimeout
 from starlette.exceptions import HTTPException
 
-from app.errors import BadInput, DiskFull, FlyerkitError, Unavailable
+from app.errors import BadInput, FlyerkitError
 from app.formats.read.options import Ambiguous
 from app.services.fields import describe_faults
-from app.storage.database import is_disk_full
+from app.storage.faults import store_fault
 
 MEDIA_TYPE = "application/problem+json"
 HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
@@ -51,11 +49,9 @@ def _in_our_words(error: BaseException) -> FlyerkitError:
         return error
     if isinstance(error, RequestValidationError):
         return BadInput(describe_faults(error.errors()))
-    if is_disk_full(error):
-        return DiskFull()
-    if isinstance(error, OperationalError | PoolTimeout):
-        log.warning("The database did not answer")
-        return Unavailable("The database is not answering.")
+    if fault := store_fault(error):
+        log.warning("%s", fault)
+        return fault
     log.error("A request failed", exc_info=error)
     return FlyerkitError("Something went wrong on our side. The log has the details, under this answer's X-Request-Id.")
 

@@ -1,0 +1,38 @@
+"""Tells a store's own trouble from a fault in the program, whichever library reports it."""
+
+import errno
+import os
+
+from sqlalchemy.exc import TimeoutError as PoolTimeout
+
+from app.errors import DiskFull, FlyerkitError, Unavailable
+
+NO_SPACE = (errno.ENOSPC, errno.EDQUOT)
+# By name, since a driver is imported only where it is used. COPY raises psycopg's own errors, unwrapped.
+DATABASE_ERRORS = {"sqlite3.OperationalError", "psycopg.OperationalError", "psycopg.InterfaceError"}
+FILE_STORE_ERRORS = {"botocore.exceptions.ConnectionError", "botocore.exceptions.HTTPClientError"}
+
+
+def store_fault(error: BaseException) -> FlyerkitError | None:
+    """DiskFull, Unavailable, or None for any other error."""
+    cause = getattr(error, "orig", None) or error
+    kinds = {f"{kind.__module__}.{kind.__name__}" for kind in type(cause).__mro__}
+    if _is_disk_full(cause):
+        return DiskFull()
+    if kinds & DATABASE_ERRORS or isinstance(cause, PoolTimeout):
+        return Unavailable("The database is not answering.")
+    if kinds & FILE_STORE_ERRORS:
+        return Unavailable("The file store is not answering.")
+    return None
+
+
+def _is_disk_full(error: BaseException) -> bool:
+    return (
+        getattr(error, "sqlite_errorname", None) in ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE")
+        or getattr(error, "sqlstate", None) == "53100"
+        or getattr(error, "errno", None) in NO_SPACE
+        or (
+            not isinstance(error, FlyerkitError)  # which may quote a user's text
+            and any(f"{os.strerror(number)} (os error" in str(error) for number in NO_SPACE)  # polars has only words
+        )
+    )
