@@ -75,6 +75,7 @@ class Service:
     def __init__(self, folder, command="serve", program=COMMAND, **settings):
         self.folder, self.data_dir, self.log = folder, folder / "data", folder / f"{command}.log"
         self.settings = {"admin_key": ADMIN_KEY, "data_dir": self.data_dir} | settings
+        self.variables = {}  # for its environment, beside the settings
         self.port = free_port()
         self._listens = command in ("serve", "api", "demo")
         self._arguments = [program, command, *(["--port", str(self.port)] if self._listens else [])]
@@ -83,7 +84,9 @@ class Service:
     def start(self):
         with self.log.open("a") as log:
             options = {"stdout": log, "stderr": log, "cwd": self.folder, "start_new_session": True}
-            self.process = subprocess.Popen(self._arguments, env=environment(**self.settings), **options)
+            self.process = subprocess.Popen(
+                self._arguments, env=environment(**self.settings) | self.variables, **options
+            )
         eventually(self._answers)
         return self
 
