@@ -43,5 +43,5 @@ def _keep(stop: threading.Event) -> None:
                 worker.communicate(timeout=STOP_SECONDS)  # closing its input asks it to leave
             except subprocess.TimeoutExpired:
                 worker.kill()
-        if not stop.wait(1):
+        if not stop.wait(0.2):
             log.warning("A worker process ended with status %d; starting another", worker.returncode)

@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from app.cli import backups
+from app.cli.options import DataDir
 from app.errors import FlyerkitError
 
 cli = typer.Typer(
@@ -15,12 +17,10 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+cli.add_typer(backups.commands)
 
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[int, typer.Option(min=1, max=65535)]
-DataDir = Annotated[
-    Path | None, typer.Option(help="Where data is kept.  [default: FLYERKIT_DATA_DIR or ./flyerkit-data]")
-]
 Source = Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="Ratings or purchases.")]
 Size = Annotated[int | None, typer.Option(help="Items on a flyer.  [default: 12]")]
 Seed = Annotated[int | None, typer.Option(help="The same file, settings and seed give the same result.")]

@@ -15,7 +15,6 @@ from kombu.transport.sqlalchemy import Transport as SqlTransport
 from app.settings import Settings
 
 T = TypeVar("T")
-REST_SECONDS = 5  # after a failure, so that a hung Redis does not slow every request
 log = logging.getLogger(__name__)
 
 SqlTransport.polling_interval = 0.05  # this transport rejects it as an option
@@ -25,6 +24,7 @@ class Broker:
     def __init__(self, settings: Settings) -> None:
         self._file = None if settings.redis_url else settings.data_dir.resolve() / "broker.sqlite"
         self._lock = threading.Lock()
+        self._rest = settings.lease_seconds / 4  # after a failure, so that a hung Redis does not slow every request
         self._resting_until = 0.0
         self.celery = Celery("flyerkit", set_as_current=False)
         self.celery.conf.update(
@@ -70,7 +70,7 @@ class Broker:
                     return call(connection)
             except Exception as error:
                 log.warning("The broker failed (%s); jobs wait in the database", type(error).__name__)
-                self._resting_until = time.monotonic() + REST_SECONDS
+                self._resting_until = time.monotonic() + self._rest
                 return None
 
     def prune(self) -> None:

@@ -60,8 +60,8 @@ class FileStore:
             return [path.rpartition("/")[2] for path in self._system.ls(f"{self._root}/{folder}", detail=False)]
         return []
 
-    def keys(self) -> list[str]:
-        """Of every file that is whole."""
+    def whole_files(self) -> list[str]:
+        """Their keys."""
         paths = self._system.find(self._root)
         return [path.removeprefix(f"{self._root}/") for path in paths if not path.endswith((".partial", "/"))]
 

@@ -1,0 +1,10 @@
+"""Options that commands in several files take."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+DataDir = Annotated[
+    Path | None, typer.Option(help="Where data is kept.  [default: FLYERKIT_DATA_DIR or ./flyerkit-data]")
+]
