@@ -3,7 +3,18 @@
 from fastapi import FastAPI, Response
 from fastapi.staticfiles import StaticFiles
 
-from app.console.pages import campaigns, datasets, editions, imports, jobs, sign_in, studies
+from app.console.pages import (
+    campaigns,
+    classifiers,
+    datasets,
+    editions,
+    imports,
+    jobs,
+    pictures,
+    printing,
+    sign_in,
+    studies,
+)
 from app.console.rendering import go_to
 from app.console.routing import router
 from app.errors import NotFound
@@ -17,7 +28,11 @@ ROUTERS = (
     datasets.pages,
     imports.pages,
     imports.uploads,
+    pictures.pages,
+    pictures.uploads,
+    printing.pages,
     studies.pages,
+    classifiers.pages,
     jobs.pages,
     elsewhere,
 )

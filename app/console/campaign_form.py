@@ -27,7 +27,9 @@ NOT_SHOWN = {
 # The last three fields of a cron expression.
 REPEATS = {
     "* * *": "Every day",
-    **{f"* * {day[:3].upper()}": f"Every {day}day" for day in ("Mon", "Tues", "Wednes", "Thurs", "Fri", "Satur", "Sun")},
+    **{
+        f"* * {day[:3].upper()}": f"Every {day}day" for day in ("Mon", "Tues", "Wednes", "Thurs", "Fri", "Satur", "Sun")
+    },
     "1 * *": "On the first of the month",
 }
 CUSTOM = "custom"
@@ -80,7 +82,7 @@ def _condition_fields(path: str, conditions: list[dict[str, Any]]) -> Iterator[t
             if test != "attribute" and value is not None:
                 yield f"{path}.attribute", condition["attribute"]
                 yield f"{path}.test", test
-                yield f"{path}.value", join_list(value) if test in LIST_TESTS else str(value).removesuffix(".0")
+                yield f"{path}.value", join_list(value) if test in LIST_TESTS else value
 
 
 def _schedule_fields(schedule: dict[str, str]) -> Iterator[tuple[str, Any]]:

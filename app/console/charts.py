@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from app.services.editions import GroupProfile
 
@@ -24,22 +25,38 @@ class Curves:
     series: dict[str, list[Point]]
     levels: dict[str, float]
 
-    @property
+    @cached_property
     def columns(self) -> list[int]:
         return sorted({point.groups for points in self.series.values() for point in points})
 
-    @property
+    @cached_property
     def ticks(self) -> list[float]:
         values = [v for points in self.series.values() for p in points for v in (p.value, *(p.interval or ()))]
         return round_ticks([*values, *self.levels.values()])
 
     def x(self, groups: int) -> str:
         first, last = self.columns[0], self.columns[-1]
-        return _percent(0.04 + 0.92 * math.log(groups / first) / math.log(last / first) if last > first else 0.5)
+        return percent(0.04 + 0.92 * math.log(groups / first) / math.log(last / first) if last > first else 0.5)
 
     def y(self, value: float) -> str:
         low, *_, high = self.ticks
-        return _percent((high - value) / (high - low))
+        return percent((high - value) / (high - low))
+
+
+def gain_curve(backtest: dict[str, Any]) -> Curves:
+    gains = {row["groups"]: row["gain"] for row in backtest["rows"]}
+    points = [Point(groups, gain["mean"], (gain["low"], gain["high"])) for groups, gain in sorted(gains.items())]
+    return Curves({"Gain": points}, {"One popular flyer": 0})
+
+
+def evaluation_curves(evaluation: dict[str, Any]) -> dict[str, Curves]:
+    """By measure. A row with no number of groups, where each user has their own predictions, is for the table only."""
+    curves = {measure: Curves({}, {}) for measure in ("rmse", "hits")}
+    for row in evaluation["rows"]:
+        for measure, chart in curves.items():
+            if isinstance(row["groups"], int):
+                chart.series.setdefault(row["method"], []).append(Point(row["groups"], row[measure]))
+    return curves
 
 
 def round_ticks(values: Sequence[float]) -> list[float]:
@@ -67,10 +84,14 @@ def bubbles(profiles: list[GroupProfile]) -> list[Bubble]:
     found = []
     for profile in sorted(profiles, key=lambda profile: -profile.print_run):
         radius = round(max(2.5, widest * math.sqrt(profile.print_run / largest)), 1)
-        x, y = (_percent(0.5 + 0.4 * coordinate) for coordinate in profile.place)
+        x, y = (percent(0.5 + 0.4 * coordinate) for coordinate in profile.place)
         found.append(Bubble(profile, x, y, radius, len(profiles) <= LABELLED_GROUPS and radius >= 8))
     return found
 
 
-def _percent(share: float) -> str:
+def centred(value: float, furthest: float) -> str:
+    return percent(0.5 + 0.47 * value / (furthest or 1))
+
+
+def percent(share: float) -> str:
     return f"{100 * share:.2f}%"

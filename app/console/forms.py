@@ -25,7 +25,7 @@ class Form:
 
     @classmethod
     def of(cls, pairs: Iterable[tuple[str, Any]]) -> Self:
-        return cls(FormData([(name, "" if value is None else str(value)) for name, value in pairs]))
+        return cls(FormData([(name, as_text(value)) for name, value in pairs]))
 
     def text(self, name: str) -> str:
         value = self.values.get(name, "")
@@ -84,6 +84,12 @@ class FieldFault(BadInput):
     def __init__(self, name: str, message: str) -> None:
         super().__init__(message)
         self.name = name
+
+
+def as_text(value: object) -> str:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return "" if value is None else str(value)
 
 
 def as_number(text: str) -> float | str | None:

@@ -11,7 +11,7 @@ from starlette.requests import ClientDisconnect
 from app.console import session
 from app.console.rendering import go_to, render
 from app.formats.read.options import MAX_UPLOAD_BYTES
-from app.services.records import Paging
+from app.services.records import Page, Paging
 from app.web.problems import as_problem
 from app.web.requests import limited
 
@@ -77,6 +77,10 @@ async def _posted(request: Request) -> AsyncIterator[FormData]:
 
 async def _rows(offset: Annotated[int, Query(ge=0, le=2**31 - 1)] = 0) -> Paging:
     return Paging(offset=offset, limit=ROWS)
+
+
+def slice_of(entries: list[Any], paging: Paging) -> Page[Any]:
+    return Page(items=entries[paging.offset : paging.offset + paging.limit], total=len(entries), **dict(paging))
 
 
 Posted = Annotated[FormData, Depends(_posted)]

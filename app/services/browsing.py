@@ -1,26 +1,35 @@
-"""What the console's pages read, beyond what the API serves. Nothing here grows with the number of customers."""
+"""What the console's pages read, beyond what the API serves.
+
+Only a comparison and an effect take a pass over the customers, and those are cached until their inputs change.
+"""
 
 import shutil
 import tempfile
+from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
-from typing import IO, get_args
+from typing import IO, Any, get_args
 
 from pydantic import BaseModel
-from sqlalchemy import select
+from sqlalchemy import Connection, select
 
 from app.engine.types import Kind
 from app.formats.read.options import ReadOptions, TableName
 from app.formats.read.report import Preview
 from app.formats.read.table import preview
 from app.services import jobs
+from app.services.comparison import Comparison, compare
 from app.services.datasets import DatasetSettings
-from app.services.editions import GroupProfile, flyers_of
+from app.services.editions import GroupProfile, cache_space, flyers_of
+from app.services.effect import Effect, Period, measure_effect
 from app.services.flyers import FlyerItem, find_flyer, open_edition
-from app.services.records import Page, Paging, find, page_of
+from app.services.pictures import Picture, match_pictures
+from app.services.records import Page, Paging, by_id, find, page_of
 from app.storage.backend import Backend
+from app.storage.cache import cached_one
 from app.storage.database import Record
 from app.storage.rows import View
-from app.storage.tables import campaigns, datasets
+from app.storage.tables import campaigns, classifiers, datasets
 from app.storage.tables import jobs as job_rows
 
 
@@ -29,26 +38,34 @@ class Sheet(BaseModel):
 
     profile: GroupProfile
     items: list[FlyerItem]
+    pictures: dict[str, Picture] = {}  # by item
 
 
 def _sheet(flyer: Record) -> Sheet:
     return Sheet.model_validate({"profile": {**flyer._mapping, **flyer.profile}, "items": flyer.entries})
 
 
+def _add_pictures(backend: Backend, campaign: Record, sheets: list[Sheet]) -> None:
+    images = {entry.item: entry.attributes.get("image") for sheet in sheets for entry in sheet.items}
+    pictures = match_pictures(backend, campaign.settings["dataset"], images)
+    for sheet in sheets:
+        sheet.pictures = pictures
+
+
 def list_sheets(backend: Backend, name: str, number: int | None, paging: Paging) -> Page[Sheet]:
     with backend.db.read() as connection:
-        _, edition = open_edition(connection, name, number)
-        return page_of(connection, flyers_of(edition), paging, _sheet)
-
-
-def first_flyers(backend: Backend, name: str) -> list[Sheet]:
-    return list_sheets(backend, name, None, Paging(limit=3)).items
+        campaign, edition = open_edition(connection, name, number)
+        page = page_of(connection, flyers_of(edition), paging, _sheet)
+    _add_pictures(backend, campaign, page.items)
+    return page
 
 
 def get_sheet(backend: Backend, name: str, number: int, group: int) -> Sheet:
     with backend.db.read() as connection:
-        _, edition = open_edition(connection, name, number)
-        return _sheet(find_flyer(connection, edition, group))
+        campaign, edition = open_edition(connection, name, number)
+        sheet = _sheet(find_flyer(connection, edition, group))
+    _add_pictures(backend, campaign, [sheet])
+    return sheet
 
 
 def printed_titles(backend: Backend, name: str, numbers: list[int]) -> dict[str, str]:
@@ -60,6 +77,28 @@ def printed_titles(backend: Backend, name: str, numbers: list[int]) -> dict[str,
             for flyer in connection.execute(flyers_of(open_edition(connection, name, number)[1])).all()
             for entry in flyer.entries
         }
+
+
+def cached_comparison(backend: Backend, name: str, number: int, against: int) -> Comparison:
+    """It counts the customers who moved, and names none."""
+    with backend.db.read() as connection:
+        space, other = (cache_space(open_edition(connection, name, each)[1]) for each in (number, against))
+
+    def make() -> bytes:
+        return compare(backend, name, number, against, Paging(limit=0)).model_dump_json().encode()
+
+    return Comparison.model_validate_json(cached_one(backend.cache, space, f"changes:{other}".encode(), make))
+
+
+def cached_effect(backend: Backend, name: str, number: int, period: Period) -> Effect:
+    with backend.db.read() as connection:
+        campaign, edition = open_edition(connection, name, number)
+        key = f"effect:{by_id(connection, datasets, campaign.dataset_id).revision}:{period.model_dump_json()}"
+
+    def make() -> bytes:
+        return measure_effect(backend, name, number, period).model_dump_json().encode()
+
+    return Effect.model_validate_json(cached_one(backend.cache, cache_space(edition), key.encode(), make))
 
 
 def dataset_kinds(backend: Backend) -> dict[str, Kind]:
@@ -77,6 +116,11 @@ def campaign_names(backend: Backend) -> list[str]:
         return list(connection.scalars(select(campaigns.c.name)))
 
 
+def classifier_names(backend: Backend) -> list[str]:
+    with backend.db.read() as connection:
+        return list(connection.scalars(select(classifiers.c.name)))
+
+
 def attribute_names(backend: Backend, name: str) -> dict[TableName, list[str]]:
     with backend.db.read() as connection:
         dataset = find(connection, datasets, name)
@@ -85,12 +129,37 @@ def attribute_names(backend: Backend, name: str) -> dict[TableName, list[str]]:
         }
 
 
-def last_job(backend: Backend, dataset: str, kind: str, subject: str, **wanted: str) -> jobs.Job | None:
+@dataclass(frozen=True)
+class Study:
+    """The newest job of a kind and what it was asked, with the newest result, which may be an earlier job's."""
+
+    job: jobs.Job | None
+    asked: dict[str, Any]
+    result: dict[str, Any] | None
+    tested_at: datetime | None
+
+
+def last_study(backend: Backend, dataset: str, kind: str, subject: str) -> Study:
     with backend.db.read() as connection:
-        dataset_id = find(connection, datasets, dataset).id
-        query = select(job_rows).filter_by(dataset_id=dataset_id, kind=kind, subject=subject, **wanted)
-        row = connection.execute(query.order_by(job_rows.c.id.desc()).limit(1)).first()
+        newest = _newest(connection, dataset, kind=kind, subject=subject)
+        done = _newest(connection, dataset, kind=kind, subject=subject, state="succeeded")
+    return Study(
+        job=jobs.show(newest) if newest else None,
+        asked=newest.arguments if newest else {},
+        result=done.result if done else None,
+        tested_at=jobs.show(done).started_at if done else None,
+    )
+
+
+def last_job(backend: Backend, dataset: str, kind: str, subject: str) -> jobs.Job | None:
+    with backend.db.read() as connection:
+        row = _newest(connection, dataset, kind=kind, subject=subject)
     return jobs.show(row) if row else None
+
+
+def _newest(connection: Connection, dataset: str, **wanted: str) -> Record | None:
+    query = select(job_rows).filter_by(dataset_id=find(connection, datasets, dataset).id, **wanted)
+    return connection.execute(query.order_by(job_rows.c.id.desc()).limit(1)).first()
 
 
 def preview_alone(file: IO[bytes], options: ReadOptions, settings: DatasetSettings | None) -> Preview:

@@ -1,10 +1,11 @@
-"""A generated grocer: a catalogue, households with tastes and habits, and half a year of receipts."""
+"""A generated grocer: a catalogue, households with tastes and habits, half a year of receipts, and a tasting panel."""
 
 from datetime import datetime
 
 import numpy as np
 import polars as pl
 
+from app.engine.types import Mask
 from app.formats.read.options import TableName
 
 # Each product with its price in pence.
@@ -80,7 +81,7 @@ def _catalogue(rng: np.random.Generator) -> pl.DataFrame:
 
 def _receipts(rng: np.random.Generator, users: pl.Series, items: pl.DataFrame) -> pl.DataFrame:
     """A household leans to three categories and one range, and has favourites of its own."""
-    leanings = np.array([items["category"].is_in(kind).to_numpy() for kind in HOUSEHOLDS])
+    leanings = _leanings(items)
     ranges = np.array([(items["brand"] == brand).to_numpy() for brand in RANGES])
     appetite = rng.lognormal(0, 0.7, items.height) * rng.gamma(0.5, size=(len(users), items.height))
     appetite *= 1 + 7 * leanings[rng.integers(len(leanings), size=len(users))]
@@ -101,3 +102,32 @@ def _receipts(rng: np.random.Generator, users: pl.Series, items: pl.DataFrame) -
         }
     )
     return lines.sort("timestamp", maintain_order=True)
+
+
+def generate_response(rng: np.random.Generator, readers: list[str], chances: dict[str, float]) -> pl.DataFrame:
+    """A planted effect of one flyer: each reader buys each of its items once more, with that item's chance."""
+    reader, offer = np.nonzero(rng.random((len(readers), len(chances))) < list(chances.values()))
+    return pl.DataFrame({"user": pl.Series(readers)[reader], "item": pl.Series(list(chances))[offer]}).with_columns(
+        quantity=1, timestamp=LAST_DAY
+    )
+
+
+def generate_panel(tasters: int = 240, seed: int = 0) -> dict[TableName, pl.DataFrame]:
+    """Ratings from 1 to 5 of the middle range, which follow an item's quality and a household's leanings."""
+    rng = np.random.default_rng(seed)
+    items = _catalogue(rng).filter(brand="Classic").select("item", "title", "price", "category")
+    household = rng.integers(len(HOUSEHOLDS), size=tasters)
+    users = pl.DataFrame(
+        {"user": [f"T{number:03}" for number in range(1, tasters + 1)], "aisle": [HOUSEHOLDS[h][0] for h in household]}
+    )
+    leans = _leanings(items)[household]
+    liking = 2.7 + 1.5 * leans + rng.normal(0, 0.4, items.height) + rng.normal(0, 0.3, (tasters, 1))
+    stars = np.rint(rng.normal(liking, 0.4)).clip(1, 5).astype(int)
+    user, item = np.nonzero(rng.random(leans.shape) < 0.1 + 0.2 * leans)
+    ratings = pl.DataFrame({"user": users["user"][user], "item": items["item"][item], "rating": stars[user, item]})
+    return {"interactions": ratings, "items": items, "users": users}
+
+
+def _leanings(items: pl.DataFrame) -> Mask:
+    """(kinds of household, items)."""
+    return np.array([items["category"].is_in(kind).to_numpy() for kind in HOUSEHOLDS])

@@ -9,20 +9,26 @@ from app.console.forms import REFUSALS, Form
 from app.console.rendering import go_to, render
 from app.console.routing import Posted, Rows, router
 from app.engine.methods import METHODS, STRATEGIES
-from app.services import browsing, campaigns, editions, jobs
+from app.services import browsing, campaigns, editions, jobs, studies
 from app.services.campaign_settings import CampaignSettings
+from app.services.records import Paging
 from app.storage.backend import Backend
 from app.web.requests import Named, Stores
 
 pages = router()
 FIRST_GROUPS = 5  # until the next step, where the number is chosen
+CAMPAIGNS_A_PAGE, COVER = 8, Paging(limit=3)
 TIME_ZONES = sorted(available_timezones())
 
 
 @pages.get("/")
 def list_campaigns(backend: Stores, paging: Rows) -> Response:
-    page = campaigns.list_campaigns(backend, paging)
-    covers = {each.name: browsing.first_flyers(backend, each.name) for each in page.items if each.live_edition}
+    page = campaigns.list_campaigns(backend, Paging(offset=paging.offset, limit=CAMPAIGNS_A_PAGE))
+    covers = {
+        each.name: browsing.list_sheets(backend, each.name, None, COVER).items
+        for each in page.items
+        if each.live_edition
+    }
     return render("campaigns", page=page, covers=covers, has_data=bool(browsing.dataset_kinds(backend)))
 
 
@@ -41,6 +47,7 @@ def create_campaign(backend: Stores, posted: Posted) -> Response:
         campaigns.put_campaign(backend, name, CampaignSettings.model_validate(asked))
     except REFUSALS as error:
         return render("new_campaign", form.refused(error), datasets=browsing.dataset_kinds(backend))
+    jobs.submit(backend, studies.queue_backtest(backend, name, studies.BacktestSettings()))
     return go_to("campaigns", name, "gain")
 
 
@@ -71,13 +78,14 @@ def save_settings(backend: Stores, campaign: Named, posted: Posted) -> Response:
 
 
 def _settings(backend: Backend, campaign: campaigns.Campaign, form: Form, saved: bool = False) -> Response:
+    kind = browsing.dataset_kind(backend, campaign.dataset)
     return render(
         "settings",
         form,
         campaign=campaign,
         saved=saved,
-        kind=browsing.dataset_kind(backend, campaign.dataset),
-        methods=METHODS,
+        kind=kind,
+        methods={name: method for name, method in METHODS.items() if kind in method.kinds},
         strategies=STRATEGIES,
         attributes=browsing.attribute_names(backend, campaign.dataset),
         not_shown=campaign_form.not_shown(campaign),

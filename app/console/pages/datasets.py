@@ -4,7 +4,8 @@ from fastapi import Response
 
 from app.console.rendering import go_to, render
 from app.console.routing import Rows, router
-from app.services import browsing, datasets, imports
+from app.services import browsing, datasets, imports, pictures
+from app.services.records import Paging
 from app.web.requests import Named, Stores
 
 pages = router()
@@ -22,6 +23,7 @@ def show_dataset(backend: Stores, dataset: Named, paging: Rows) -> Response:
         dataset=datasets.get_dataset(backend, dataset),
         attributes=browsing.attribute_names(backend, dataset),
         page=imports.list_imports(backend, dataset, paging),
+        pictures=pictures.list_pictures(backend, dataset, Paging(limit=0)).total,
         job=browsing.last_job(backend, dataset, "import", dataset),
     )
 

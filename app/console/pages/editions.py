@@ -2,14 +2,14 @@
 
 from typing import Annotated, Any
 
-from fastapi import Query, Request, Response
+from fastapi import Query, Response
 
-from app.console.charts import bubbles
-from app.console.forms import REFUSALS, FieldFault, Form
-from app.console.rendering import go_to, render
-from app.console.routing import Posted, Rows, router
+from app.console.forms import REFUSALS, Form
+from app.console.rendering import go_to, render, url
+from app.console.routing import Posted, Rows, router, slice_of
 from app.errors import Conflict, NotFound
-from app.services import browsing, campaigns, comparison, editions, effect, lookups, swaps
+from app.services import browsing, campaigns, editions, lookups, swaps
+from app.services.effect import Contrast, Effect, Period
 from app.services.records import Paging
 from app.storage.backend import Backend
 from app.web.requests import Named, Numbered, Stores
@@ -17,24 +17,30 @@ from app.web.requests import Named, Numbered, Stores
 pages = router()
 ONE = "/campaigns/{campaign:id}/editions/{number}"
 FLYERS_A_PAGE = 12
+Against = Annotated[int | None, Query(ge=1, le=2**31 - 1)]
 
 
 def edition_page(
     template: str, backend: Backend, name: str, number: int, form: Form | None = None, **context: Any
 ) -> Response:
     campaign, edition = campaigns.get_campaign(backend, name), editions.get_edition(backend, name, number)
-    return render(template, form, campaign=campaign, edition=edition, bubbles=bubbles, **context)
+    here = url("campaigns", name, "editions", number)
+    return render(template, form, campaign=campaign, edition=edition, here=here, **context)
 
 
 @pages.get(ONE)
 def show_flyers(backend: Stores, campaign: Named, number: Numbered, paging: Rows) -> Response:
-    page = browsing.list_sheets(backend, campaign, number, Paging(offset=paging.offset, limit=FLYERS_A_PAGE))
-    return edition_page("flyers", backend, campaign, number, page=page)
+    return _flyers(backend, campaign, number, Form(), paging.offset)
+
+
+def _flyers(backend: Backend, campaign: str, number: int, form: Form, offset: int = 0) -> Response:
+    page = browsing.list_sheets(backend, campaign, number, Paging(offset=offset, limit=FLYERS_A_PAGE))
+    return edition_page("flyers", backend, campaign, number, form, page=page)
 
 
 @pages.get(f"{ONE}/groups/{{group}}")
-def show_group(backend: Stores, campaign: Named, number: Numbered, group: Numbered) -> Response:
-    return _group(backend, campaign, number, group, Form())
+def show_group(backend: Stores, campaign: Named, number: Numbered, group: Numbered, swapped: str = "") -> Response:
+    return _group(backend, campaign, number, group, Form(), swapped=swapped)
 
 
 def _group(backend: Backend, campaign: str, number: int, group: int, form: Form, **context: Any) -> Response:
@@ -49,7 +55,7 @@ def swap_item(backend: Stores, campaign: Named, number: Numbered, group: Numbere
         swaps.swap_out(backend, campaign, number, form.text("item"))
     except REFUSALS as error:
         return _group(backend, campaign, number, group, form.refused(error))
-    return go_to("campaigns", campaign, "editions", number, "groups", group)
+    return go_to("campaigns", campaign, "editions", number, "groups", group, swapped=form.text("item"))
 
 
 @pages.post(f"{ONE}/customer")
@@ -59,51 +65,66 @@ def look_up_customer(backend: Stores, campaign: Named, number: Numbered, posted:
     try:
         found = lookups.UserFlyer.model_validate_json(lookups.match_flyer(backend, campaign, form.text("user"), []))
     except NotFound as error:
-        page = browsing.list_sheets(backend, campaign, number, Paging(limit=FLYERS_A_PAGE))
-        return edition_page("flyers", backend, campaign, number, form.refused(FieldFault("user", str(error))), page=page)
+        return _flyers(backend, campaign, number, form.refused(error))
     return _group(backend, campaign, found.edition, found.group, form, found=found)
 
 
 @pages.get(f"{ONE}/changes")
 def show_changes(
-    backend: Stores, campaign: Named, number: Numbered, paging: Rows, against: Annotated[int | None, Query(ge=1, le=2**31 - 1)] = None
+    backend: Stores, campaign: Named, number: Numbered, paging: Rows, against: Against = None, now: bool = False
 ) -> Response:
-    listed = editions.list_editions(backend, campaign, Paging()).items
-    others = [each.edition for each in listed if each.edition != number]
+    """Without `now`, the page comes at once, and then asks for itself with the figures."""
+    others = _other_editions(backend, campaign, number)
     against = against or next((other for other in others if other < number), None)
-    changes, titles = None, {}
-    if against:
-        changes = comparison.compare(backend, campaign, number, against, Paging(limit=0))
-        titles = browsing.printed_titles(backend, campaign, [against, number])
-    form = Form.of([("against", against)])
-    return edition_page(
-        "changes", backend, campaign, number, form, changes=changes, titles=titles, others=others, paging=paging
-    )
+    figures: dict[str, Any] = {"changes": None}
+    if against and now:
+        changes = browsing.cached_comparison(backend, campaign, number, against)
+        figures = {
+            "changes": changes,
+            "page": slice_of([group for group in changes.groups if group.added or group.removed], paging),
+            "titles": browsing.printed_titles(backend, campaign, [against, number]),
+        }
+    form = Form.of([("against", against), ("offset", paging.offset)])
+    return edition_page("changes", backend, campaign, number, form, against=against, others=others, **figures)
+
+
+def _other_editions(backend: Backend, campaign: str, number: int) -> list[int]:
+    """Newest first."""
+    return [
+        each.edition for each in editions.list_editions(backend, campaign, Paging()).items if each.edition != number
+    ]
 
 
 @pages.get(f"{ONE}/results")
-def show_results(request: Request, backend: Stores, campaign: Named, number: Numbered) -> Response:
-    form = Form.of(request.query_params.multi_items())
-    measured = waiting = None
+def show_results(
+    backend: Stores, campaign: Named, number: Numbered, since: str = "", until: str = "", now: bool = False
+) -> Response:
+    form = Form.of([("since", since), ("until", until)])
+    figures: dict[str, Any] = {"effect": None, "waiting": None}
     try:
-        since, until = form.text("since"), form.text("until")
-        period = {"since": since and f"{since}T00:00:00Z", "until": until and f"{until}T23:59:59.999Z"}
-        asked = effect.Period.model_validate({name: value for name, value in period.items() if value})
-        measured = effect.measure_effect(backend, campaign, number, asked)
+        days = {"since": since and f"{since}T00:00:00Z", "until": until and f"{until}T23:59:59.999Z"}
+        period = Period.model_validate({name: moment for name, moment in days.items() if moment})
+        if now:
+            figures |= _arranged(browsing.cached_effect(backend, campaign, number, period))
     except Conflict as reason:
-        waiting = str(reason)
+        earlier = next((other for other in _other_editions(backend, campaign, number) if other < number), None)
+        figures |= {"waiting": str(reason), "earlier": earlier}
     except REFUSALS as error:
         form.refused(error)
-    return edition_page("results", backend, campaign, number, form, effect=measured, waiting=waiting)
+    return edition_page("results", backend, campaign, number, form, **figures)
+
+
+def _arranged(effect: Effect) -> dict[str, Any]:
+    """The contrasts by pair of arms, and for each outcome the reach of the scale that its charts share."""
+    contrasts: dict[tuple[str, str], list[Contrast]] = {}
+    furthest: dict[str, float] = {}
+    for each in effect.contrasts:
+        contrasts.setdefault((each.arm, each.against), []).append(each)
+        furthest[each.outcome] = max(furthest.get(each.outcome, 0), *map(abs, each.interval or [each.difference]))
+    return {"effect": effect, "contrasts": contrasts, "furthest": furthest}
 
 
 @pages.post(f"{ONE}/live")
 def make_live(backend: Stores, campaign: Named, number: Numbered) -> Response:
     editions.make_live(backend, campaign, number)
     return go_to("campaigns", campaign, "editions", number)
-
-
-@pages.post(f"{ONE}/lock")
-def set_lock(backend: Stores, campaign: Named, number: Numbered, posted: Posted) -> Response:
-    editions.set_locked(backend, campaign, number, bool(posted.get("locked")))
-    return go_to("campaigns", campaign, "editions", number, "print")

@@ -12,8 +12,9 @@ from app.console.forms import REFUSALS, Form
 from app.console.rendering import go_to, render
 from app.console.routing import Posted, UploadRoute, router
 from app.errors import BadInput
-from app.formats.read.options import Ambiguous, ReadOptions, Role
+from app.formats.read.options import Ambiguous, ReadOptions, Role, TableName
 from app.formats.read.report import Preview
+from app.formats.read.vocabulary import names_for
 from app.services import browsing, datasets, imports, jobs
 from app.storage.backend import Backend
 from app.web.requests import Named, Numbered, Stores
@@ -86,10 +87,15 @@ def _options(form: Form) -> ReadOptions:
 
 def _page(backend: Backend, form: Form, preview: Preview | None = None, doubt: Ambiguous | None = None) -> Response:
     name = form.text("dataset")
+    kind = browsing.dataset_kind(backend, name) if name else None
+    table = next((each for each in get_args(TableName) if each == form.text("table")), "interactions")
+    unused = {"ratings": "quantity", "purchases": "rating", None: ""}[kind]
     return render(
         "import",
         form,
-        kind=browsing.dataset_kind(backend, name) if name else preview and preview.kind,
+        table=table,
+        kind=preview.kind if preview else kind,
+        roles=[role for role in names_for(table) if role != unused],
         preview=preview,
         extras=[json.loads(row["extra"] or "{}") for row in preview.rows] if preview else [],
         doubt=doubt,

@@ -1,5 +1,7 @@
 """Jobs: their progress, their outcome, and why one failed."""
 
+from typing import Literal
+
 from fastapi import Response
 from fastapi.responses import JSONResponse
 
@@ -12,8 +14,8 @@ pages = router()
 
 
 @pages.get("/jobs")
-def list_jobs(backend: Stores, paging: Rows) -> Response:
-    return render("jobs", page=jobs.list_jobs(backend, paging))
+def list_jobs(backend: Stores, paging: Rows, state: Literal["", jobs.State] = "") -> Response:
+    return render("jobs", page=jobs.list_jobs(backend, paging, state=state), state=state)
 
 
 @pages.get("/jobs/{uid}")
@@ -34,7 +36,9 @@ def show_job(backend: Stores, uid: Named) -> Response:
 
 @pages.get("/jobs/{uid}/progress")
 def job_progress(backend: Stores, uid: Named) -> Response:
-    return JSONResponse(jobs.get_job(backend, uid).model_dump(include={"state", "progress", "stage"}))
+    return JSONResponse(
+        jobs.get_job(backend, uid).model_dump(include={"finished_at", "progress", "stage"}, mode="json")
+    )
 
 
 @pages.post("/jobs/{uid}/cancel")

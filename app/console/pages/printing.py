@@ -1,0 +1,73 @@
+"""The last look before print, and the printer's files."""
+
+from fastapi import Response
+from fastapi.responses import StreamingResponse
+
+from app.console.forms import REFUSALS, Form, as_text
+from app.console.pages.editions import ONE, edition_page
+from app.console.rendering import go_to
+from app.console.routing import Posted, router
+from app.formats.write.leaflets import PAGE_SIZES, PrintSettings
+from app.services import browsing, campaigns, editions, exports, printing
+from app.services.campaign_settings import CampaignSettings
+from app.storage.backend import Backend
+from app.web.requests import Named, Numbered, Stores
+
+pages = router()
+BY = " × "  # between the width and height of a page size that has no name
+
+
+@pages.get(f"{ONE}/print")
+def print_page(backend: Stores, campaign: Named, number: Numbered, saved: bool = False) -> Response:
+    layout = campaigns.get_campaign(backend, campaign).print
+    size = layout.page_size if isinstance(layout.page_size, str) else BY.join(map(as_text, layout.page_size))
+    form = Form.of((dict(layout) | {"page_size": size}).items())
+    return _page(backend, campaign, number, form, saved)
+
+
+def _page(backend: Backend, campaign: str, number: int, form: Form, saved: bool = False) -> Response:
+    return edition_page(
+        "print",
+        backend,
+        campaign,
+        number,
+        form,
+        check=printing.check_print(backend, campaign, number),
+        titles=browsing.printed_titles(backend, campaign, [number]),
+        exports=exports.EXPORTS,
+        page_sizes=PAGE_SIZES,
+        saved=saved,
+    )
+
+
+@pages.post(f"{ONE}/print")
+def save_layout(backend: Stores, campaign: Named, number: Numbered, posted: Posted) -> Response:
+    form = Form(posted)
+    kept = campaigns.get_campaign(backend, campaign).model_dump(include=set(CampaignSettings.model_fields))
+    try:
+        given = {name: form.text(name) for name in PrintSettings.model_fields}
+        size = given["page_size"]
+        layout = PrintSettings.model_validate(given | {"page_size": size.split(BY) if BY in size else size})
+        campaigns.put_campaign(backend, campaign, CampaignSettings.model_validate(kept | {"print": layout}))
+    except REFUSALS as error:
+        return _page(backend, campaign, number, form.refused(error))
+    return go_to("campaigns", campaign, "editions", number, "print", saved=1)
+
+
+@pages.post(f"{ONE}/prices")
+def confirm_prices(backend: Stores, campaign: Named, number: Numbered, posted: Posted) -> Response:
+    printing.confirm_prices(backend, campaign, number, bool(posted.get("confirmed")))
+    return go_to("campaigns", campaign, "editions", number, "print")
+
+
+@pages.post(f"{ONE}/lock")
+def set_lock(backend: Stores, campaign: Named, number: Numbered, posted: Posted) -> Response:
+    editions.set_locked(backend, campaign, number, bool(posted.get("locked")))
+    return go_to("campaigns", campaign, "editions", number, "print")
+
+
+@pages.post(f"{ONE}/files/{{name}}")
+def download(backend: Stores, campaign: Named, number: Numbered, name: Named, posted: Posted) -> Response:
+    """By POST, because a mailing list's export marks the edition as mailed, which no other site's link may do."""
+    file = exports.open_export(backend, campaign, name, number, Form(posted).text("version") or None)
+    return StreamingResponse(file.chunks, headers=file.headers, media_type=file.media_type)
