@@ -5,7 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 
 import typst
-from fontTools.ttLib import TTFont
+from fontTools.ttLib import TTFont  # type: ignore[import-untyped]
 
 from app.errors import BadInput
 
@@ -18,9 +18,10 @@ class Fonts:
     def __init__(self, family: str, folder: Path | None) -> None:
         if folder and not folder.is_dir():
             raise BadInput(f"FLYERKIT_FONT_DIR names {str(folder)!r}, which is not a folder.")
+        self.folders = [str(each) for each in (folder, SHIPPED) if each]
         # Never the machine's fonts: the same flyer must come out everywhere.
-        self.found = typst.Fonts(False, False, [str(each) for each in (folder, SHIPPED) if each])
-        families = self.found.families()
+        self._found = typst.Fonts(False, False, self.folders)
+        families = self._found.families()
         if family.casefold() not in (name.casefold() for name in families):
             raise BadInput(f"There is no font {family!r} in FLYERKIT_FONT_DIR. There is: {', '.join(families[:20])}.")
         self.families = list(dict.fromkeys([family, SHIPPED_FAMILY, *families]))
@@ -28,7 +29,7 @@ class Fonts:
     def require_glyphs(self, texts: dict[str, str]) -> None:
         """typst would draw empty boxes without a word. `texts` are keyed by what the error calls them."""
         lacking = {character for character in set("".join(texts.values())) if not _is_invisible(character)}
-        for font in self.found.fonts():
+        for font in self._found.fonts():
             if lacking and font.path:
                 lacking -= _characters(font.path, font.index, Path(font.path).stat().st_mtime)
         faults = [

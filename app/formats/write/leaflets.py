@@ -20,7 +20,7 @@ else:
     PageName = Literal[*PAGE_SIZES]
 
 Side = Annotated[float, Field(ge=90, le=600)]
-Line = Annotated[str, StringConstraints(max_length=120, pattern=r"^[^\x00]*$")]
+Line = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")]
 
 
 class PrintSettings(BaseModel):
@@ -30,13 +30,13 @@ class PrintSettings(BaseModel):
 
     page_size: PageName | tuple[Side, Side] = Field("A4", description="A name, or width and height in millimetres.")
     bleed_mm: float = Field(3, ge=0, le=20)
-    headline: Line = "Picked for you"
-    subline: Line = Field("", examples=["In store from 2 to 15 March"])
+    headline: Line = Field("Picked for you", max_length=80)
+    subline: Line = Field("", max_length=120, examples=["In store from 2 to 15 March"])
     small_print: Line = Field("", max_length=400, examples=["While stocks last."])
     colour: str = Field("#c8321e", pattern=r"^#[0-9a-fA-F]{6}$", description="Of the masthead and the prices.")
     price_prefix: Line = Field("", max_length=8, description="Printed before each price.", examples=["£"])
     price_suffix: Line = Field("", max_length=8, description="Printed after each price.")
-    font: Line = Field("Inter", description="Inter, or a family in FLYERKIT_FONT_DIR.")
+    font: Line = Field("Inter", max_length=120, description="Inter, or a family in FLYERKIT_FONT_DIR.")
 
     @property
     def trimmed_mm(self) -> tuple[float, float]:

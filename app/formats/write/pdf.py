@@ -3,14 +3,15 @@
 import json
 import math
 import shutil
+import subprocess
+import sys
 import tempfile
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import Any
-
-import typst
 
 from app.errors import TooLarge
 from app.formats.write.fonts import Fonts
@@ -18,7 +19,9 @@ from app.formats.write.leaflets import Leaflets, Offer, PrintSettings, one_line
 from app.formats.write.pdf_syntax import jpeg_as_pdf, page_box_update
 
 TEMPLATE = Path(__file__).with_name("flyer.typ")
-MAX_OFFERS = 25_000
+SCRIPT = Path(__file__).with_name("typeset.py")
+MAX_OFFERS = 12_000
+MAX_SECONDS = 300
 PAGE_OFFERS = 24
 MAX_TITLE, MAX_CATEGORY, MAX_PRICE = 240, 40, 60
 CHUNK_BYTES = 2**20
@@ -50,15 +53,19 @@ def pdf_chunks(
             for page in _pages(version, [cards[each.item] for each in shown])
         ],
     }
+    pdf = _typeset(data, pictures, fonts)
+    return chain(iter(lambda: pdf.read(CHUNK_BYTES), b""), [page_box_update(pdf)])
+
+
+def _typeset(data: dict[str, Any], pictures: Mapping[str, Iterable[bytes]], fonts: Fonts) -> mmap:
     with _one_at_a_time, tempfile.TemporaryDirectory(prefix="flyerkit-") as folder:
         for name, content in pictures.items():
             Path(folder, f"{name}.pdf").write_bytes(jpeg_as_pdf(b"".join(content)))
-        source = shutil.copy(TEMPLATE, folder)
-        pdf = typst.compile(source, font_paths=fonts.found, sys_inputs={"data": json.dumps(data)}, pdf_tags=False)
-    assert isinstance(pdf, bytes)
-    return chain(
-        (pdf[start : start + CHUNK_BYTES] for start in range(0, len(pdf), CHUNK_BYTES)), [page_box_update(pdf)]
-    )
+        Path(folder, "data.json").write_text(json.dumps(data))
+        source, target = shutil.copy(TEMPLATE, folder), Path(folder, "flyers.pdf")
+        subprocess.run([sys.executable, "-P", SCRIPT, source, target, *fonts.folders], check=True, timeout=MAX_SECONDS)
+        with target.open("rb") as file:
+            return mmap(file.fileno(), 0, access=ACCESS_READ)  # outlives the folder
 
 
 def _card(offer: Offer) -> dict[str, str]:

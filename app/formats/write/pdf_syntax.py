@@ -2,6 +2,7 @@
 
 import io
 import re
+from mmap import mmap
 
 from PIL import Image
 
@@ -25,9 +26,9 @@ def jpeg_as_pdf(jpeg: bytes) -> bytes:
     return header + _section(len(header), dict(enumerate(objects, 1)), b"/Size 6/Root 1 0 R")
 
 
-def page_box_update(pdf: bytes) -> bytes:
+def page_box_update(pdf: mmap) -> bytes:
     """What to append to typst's PDF so that every page states its BleedBox and, even with no bleed, its TrimBox."""
-    trailer, start = pdf[pdf.rindex(b"trailer\n<<") + 10 :].rsplit(b">>\nstartxref\n", 1)
+    trailer, start = pdf[pdf.rfind(b"trailer\n<<") + 10 :].rsplit(b">>\nstartxref\n", 1)
     table = int(start.split()[0])
     pages = {}
     for offset in map(int, CROSS_REFERENCE.findall(pdf, table)):
