@@ -45,6 +45,7 @@ def no_such_page() -> Response:
 
 def add_console(app: FastAPI) -> None:
     app.mount("/console/static", StaticFiles(packages=[("app.console", "static")]))
+    app.mount("/console/fonts", StaticFiles(packages=[("app.formats.write", "fonts")]))  # the flyers' own type
     for pages in ROUTERS:
         app.include_router(pages)
     for path in ("/", "/console"):

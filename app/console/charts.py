@@ -6,10 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from app.engine.types import Floats
 from app.services.editions import GroupProfile
 
 TICKS = 4
 LABELLED_GROUPS = 30
+SMALLEST_MAP = np.array([300, 184])  # in pixels
 
 
 class Point(NamedTuple):
@@ -81,12 +85,27 @@ def bubbles(profiles: list[GroupProfile]) -> list[Bubble]:
     """A circle's area follows its print run. The largest come first, so that they hide none."""
     largest = max(1, *(profile.print_run for profile in profiles))
     widest = max(6, min(24, 75 / math.sqrt(len(profiles))))
-    found = []
-    for profile in sorted(profiles, key=lambda profile: -profile.print_run):
-        radius = round(max(2.5, widest * math.sqrt(profile.print_run / largest)), 1)
-        x, y = (percent(0.5 + 0.4 * coordinate) for coordinate in profile.place)
-        found.append(Bubble(profile, x, y, radius, len(profiles) <= LABELLED_GROUPS and radius >= 8))
-    return found
+    profiles = sorted(profiles, key=lambda profile: -profile.print_run)
+    labelled = len(profiles) <= LABELLED_GROUPS
+    radii = np.maximum(9 if labelled else 2.5, [widest * math.sqrt(each.print_run / largest) for each in profiles])
+    centres = SMALLEST_MAP * (0.5 + 0.4 * np.array([each.place for each in profiles]))
+    centres = _parted(centres, radii) if labelled else centres
+    return [
+        Bubble(profile, percent(x), percent(y), round(radius, 1), labelled)
+        for profile, (x, y), radius in zip(profiles, centres / SMALLEST_MAP, radii, strict=True)
+    ]
+
+
+def _parted(centres: Floats, radii: Floats) -> Floats:
+    """Circles that overlap push each other aside, so that every label can be read."""
+    centres = centres + np.random.default_rng(0).normal(0, 0.1, centres.shape)  # twins need a direction
+    for _ in range(30):
+        apart = centres[:, None] - centres
+        distance = np.linalg.norm(apart, axis=2).clip(1e-9)
+        overlap = (radii[:, None] + radii - distance).clip(0)
+        centres += (apart * (overlap / distance / 2)[..., None]).sum(axis=1)
+        centres = centres.clip(radii[:, None], SMALLEST_MAP - radii[:, None])
+    return centres
 
 
 def centred(value: float, furthest: float) -> str:

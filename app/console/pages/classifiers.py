@@ -7,11 +7,13 @@ from app.console.rendering import go_to, render
 from app.console.routing import Posted, Rows, router, slice_of
 from app.services import browsing, classifiers, jobs
 from app.services.classifiers import ClassifierSettings
+from app.services.records import Paging
 from app.storage.backend import Backend
 from app.web.requests import Named, Stores
 
 pages = router()
 ONE = "/classifiers/{classifier:id}"
+CANDIDATES_A_PAGE = 10
 ROW_NOUNS = {"users": "customer", "items": "item"}
 
 
@@ -86,7 +88,7 @@ def show_classifier(backend: Stores, classifier: Named, paging: Rows) -> Respons
         "classifier",
         classifier=present,
         trained=trained,
-        page=trained and slice_of(trained.report["leaderboard"], paging),
+        page=trained and slice_of(trained.report["leaderboard"], Paging(offset=paging.offset, limit=CANDIDATES_A_PAGE)),
         job=browsing.last_job(backend, present.dataset, "training", classifier),
     )
 
