@@ -9,7 +9,7 @@ from sqlalchemy import update
 from app.formats.write.data_merge import data_merge
 from app.formats.write.leaflets import Leaflets, Offer
 from app.services.editions import find_edition
-from app.services.pictures import picture_content
+from app.services.pictures import SIDES, picture_content
 from app.services.print_order import PrintOrder, open_order
 from app.services.records import find_locked
 from app.storage.backend import Backend
@@ -60,16 +60,17 @@ def confirm_prices(backend: Backend, name: str, number: int | None, confirmed: b
 def flyers_pdf(order: PrintOrder) -> Iterator[bytes]:
     from app.formats.write.pdf import pdf_chunks  # typst takes a while to import
 
-    return pdf_chunks(_leaflets(order), order.settings, picture_files(order), order.backend.settings.font_dir)
+    pixels = order.settings.picture_pixels(len(order.sheets[0].entries))
+    return pdf_chunks(_leaflets(order), order.settings, picture_files(order, pixels), order.backend.settings.font_dir)
 
 
 def data_merge_txt(order: PrintOrder) -> Iterator[bytes]:
     return data_merge(_leaflets(order))
 
 
-def picture_files(order: PrintOrder) -> dict[str, Iterator[bytes]]:
+def picture_files(order: PrintOrder, pixels: int = SIDES[-1]) -> dict[str, Iterator[bytes]]:
     """By the names that offers give them. Each is read when its turn comes."""
-    return {picture.file: picture_content(order.backend, picture) for picture in order.pictures.values()}
+    return {each.print_name: picture_content(order.backend, each, pixels) for each in order.pictures.values()}
 
 
 def _leaflets(order: PrintOrder) -> Leaflets:
@@ -85,7 +86,7 @@ def _offer(order: PrintOrder, entry: dict[str, Any]) -> Offer:
         item=entry["item"],
         title=_title(entry),
         price=f"{settings.price_prefix}{attributes['price']}{settings.price_suffix}" if printable else "",
-        picture=picture.file if picture else "",
+        picture=picture.print_name if picture else "",
         attributes={name: attributes[name] for name in listed},
     )
 

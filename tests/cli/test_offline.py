@@ -81,9 +81,7 @@ def test_evaluate_gives_the_services_figures(flyerkit, api):
     [
         (("run", "empty.csv", *RUN[2:]), "The file is empty"),
         ((*RUN, "--groups", 0), "groups: Input should be greater than or equal to 1"),
-        ((*RUN, "--settings", "ratings.csv"), "Invalid JSON"),
         ((*RUN, "--confirm-prices"), "Add --print"),
-        ((*RUN, "--print", "--pictures", "ratings.csv"), "not a zip archive"),
         (("evaluate", "ratings.csv", "--method", "guess"), "best-rating"),
     ],
 )

@@ -8,13 +8,15 @@ import polars as pl
 import pytest
 from PIL import Image, ImageCms
 
+from app.errors import BadInput
 from app.formats.write.archive import zip_chunks
 from app.formats.write.data_merge import data_merge
-from app.formats.write.images import as_jpeg
+from app.formats.write.images import as_jpegs
 from app.formats.write.leaflets import Offer
+from app.formats.write.picture_zip import MAX_FILE_BYTES, MAX_FILES, PictureZip
 from app.formats.write.spool import Spool
 from app.formats.write.tables import csv_chunks
-from tests.printed import merge_records, picture
+from tests.printed import merge_records, picture, zipped
 
 FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\t=1", "＝1", "-20% off"]
 HARMLESS = ["-5", "+44", "-1.50", "-1,50", "+1e3", "a=b", 'say "hi", twice']
@@ -81,7 +83,7 @@ SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     ids=["alpha", "palette", "cmyk", "16-bit", "grey", "profile", "webp"],
 )
 def test_any_picture_becomes_an_rgb_jpeg_on_white(source, colour):
-    image = Image.open(io.BytesIO(as_jpeg(io.BytesIO(source), 30)))
+    image = Image.open(io.BytesIO(as_jpegs(io.BytesIO(source), [30, 50])[30]))
     assert (image.format, image.mode, image.size) == ("JPEG", "RGB", (30, 20))
     assert image.getpixel((5, 5)) == pytest.approx(colour, abs=4)
 
@@ -89,5 +91,24 @@ def test_any_picture_becomes_an_rgb_jpeg_on_white(source, colour):
 def test_a_photo_is_turned_upright_and_loses_its_metadata():
     exif = Image.Exif()
     exif[0x0112] = 6  # lying on its side
-    image = Image.open(io.BytesIO(as_jpeg(io.BytesIO(picture("red", exif=exif)), 100)))
+    image = Image.open(io.BytesIO(as_jpegs(io.BytesIO(picture("red", exif=exif)), [100])[100]))
     assert image.size == (40, 60) and not image.getexif()
+
+
+def test_a_bad_zip_is_refused_before_any_picture_is_decoded():
+    good = {"good.jpg": picture("red")}
+    for content, reason in [
+        (picture("red"), "not a zip"),
+        (zipped({"notes.txt": "x"}), "holds no JPEG"),
+        (zipped(good | {"text.png": "x"}), "'text.png' is damaged"),
+        (zipped(good | {"b/good.jpg": picture("blue")}), "two files named 'good.jpg'"),
+        (zipped(good, zipfile.ZIP_BZIP2), "unusual compression"),
+        (zipped({"wide.png": picture(0, "PNG", (7000, 7000), "1")}), "'wide.png' has more than 40 megapixels"),
+        (zipped({"vast.png": picture(0, "PNG", (14000, 14000), "1")}), "'vast.png' has more than 40 megapixels"),
+        (zipped({"big.bmp": bytes(MAX_FILE_BYTES + 1)}, zipfile.ZIP_STORED), "'big.bmp' is larger"),
+        (zipped({f"{n}.jpg": "" for n in range(MAX_FILES + 1)}), "more than 5,000 files"),
+    ]:
+        with pytest.raises(BadInput, match=reason):
+            PictureZip(io.BytesIO(content), 2**30)
+    with pytest.raises(BadInput, match="unpacks to more than 1 MiB"):
+        PictureZip(io.BytesIO(zipped({"a.bmp": bytes(2**20 + 1)})), 2**20)

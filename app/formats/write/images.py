@@ -1,6 +1,7 @@
 """Pictures made fit for print: upright JPEGs in sRGB, on white."""
 
 import io
+from collections.abc import Sequence
 from typing import IO
 
 from PIL import Image, ImageCms, ImageOps
@@ -16,16 +17,20 @@ def pixels(file: IO[bytes]) -> int:
         return image.width * image.height
 
 
-def as_jpeg(file: IO[bytes], longest_side: int) -> bytes:
+def as_jpegs(file: IO[bytes], longest_sides: Sequence[int]) -> dict[int, bytes]:
+    """A JPEG for each size. A small picture is never enlarged."""
+    largest = (max(longest_sides), max(longest_sides))
     with Image.open(file, formats=FORMATS) as source:
-        source.draft(None, (longest_side, longest_side))
+        source.draft(None, largest)
         image = _on_white(ImageOps.exif_transpose(source))
-        image.thumbnail((longest_side, longest_side), Image.Resampling.LANCZOS)
+        image.thumbnail(largest, Image.Resampling.LANCZOS)
         image = _in_srgb(image, source.info.get("icc_profile"))
-    jpeg = io.BytesIO()
     image.info = {}
-    image.save(jpeg, "JPEG", quality=88)
-    return jpeg.getvalue()
+    jpegs = {side: io.BytesIO() for side in sorted(longest_sides, reverse=True)}
+    for side, jpeg in jpegs.items():
+        image.thumbnail((side, side), Image.Resampling.LANCZOS)
+        image.save(jpeg, "JPEG", quality=88)
+    return {side: jpeg.getvalue() for side, jpeg in jpegs.items()}
 
 
 def _on_white(image: Image.Image) -> Image.Image:

@@ -1,10 +1,16 @@
 """What is printed, and how it should look."""
 
+import math
+import re
+import unicodedata
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
+CONTROLS = dict.fromkeys([*range(0x20), *range(0x7F, 0xA0), 0x2028, 0x2029], " ")
+PICTURE_ENDING = re.compile(r"\.(jpe?g|png|webp|tiff?|gif|bmp)$", re.IGNORECASE)
+PAGE_OFFERS = 24
 PAGE_SIZES = {  # in millimetres, once trimmed
     "A3": (297, 420),
     "A4": (210, 297),
@@ -42,6 +48,11 @@ class PrintSettings(BaseModel):
     def trimmed_mm(self) -> tuple[float, float]:
         return PAGE_SIZES[self.page_size] if isinstance(self.page_size, str) else self.page_size
 
+    def picture_pixels(self, offers: int) -> int:
+        """About what a picture's longest side needs for 300 dpi, on a flyer with this many offers."""
+        on_a_page = offers / math.ceil(offers / PAGE_OFFERS)
+        return round(0.65 * math.sqrt(math.prod(self.trimmed_mm) / on_a_page) * 300 / 25.4)
+
 
 @dataclass(frozen=True)
 class Offer:
@@ -57,7 +68,8 @@ Leaflets = dict[str, list[Offer]]  # by version code
 
 def one_line(text: str) -> str:
     """Line breaks and other control characters become spaces."""
-    return text.translate(_CONTROLS).strip()
+    return text.translate(CONTROLS).strip()
 
 
-_CONTROLS = dict.fromkeys([*range(0x20), *range(0x7F, 0xA0), 0x2028, 0x2029], " ")
+def base_name(path: str) -> str:
+    return unicodedata.normalize("NFC", re.split(r"[/\\]", path)[-1])

@@ -15,14 +15,13 @@ from typing import Any
 
 from app.errors import TooLarge
 from app.formats.write.fonts import Fonts
-from app.formats.write.leaflets import Leaflets, Offer, PrintSettings, one_line
+from app.formats.write.leaflets import PAGE_OFFERS, Leaflets, Offer, PrintSettings, one_line
 from app.formats.write.pdf_syntax import jpeg_as_pdf, page_box_update
 
 TEMPLATE = Path(__file__).with_name("flyer.typ")
 SCRIPT = Path(__file__).with_name("typeset.py")
 MAX_OFFERS = 12_000
 MAX_SECONDS = 300
-PAGE_OFFERS = 24
 MAX_TITLE, MAX_CATEGORY, MAX_PRICE = 240, 40, 60
 CHUNK_BYTES = 2**20
 _one_at_a_time = threading.Lock()  # a document is built in memory
