@@ -1,5 +1,6 @@
 """The file store: uploads that wait for import, and fitted models. A folder, or any URL that fsspec opens."""
 
+import io
 import os
 import secrets
 import shutil
@@ -19,9 +20,12 @@ from app.engine.types import Arrays
 class FileStore:
     def __init__(self, url: str) -> None:
         self._system, self._root = fsspec.core.url_to_fs(url, use_listings_cache=False)
+        self._is_local = isinstance(self._system, LocalFileSystem)
 
     def read(self, key: str) -> IO[bytes]:
-        return self._system.open(f"{self._root}/{key}", "rb")
+        """A remote file is fetched whole: readers seek about in it, and not always within its bounds."""
+        path = f"{self._root}/{key}"
+        return self._system.open(path, "rb") if self._is_local else io.BytesIO(self._system.cat_file(path))
 
     @contextmanager
     def write(self, key: str) -> Iterator[IO[bytes]]:
@@ -32,7 +36,7 @@ class FileStore:
         try:
             with self._system.open(partial, "wb") as file:
                 yield file
-                if isinstance(self._system, LocalFileSystem):  # or a power cut could leave a row naming an empty file
+                if self._is_local:  # or a power cut could leave a row naming an empty file
                     file.flush()
                     os.fsync(file.fileno())
             self._system.mv(partial, path)

@@ -1,0 +1,140 @@
+"""The compose file's commands as separate processes, two of each, that share only PostgreSQL, Redis and S3."""
+
+import json
+import os
+import subprocess
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from sqlalchemy import update
+
+from app.settings import Settings
+from app.storage.backend import Backend
+from app.storage.tables import campaigns, job_parts
+from tests.harness import Api, eventually
+from tests.operations import faults
+from tests.operations.rig import QUICK, Rig, Shop, kill, rows
+from tests.operations.servers import S3, program
+
+EVALUATION = faults.EVALUATION | {"folds": 4}
+
+
+@pytest.fixture(scope="module")
+def compose():
+    file = Path(__file__).parents[2] / "docker-compose.yml"
+    variables = os.environ | {"POSTGRES_PASSWORD": "secret", "FLYERKIT_ADMIN_KEY": "secret"}
+    config = [program("docker-compose"), "--file", file, "config", "--format", "json"]
+    return json.loads(subprocess.run(config, env=variables, check=True, capture_output=True).stdout)["services"]
+
+
+def test_the_compose_file_sets_only_real_settings_and_publishes_only_the_api(compose):
+    names = {name for service in compose.values() for name in service.get("environment", {})}
+    assert {name.removeprefix("FLYERKIT_").lower() for name in names if "FLYERKIT" in name} <= {*Settings.model_fields}
+    published = {name: port["host_ip"] for name, service in compose.items() for port in service.get("ports", [])}
+    assert published == {"api": "127.0.0.1"}
+
+
+def everything(shop):
+    """The outcome of an import, an edition, an evaluation and a training."""
+    api = shop.api
+    started = [api.call("POST", f"{shop.dataset}/evaluations", EVALUATION), shop.start("training")]
+    evaluation, _ = map(api.result, started)
+    return {
+        "evaluation": evaluation,
+        "report": api.get(f"{shop.classifier}/report"),
+        "predictions": api.call("POST", f"{shop.classifier}/predictions", {"rows": [{"item": "i1"}, {"item": "i2"}]}),
+        **{name: api.table(f"{shop.campaign}/{name}").rows() for name in ("flyers.csv", "mailing-list.csv")},
+    }
+
+
+@pytest.fixture(scope="module")
+def site(compose, new_stores, tmp_path_factory):
+    with ExitStack() as stack:
+        s3 = stack.enter_context(S3())
+        shared = QUICK | new_stores("postgres") | {"file_store_url": "s3://flyerkit/files"}
+
+        def machine(service):
+            name, *options = (word.replace("0.0.0.0", "127.0.0.1") for word in compose[service]["command"])
+            return Rig(tmp_path_factory.mktemp(service), name, options=options, variables=s3.variables, **shared)
+
+        assert machine("migrate").start().process.wait() == 0
+        schedulers, apis = ([stack.enter_context(machine(name)) for _ in range(2)] for name in ("scheduler", "api"))
+        assert faults.readiness(apis[0]) == {"database": True, "broker": True, "worker": False}
+        workers = [stack.enter_context(machine("worker"))]
+        alone = everything(Shop(apis[0].api))
+        workers.append(stack.enter_context(machine("worker")))
+        eventually(lambda: "flyerkit_workers 2" in apis[0].api.send("GET", "/metrics").text)
+        stores = Backend(Settings(data_dir=tmp_path_factory.mktemp("test"), database_url=shared["database_url"]))
+        yield SimpleNamespace(
+            apis=apis, workers=workers, schedulers=schedulers, s3=s3, stores=stores, alone=alone, shop=Shop(apis[1].api)
+        )
+
+
+def hold_a_part_each(site, stack):
+    """Starts an evaluation. Returns it, and the pids of its own worker and of the other, which wait at a gate."""
+    arrivals = [stack.enter_context(worker.gate("part")) for worker in site.workers]
+    job = site.shop.api.call("POST", f"{site.shop.dataset}/evaluations", EVALUATION)
+    pids = {worker: arrival() for worker, arrival in zip(site.workers, arrivals, strict=True)}
+    helper, owner = sorted(site.workers, key=lambda worker: any((worker.data_dir / "scratch").iterdir()))
+    return job, SimpleNamespace(rig=owner, pid=pids[owner]), SimpleNamespace(rig=helper, pid=pids[helper])
+
+
+def test_two_workers_give_what_one_gave(site):
+    assert everything(site.shop) == site.alone
+    assert not [rig for rig in site.apis + site.workers if (rig.data_dir / "files").exists()]
+    assert not [rig for rig in site.apis + site.workers + site.schedulers if "Traceback" in rig.log.read_text()]
+
+
+def test_a_killed_helper_costs_only_its_part(site):
+    with ExitStack() as gates:
+        job, _, helper = hold_a_part_each(site, gates)
+        kill(helper.pid)
+    assert site.shop.api.result(job) == site.alone["evaluation"]
+    assert site.shop.api.ended(job)["attempts"] == 1
+
+
+def test_the_killed_owner_of_a_job_costs_only_its_part_too(site):
+    def solved():
+        theirs = [job_parts.c.job_token.startswith(job["id"]), job_parts.c.result.is_not(None)]
+        return set(rows(site.stores, job_parts.c.id, job_parts.c.lease_until, where=theirs))
+
+    with ExitStack() as later:
+        for worker in site.workers:
+            later.enter_context(worker.gate("commit"))
+        with ExitStack() as gates:
+            job, owner, helper = hold_a_part_each(site, gates)
+            (helper.rig.gates / "part").unlink()
+            before = eventually(lambda: len(done := solved()) == EVALUATION["folds"] - 1 and done)
+            kill(owner.pid)
+        eventually(lambda: any((worker.gates / "commit.reached").exists() for worker in site.workers))
+        assert before < solved()
+    assert site.shop.api.result(job) == site.alone["evaluation"]
+
+
+def test_two_api_processes_agree_at_once(site):
+    (one, other), shop = (rig.api for rig in site.apis), site.shop
+    key = one.call("POST", "/keys", {})
+    reader, path = Api(other.url, key["key"]), f"{shop.campaign}/users/u5/flyer"
+    edition = reader.get(path)["edition"]
+    one.build(shop.campaign)
+    assert reader.get(path)["edition"] == edition + 1
+    one.call("POST", f"{shop.dataset}/suppressions", {"users": ["u5"]})
+    assert "suppression" in reader.refused(404, "GET", path)
+    one.call("DELETE", f"/keys/{key['id']}")
+    reader.refused(401, "GET", path)
+
+
+def test_two_schedulers_build_one_edition_and_prune_the_bucket(site):
+    api = site.shop.api
+    campaign = api.campaign(site.shop.name, "weekly", method="best-rating", schedule={"cron": "0 6 29 2 *"})
+    with site.stores.db.write() as connection:
+        connection.execute(update(campaigns).where(campaigns.c.name == "weekly").values(next_run_at=time.time()))
+    eventually(lambda: api.get(campaign)["live_edition"])
+    assert api.get("/jobs", subject="weekly")["total"] == 1
+    files = len(site.s3.client.find("flyerkit/files/editions"))
+    api.call("DELETE", campaign)
+    eventually(lambda: len(site.s3.client.find("flyerkit/files/editions")) < files)
+    assert not site.s3.client.find("flyerkit/files/uploads")
