@@ -12,6 +12,7 @@ from app.engine.types import Floats
 from app.services.editions import GroupProfile
 
 TICKS = 4
+LABEL_WIDTH = 0.08  # of the plot
 LABELLED_GROUPS = 30
 SMALLEST_MAP = np.array([300, 184])  # in pixels
 
@@ -33,14 +34,26 @@ class Curves:
     def columns(self) -> list[int]:
         return sorted({point.groups for points in self.series.values() for point in points})
 
+    @property
+    def labelled_columns(self) -> list[int]:
+        """Those with room for their label, on a phone too."""
+        kept = self.columns[:1]
+        for groups in self.columns[1:]:
+            if self._across(groups) - self._across(kept[-1]) >= LABEL_WIDTH:
+                kept.append(groups)
+        return kept
+
     @cached_property
     def ticks(self) -> list[float]:
         values = [v for points in self.series.values() for p in points for v in (p.value, *(p.interval or ()))]
         return round_ticks([*values, *self.levels.values()])
 
-    def x(self, groups: int) -> str:
+    def _across(self, groups: int) -> float:
         first, last = self.columns[0], self.columns[-1]
-        return percent(0.04 + 0.92 * math.log(groups / first) / math.log(last / first) if last > first else 0.5)
+        return 0.04 + 0.92 * math.log(groups / first) / math.log(last / first) if last > first else 0.5
+
+    def x(self, groups: int) -> str:
+        return percent(self._across(groups))
 
     def y(self, value: float) -> str:
         low, *_, high = self.ticks

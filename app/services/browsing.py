@@ -14,6 +14,7 @@ from pydantic import BaseModel
 from sqlalchemy import Connection, select
 
 from app.engine.types import Kind
+from app.errors import NotFound
 from app.formats.read.options import ReadOptions, TableName
 from app.formats.read.report import Preview
 from app.formats.read.table import preview
@@ -23,6 +24,7 @@ from app.services.datasets import DatasetSettings
 from app.services.editions import GroupProfile, cache_space, flyers_of
 from app.services.effect import Effect, Period, measure_effect
 from app.services.flyers import FlyerItem, find_flyer, open_edition
+from app.services.imports import Mode
 from app.services.pictures import Picture, match_pictures
 from app.services.records import Page, Paging, by_id, find, page_of
 from app.storage.backend import Backend
@@ -160,6 +162,15 @@ def last_job(backend: Backend, dataset: str, kind: str, subject: str) -> jobs.Jo
 def _newest(connection: Connection, dataset: str, **wanted: str) -> Record | None:
     query = select(job_rows).filter_by(dataset_id=find(connection, datasets, dataset).id, **wanted)
     return connection.execute(query.order_by(job_rows.c.id.desc()).limit(1)).first()
+
+
+def import_request(backend: Backend, uid: str) -> tuple[str, ReadOptions, Mode]:
+    """The dataset, options and mode that an import job was given."""
+    with backend.db.read() as connection:
+        job = connection.execute(select(job_rows).filter_by(uid=uid, kind="import")).first()
+    if job is None:
+        raise NotFound(f"There is no import job {uid!r}.")
+    return job.subject, ReadOptions(**job.arguments["options"]), job.arguments["mode"]
 
 
 def preview_alone(file: IO[bytes], options: ReadOptions, settings: DatasetSettings | None) -> Preview:

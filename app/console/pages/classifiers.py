@@ -7,6 +7,7 @@ from app.console.rendering import go_to, render
 from app.console.routing import Posted, Rows, router, slice_of
 from app.services import browsing, classifiers, jobs
 from app.services.classifiers import ClassifierSettings
+from app.services.fields import Name
 from app.services.records import Paging
 from app.storage.backend import Backend
 from app.web.requests import Named, Stores
@@ -23,12 +24,12 @@ def list_classifiers(backend: Stores, paging: Rows) -> Response:
 
 
 @pages.get("/new-classifier")
-def new_classifier_page(backend: Stores, dataset: str = "") -> Response:
+def new_classifier_page(backend: Stores, dataset: Name = "") -> Response:
     return _form_page(backend, Form(), dataset)
 
 
 @pages.post("/new-classifier")
-def create_classifier(backend: Stores, posted: Posted, dataset: str = "") -> Response:
+def create_classifier(backend: Stores, posted: Posted, dataset: Name = "") -> Response:
     form = Form(posted)
     try:
         name = form.new_name(browsing.classifier_names(backend))

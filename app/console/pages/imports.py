@@ -6,7 +6,7 @@ The browser sends the file again for each step, so no customer data waits on the
 import json
 from typing import Any, get_args
 
-from fastapi import Request, Response
+from fastapi import Response
 
 from app.console.forms import REFUSALS, Form
 from app.console.rendering import go_to, render
@@ -16,6 +16,7 @@ from app.formats.read.options import Ambiguous, ReadOptions, Role, TableName
 from app.formats.read.report import Preview
 from app.formats.read.vocabulary import names_for
 from app.services import browsing, datasets, imports, jobs
+from app.services.fields import Name
 from app.storage.backend import Backend
 from app.web.requests import Named, Numbered, Stores
 
@@ -24,8 +25,20 @@ NO_COLUMN = "(none)"
 
 
 @pages.get("/import")
-def import_page(request: Request, backend: Stores) -> Response:
-    return _page(backend, _answered(Form.of(request.query_params.multi_items())))
+def import_page(
+    backend: Stores, dataset: Name = "", table: TableName = "interactions", again: Name = "", answer: str = ""
+) -> Response:
+    """`again` is an import that failed, whose choices are filled in."""
+    fields = _fields_of(*browsing.import_request(backend, again)) if again else {"dataset": dataset, "table": table}
+    return _page(backend, _answered(Form.of([*fields.items(), ("answer", answer)])))
+
+
+def _fields_of(dataset: str, options: ReadOptions, mode: imports.Mode) -> dict[str, Any]:
+    fields = {
+        name: "on" if value is True else value for name, value in options.model_dump(exclude_defaults=True).items()
+    }
+    fields |= {f"columns.{role}": column or NO_COLUMN for role, column in options.columns.items()}
+    return fields | {"dataset": dataset, "names": ",".join(options.names), "replace": "on" if mode == "replace" else ""}
 
 
 @uploads.post("/import")
