@@ -3,7 +3,6 @@
 Folds are independent, so they can run anywhere and in any order. All answers are plain JSON values.
 """
 
-from dataclasses import replace
 from itertools import combinations
 from math import sqrt
 from statistics import fmean, stdev, variance
@@ -11,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from app.engine.group.strategies import LIKED
 from app.engine.history import History
+from app.engine.holdout import liked_from
 from app.engine.methods import check_method, fit
 from app.engine.plan import Brief, Plan
 from app.engine.steps import settle_brief
-from app.engine.types import Floats, Mask, Progress, silent, within
+from app.engine.types import Floats, Progress, silent, within
 from app.errors import BadInput
 
 Json = dict[str, Any]
@@ -39,11 +38,10 @@ def evaluate_fold(
     briefs = [Brief(count, flyer_size, strategy, seed=seed) for count in sorted({1, *groups})]
     _check(history, method, briefs, fold, folds)
     held = np.random.default_rng(seed).permutation(len(history.users)) % folds == fold
-    test = _part(history, held)
-    lowest, highest = float(history.values.min()), float(history.values.max())
-    liked = _part(test, test.values >= lowest + LIKED * (highest - lowest))
+    test = history.select(held)
+    liked = test.select(test.values >= liked_from(history))
 
-    fitted = fit(_part(history, ~held), method, seed, within(progress, 0, 0.6))
+    fitted = fit(history.select(~held), method, seed, within(progress, 0, 0.6))
     rows: list[Json] = []
     for done, brief in enumerate(briefs):
         plan = fitted.plan(
@@ -85,10 +83,6 @@ def _check(history: History, method: str, briefs: list[Brief], fold: int, folds:
         raise BadInput(f"There is no fold {fold}: they are numbered from 0 to {folds - 1}.")
     for brief in briefs:
         settle_brief(history, brief)
-
-
-def _part(history: History, kept: Mask) -> History:
-    return replace(history, users=history.users[kept], items=history.items[kept], values=history.values[kept])
 
 
 def _rmse(predicted: Floats, test: History) -> float:

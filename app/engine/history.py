@@ -7,6 +7,7 @@ import numpy as np
 from app.engine.types import Floats, Ints, Kind, Mask
 
 ROUNDING = 1e-6  # a remainder below this share of a line is float32's error, not a purchase
+STRAGGLERS, STRAGGLING_DAYS = 0.001, 3
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,11 @@ class History:
     items: Ints  # int32
     values: Floats  # float32: the rating, or the quantity, which is above zero
     days: Floats | None = None  # float64 days since 1970, NaN for a line with no time; None for ratings or no times
+
+    def last_day(self) -> float:
+        """When the timed purchases end. A few stragglers or mistyped dates do not move it."""
+        assert self.days is not None
+        return float(min(np.nanmax(self.days), np.nanquantile(self.days, 1 - STRAGGLERS) + STRAGGLING_DAYS))
 
     def select(self, rows: Mask) -> "History":
         """The same users and items with only some of the entries."""

@@ -63,12 +63,13 @@ def _transposed_times(matrix: Matrix, other: Floats) -> Floats:
     return np.concatenate(map_blocks(lambda columns: matrix[:, columns].T @ other, matrix.shape[1], 256))
 
 
-def leading_directions(matrix: Matrix, rank: int, seed: int) -> Floats:
+def leading_directions(matrix: Matrix, rank: int, seed: int, near: Floats | None = None) -> Floats:
     """(columns, up to `rank`): an orthonormal basis close to the leading right singular vectors.
 
-    Subspace iteration from a random start (Halko, Martinsson and Tropp 2011).
+    Subspace iteration (Halko, Martinsson and Tropp 2011), from a random start or from a basis that is `near`.
     """
-    basis: Floats = np.random.default_rng(seed).standard_normal((matrix.shape[1], min(rank, *matrix.shape)))
-    for _ in range(3):
+    shape = matrix.shape[1], min(rank, *matrix.shape)
+    basis: Floats = np.random.default_rng(seed).standard_normal(shape) if near is None else near
+    for _ in range(3 if near is None else 1):
         basis = np.linalg.qr(_transposed_times(matrix, np.linalg.qr(times(matrix, basis))[0]))[0]
     return basis

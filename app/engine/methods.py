@@ -10,7 +10,7 @@ from app.engine.group.strategies import STRATEGIES as STRATEGIES
 from app.engine.history import History
 from app.engine.plan import Brief, Model, Plan, Quota, Rules
 from app.engine.steps import finish_plan, settle_brief
-from app.engine.types import Arrays, Kind, Progress, silent, within
+from app.engine.types import Arrays, Ints, Kind, Progress, silent, within
 from app.errors import BadInput
 
 
@@ -19,6 +19,9 @@ class Planner(Protocol):
 
     def plan(self, brief: Brief, progress: Progress) -> Plan:
         """A draft for `steps.finish_plan`, from a brief that has passed `steps.settle_brief`."""
+
+    def personal_flyers(self, brief: Brief, users: Ints) -> Ints:
+        """(users, flyer_size): what each would get if there were no limit to the versions."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,12 @@ class Method:
 
 
 METHODS: dict[str, Method] = {
+    "best-response": Method(
+        "The flyers that hold the most of what customers go on to pick, by chances learned from the data.",
+        ("ratings", "purchases"),
+        fit="app.engine.best_response:fit",
+        load="app.engine.respond.model:load",
+    ),
     "best-rating": Method(
         "Groups and flyers with the most accurate predicted ratings, by Bayesian matrix factorisation.",
         ("ratings",),

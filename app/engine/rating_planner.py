@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.engine.group.assign import assign_groups
-from app.engine.group.fill import fill_flyers
+from app.engine.group.fill import fill_flyers, flyer_filler
 from app.engine.group.kmeans import kmeans
-from app.engine.group.modelling import GroupModels, Predictions, model_groups
+from app.engine.group.modelling import MEMBERS_AT_ONCE, GroupModels, Predictions, model_groups
 from app.engine.group.strategies import STRATEGIES
 from app.engine.history import History
 from app.engine.matrices import Matrix, some_rows
+from app.engine.parallel import map_blocks
 from app.engine.plan import Brief, Model, Plan
 from app.engine.steps import best_for_stranger, spread_labels, users_to_group
 from app.engine.types import Floats, Ints, Progress, within
@@ -49,6 +50,16 @@ class RatingPlanner:
             model=self.model,
             notes=_notes(len(flyers) - 1, brief.groups),
         )
+
+    def personal_flyers(self, brief: Brief, users: Ints) -> Ints:
+        fill = flyer_filler(self.history.n_items, brief.flyer_size, brief.rules.quotas)
+        raters = np.bincount(self.history.items, minlength=self.history.n_items)
+
+        def flyers(at: slice) -> Ints:
+            shares = self.predictions.shares(users[at])
+            return fill(_worth(GroupModels(shares, shares), raters, brief.rules.hit_weights))
+
+        return np.concatenate(map_blocks(flyers, len(users), MEMBERS_AT_ONCE))
 
     def _cluster(self, members: Ints, groups: int, brief: Brief, progress: Progress) -> Ints:
         points = some_rows(self.points, members)

@@ -47,7 +47,8 @@ def build_edition(run: Run) -> None:
     with run.backend.db.read() as connection:
         campaign = find(connection, campaigns, run.job.subject)
     settings = CampaignSettings(**campaign.settings)
-    snapshot, rules = load_inputs(run, campaign, settings)
+    snapshot = read_dataset(run, campaign, settings)
+    rules = rules_of(run, campaign, settings, snapshot)
     assert rules.mailed is not None
     arms = draw_arms(snapshot.users.ids, rules.mailed, settings)
     targeted = replace(rules, mailed=arms.eq_missing("targeted").to_numpy())
@@ -61,17 +62,21 @@ def build_edition(run: Run) -> None:
         run.succeed(connection, _publish(run, connection, campaign, edition))
 
 
-def load_inputs(run: Run, campaign: Record, settings: CampaignSettings) -> tuple[Snapshot, Rules]:
+def read_dataset(run: Run, campaign: Record, settings: CampaignSettings, backdated: bool = False) -> Snapshot:
     run.progress(0, "reading the dataset")
     if campaign.dataset_id != run.dataset.id:
         raise BadInput(f"Campaign {campaign.name!r} has been made anew on another dataset since this job was queued.")
-    snapshot = load_snapshot(run.backend, View(run.dataset, run.job.revision), settings.rules.named_items)
+    snapshot = load_snapshot(run.backend, View(run.dataset, run.job.revision), settings.rules.named_items, backdated)
     if not len(snapshot.history.users):
         raise BadInput(
             f"Dataset {run.dataset.name!r} is empty: it has no {run.dataset.kind} to learn from. Import some."
         )
+    return snapshot
+
+
+def rules_of(run: Run, campaign: Record, settings: CampaignSettings, snapshot: Snapshot) -> Rules:
     with run.backend.db.read() as connection:
-        return snapshot, translate(snapshot, settings, _last_mailed(connection, campaign))
+        return translate(snapshot, settings, _last_mailed(connection, campaign))
 
 
 def _last_mailed(connection: Connection, campaign: Record) -> dict[int, list[str]]:

@@ -1,12 +1,14 @@
 """The evaluation and back-test jobs."""
 
+from dataclasses import replace
 from typing import Any
 
-from app.engine.backtest import backtest
+from app.engine.backtest import backtest, hold_out, with_advice
 from app.engine.evaluation import evaluate_fold, summarise
 from app.engine.methods import check_method
+from app.engine.plan import Brief
 from app.engine.types import within
-from app.services.building import load_inputs
+from app.services.building import read_dataset, rules_of
 from app.services.campaign_settings import CampaignSettings
 from app.services.parts import Part, Solver, spread
 from app.services.records import find
@@ -58,19 +60,12 @@ def run_backtest(run: Run) -> None:
     with run.backend.db.read() as connection:
         campaign = find(connection, campaigns, run.job.subject)
     settings = CampaignSettings(**campaign.settings)
-    snapshot, rules = load_inputs(run, campaign, settings)
+    snapshot = read_dataset(run, campaign, settings, backdated=True)
+    holdout, period = hold_out(snapshot.history, settings.seed)
+    rules = rules_of(run, campaign, settings, replace(snapshot, history=holdout.known))
     assert rules.mailed is not None
     groups = asked.groups or [n for n in TRIAL_GROUPS if n == 1 or n * rules.min_run * 2 <= rules.mailed.sum()]
-    result = backtest(
-        snapshot.history,
-        settings.method,
-        groups,
-        settings.flyer_size,
-        rules,
-        settings.seed,
-        asked.cost_per_version,
-        asked.value_per_hit,
-        within(run.progress, 0.1, 1),
-    )
+    briefs = [Brief(n, settings.flyer_size, settings.strategy, rules, settings.seed) for n in sorted(set(groups))]
+    result = backtest(holdout, settings.method, briefs, within(run.progress, 0.1, 1))
     with run.write() as connection:
-        run.succeed(connection, result)
+        run.succeed(connection, {"held_out": period} | with_advice(result, asked.cost_per_version, asked.value_per_hit))

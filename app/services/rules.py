@@ -77,7 +77,7 @@ def _dormant(snapshot: Snapshot, settings: CampaignSettings) -> Iterator[Quota]:
         return
     last_sold = np.full(history.n_items, -np.inf)
     np.maximum.at(last_sold, history.items, np.nan_to_num(history.days, nan=np.inf))  # an untimed sale may be recent
-    dormant = np.isfinite(last_sold) & (last_sold < np.fmax.reduce(history.days) - rules.dormant_days)
+    dormant = np.isfinite(last_sold) & (last_sold < history.last_day() - rules.dormant_days)
     dormant[_known(snapshot.items, list(rules.named_items))] = False
     if dormant.any():
         yield Quota(f"no items unsold for {rules.dormant_days} days", np.flatnonzero(dormant), most=0, optional=True)

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from app.engine.history import History, make_history
+from app.engine.holdout import calendar_of
 from app.engine.plan import UNKNOWN
 from app.engine.types import Kind
 from app.services.catalogue import find_non_merchandise, infer_attributes
@@ -30,8 +31,11 @@ class Snapshot:
     last_time: float | None  # Unix seconds
 
 
-def load_snapshot(backend: Backend, view: View, merchandise: Collection[str] = ()) -> Snapshot:
-    """`merchandise` names items that stay in, whatever they look like."""
+def load_snapshot(backend: Backend, view: View, merchandise: Collection[str] = (), backdated: bool = False) -> Snapshot:
+    """`merchandise` names items that stay in, whatever they look like.
+
+    If `backdated`, customers' orders and last purchases are those from before the days that a back-test holds out.
+    """
     users, items, lines = load_lines(backend, view)
     items = _with_inferred(items, lines)
     left_out = _non_merchandise(view.dataset.kind, items, lines).filter(~pl.col("id").is_in(list(merchandise)))
@@ -39,10 +43,13 @@ def load_snapshot(backend: Backend, view: View, merchandise: Collection[str] = (
         kept = ~items.ids.is_in(left_out["id"].implode()).to_numpy()
         items, lines = items.filter(kept), _renumber(lines.filter(kept[lines["item"]]), "item", kept)
     last = lines["timestamp"].dt.epoch("ms").max()
+    history = history_of(view.dataset.kind, len(users), len(items), lines)
+    if backdated and (calendar := calendar_of(history)):
+        lines = lines.filter((pl.col("timestamp").dt.epoch("ms") < calendar.cut * MILLISECONDS_A_DAY).fill_null(True))
     return Snapshot(
         _with_activity(users, lines, view.dataset.kind),
         items,
-        history_of(view.dataset.kind, len(users), len(items), lines),
+        history,
         left_out.rename({"id": "item"}).to_dicts(),
         last / 1000 if isinstance(last, int) else None,
     )

@@ -78,7 +78,7 @@ def test_degenerate_data_gets_finite_answers(method, kind, case):
 
 
 def test_planted_tastes_are_recovered(method, kind):
-    plan = fitted_to_planted(method, kind).plan(Brief(3, 6))
+    plan = fitted_to_planted(method, kind).plan(Brief(3, 12))
     users = np.arange(len(plan.groups))
     assert (plan.flyers[plan.groups] % 3 == users[:, None] % 3).mean() > 0.95
     assert (np.diff(np.take_along_axis(plan.group_scores, plan.flyers, axis=1)) <= 0).all()

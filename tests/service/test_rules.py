@@ -143,3 +143,21 @@ def test_an_edition_describes_its_groups_and_its_gain(api, dataset):
         "predictions"
     ]
     assert 0 <= answer["chance"] <= 1 and 0 < answer["group_chance"] < 1
+
+
+def test_a_backtest_names_the_number_of_flyers_that_pays(api, dataset):
+    campaign = api.campaign(dataset, flyer_size=8)
+    asked = {"groups": [6, 1, 60], "cost_per_version": 10, "value_per_hit": 1}
+    result = api.result(api.call("POST", f"{campaign}/backtests", asked))
+    one, six, sixty = result["rows"]
+    assert result["popular"]["hits"]["high"] < six["hits"]["mean"] < result["personal"]["hits"]["low"]
+    assert six["gain"]["low"] > 0 and 0 < one["reach"]["mean"] < sixty["reach"]["mean"] < 1
+    assert (result["best_groups"], result["held_out"]) == (6, "the last 30 days")
+
+
+def test_a_backtest_chooses_customers_by_what_was_known_before_the_held_out_days(api, dataset):
+    rules = {"customers": {"where": [{"attribute": "days_since_purchase", "at_most": 9}]}}
+    result = api.result(api.call("POST", f"{api.campaign(dataset, rules=rules)}/backtests", {"groups": [2]}))
+    earlier = shop()["interactions"].filter(pl.col("timestamp") < datetime(2026, 5, 29))
+    recent = earlier.filter(pl.col("timestamp") > pl.col("timestamp").max() - timedelta(days=10))
+    assert result["customers"] == recent["user"].n_unique()

@@ -6,8 +6,8 @@ from typing import Generic, TypeVar
 import numpy as np
 from scipy import sparse
 
-from app.engine.group.strategies import LIKED
 from app.engine.history import History
+from app.engine.holdout import liked_from
 from app.engine.matrices import leading_directions
 from app.engine.parallel import serial_blas
 from app.engine.types import Floats, Ints
@@ -75,7 +75,7 @@ def _picks(history: History, groups: Ints, n_groups: int) -> sparse.csc_array:
     users, items, values = history.users, history.items, history.values
     counted = groups[users] >= 0
     if history.kind == "ratings":
-        counted &= values >= values.min() + LIKED * np.ptp(values)
+        counted &= values >= liked_from(history)
     else:
         counted[1:] &= (users[1:] != users[:-1]) | (items[1:] != items[:-1])
     cells = groups[users[counted]], items[counted]

@@ -40,15 +40,24 @@ class FactorModel:
         """(users, n_items) float32: every item's rating for a range or a list of users."""
         return self._rate_all(self.users[:-1][users])
 
+    def predict_groups(self, members: Ints, labels: Ints) -> Floats:
+        """(groups, n_items): the ratings of each group's average member."""
+        totals = np.zeros((labels.max() + 1, self.users.shape[1]))
+        np.add.at(totals, labels, self.users[members])
+        return self._rate_all((totals / np.bincount(labels)[:, None]).astype(np.float32))
+
     def score_newcomer(self, history: History) -> Floats:
-        """The ratings predicted from the newcomer's most probable factors, with the items held fixed."""
+        return self.of_newcomer(history).predict_block(slice(1))[0]
+
+    def of_newcomer(self, history: History) -> Self:
+        """A model of the one user in `history`: their most probable factors, with the items held fixed."""
         mean, spread, lowest, highest = self.scale
         features = self.items[history.items].astype(np.float64)
         targets = (np.clip(history.values, lowest, highest) - mean) / (spread or 1) - features[:, -1]
         features[:, -1] = 1
         precision = self.user_precision + features.T @ features
         row = np.linalg.solve(precision, self.user_precision @ self.users[-1] + features.T @ targets)
-        return self._rate_all(row[None].astype(np.float32))[0]
+        return replace(self, users=np.vstack([row, self.users[-1]], dtype=np.float32))
 
     def forget(self, user: int) -> Self:
         users = self.users.copy()

@@ -1,0 +1,59 @@
+"""Cut a history into what was known and the hits that followed."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from app.engine.group.strategies import LIKED
+from app.engine.history import History, run_starts
+from app.engine.types import Ints, Mask
+
+HORIZON = 30  # days, or a third of a shorter history
+SHORTEST_HORIZON = 3
+FURTHER = 0.25  # without times, "next" means this share more than the customer has so far
+
+
+@dataclass(frozen=True)
+class Holdout:
+    known: History
+    users: Ints  # with `items`, the distinct pairs that were hits, sorted
+    items: Ints
+
+
+@dataclass(frozen=True)
+class Calendar:
+    today: float  # the day after the data ends
+    horizon: int
+
+    @property
+    def cut(self) -> float:
+        """The first day that is held out."""
+        return self.today - self.horizon
+
+
+def calendar_of(history: History) -> Calendar | None:
+    """None unless most lines have times, over enough days to hold the last ones out."""
+    if history.days is None or np.isnan(history.days).mean() > 0.5:
+        return None
+    today = np.floor(history.last_day()) + 1
+    horizon = int(min(HORIZON, (today - np.floor(np.nanmin(history.days))) // 3))
+    return Calendar(float(today), horizon) if horizon >= SHORTEST_HORIZON else None
+
+
+def liked_from(history: History) -> float:
+    """The lowest rating that counts as a hit: the top quarter of the scale."""
+    lowest, highest = float(history.values.min()), float(history.values.max())
+    return float(np.float32(lowest + LIKED * (highest - lowest)))
+
+
+def last_days(history: History, calendar: Calendar) -> Holdout:
+    assert history.days is not None
+    later = history.days >= calendar.cut
+    return replace(held_out(history, later & (history.days < calendar.today)), known=history.select(~later))
+
+
+def held_out(history: History, hidden: Mask) -> Holdout:
+    hit = hidden & (history.values >= liked_from(history)) if history.kind == "ratings" else hidden
+    users, items = history.users[hit], history.items[hit]
+    distinct = run_starts(users, items)
+    return Holdout(history.select(~hidden), users[distinct], items[distinct])

@@ -1,0 +1,68 @@
+"""Histories by customer, small enough to keep with an edition and quick to read for a few customers."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from app.engine.history import History, run_starts
+from app.engine.plan import UNKNOWN
+from app.engine.types import Floats, Ints
+
+OLDEST = 60_000  # days
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """One entry for each rating, or each day on which a customer bought an item. Sorted by customer and item."""
+
+    starts: Ints  # (customers + 1,)
+    items: Ints
+    values: Floats  # the rating, or the logarithm of the quantity
+    ages: Ints  # in days, from 1
+
+    @classmethod
+    def of_history(cls, history: History, today: float | None = None) -> Self:
+        """Without `today` all entries have one age, and each purchase line counts as a day."""
+        users, items, values = history.users, history.items, history.values
+        ages = np.ones(len(users), np.uint16)
+        if today is not None and history.days is not None:
+            days = np.floor(history.days)
+            days[np.isnan(days)] = np.nanmedian(days) if np.isnan(days).any() else 0
+            ages = (today - days).clip(1, OLDEST).astype(np.uint16)
+            first = np.flatnonzero(run_starts(users, items, ages))
+            users, items, ages, values = users[first], items[first], ages[first], np.add.reduceat(values, first)
+        if history.kind == "purchases":
+            values = np.log(values.clip(1e-30, 1e30)).astype(np.float16)
+        return cls(np.searchsorted(users, np.arange(history.n_users + 1, dtype=users.dtype)), items, values, ages)
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    @cached_property
+    def owners(self) -> Ints:
+        return np.repeat(np.arange(len(self), dtype=np.int32), np.diff(self.starts))
+
+    def of(self, users: Ints) -> Self:
+        """These customers, numbered from 0. UNKNOWN has no entries."""
+        counts = np.where(users == UNKNOWN, 0, self.starts[users + 1] - self.starts[users])
+        starts = np.append(0, np.cumsum(counts))
+        entries = np.arange(starts[-1]) + np.repeat(self.starts[users] - starts[:-1], counts)
+        return type(self)(starts, self.items[entries], self.values[entries], self.ages[entries])
+
+    def without(self, user: int) -> Self:
+        gone = slice(self.starts[user], self.starts[user + 1])
+        starts = self.starts.copy()
+        starts[user + 1 :] -= gone.stop - gone.start
+        return type(self)(starts, *(np.delete(each, gone) for each in (self.items, self.values, self.ages)))
+
+    def by_customer(self, amounts: Floats) -> Floats:
+        return np.bincount(self.owners, amounts, len(self))
+
+
+def pair_matrix(owners: Ints, items: Ints, amounts: Floats, shape: tuple[int, int]) -> sparse.csr_array:
+    """(customers, items) float32, from pairs that are sorted by customer."""
+    starts = np.searchsorted(owners, np.arange(shape[0] + 1, dtype=owners.dtype)).astype(np.int32)
+    return sparse.csr_array((amounts.astype(np.float32), items, starts), shape=shape)

@@ -1,0 +1,92 @@
+"""What an edition of best-response keeps, to answer for single customers."""
+
+from dataclasses import dataclass, fields, is_dataclass, replace
+from typing import Any, Self, get_type_hints
+
+import numpy as np
+from scipy.special import expit
+
+from app.engine.history import History
+from app.engine.plan import UNKNOWN
+from app.engine.respond.features import Signals, own_places, pair_features
+from app.engine.respond.ledger import Ledger
+from app.engine.respond.network import Network
+from app.engine.respond.purchases import PurchaseSignals
+from app.engine.respond.ratings import RatingSignals
+from app.engine.types import Arrays, Floats, Ints
+
+CUSTOMERS_AT_ONCE = 4096
+
+
+@dataclass(frozen=True)
+class Chances:
+    signals: Signals
+    network: Network
+    ledger: Ledger
+    count_repeats: bool  # if not, an item that the customer has is no hit, and its chance is zero
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> Self:
+        return _unpack(cls, arrays, "", {Signals: RatingSignals if "signals.likes" in arrays else PurchaseSignals})
+
+    def arrays(self) -> Arrays:
+        return _pack(self, "")
+
+    def predict(self, users: Ints, items: Ints) -> Floats:
+        """An unknown item has no chance."""
+        chances = np.zeros(len(users), np.float32)
+        asked, rows = np.unique(users, return_inverse=True)
+        for start in range(0, len(asked), CUSTOMERS_AT_ONCE):
+            customers = self.signals.customers(self.ledger, asked[start : start + CUSTOMERS_AT_ONCE])
+            at = np.flatnonzero((rows // CUSTOMERS_AT_ONCE == start // CUSTOMERS_AT_ONCE) & (items != UNKNOWN))
+            pairs = rows[at] - start, items[at]
+            counted = self.count_repeats or own_places(customers, *pairs) < 0
+            chances[at] = expit(self.network.log_odds(pair_features(customers, self.signals.items, *pairs))) * counted
+        return chances
+
+    def score_newcomer(self, history: History) -> Floats:
+        signals, ledger = self.signals.with_newcomer(history)
+        items = np.arange(history.n_items)
+        return Chances(signals, self.network, ledger, self.count_repeats).predict(np.zeros_like(items), items)
+
+    def forget(self, user: int) -> Self:
+        return replace(self, ledger=self.ledger.without(user))
+
+
+@dataclass(frozen=True)
+class RatingChances(Chances):
+    """Predictions are ratings, which come from the factors. Chances still match a newcomer to a flyer."""
+
+    signals: RatingSignals
+
+    def predict(self, users: Ints, items: Ints) -> Floats:
+        return self.signals.factors.predict(users, items)
+
+    def forget(self, user: int) -> Self:
+        return replace(self, signals=replace(self.signals, factors=self.signals.factors.forget(user)))
+
+
+def to_keep(chances: Chances) -> Chances:
+    if isinstance(chances.signals, RatingSignals):
+        return RatingChances(chances.signals, chances.network, chances.ledger.of(np.arange(0)), False)
+    return chances
+
+
+def load(arrays: Arrays) -> Chances:
+    return to_keep(Chances.from_arrays(arrays))
+
+
+def _pack(value: Any, name: str) -> Arrays:
+    """Nested dataclasses as arrays with dotted names."""
+    if not is_dataclass(value):
+        return {name[:-1]: np.asarray(value)}
+    parts = (_pack(getattr(value, field.name), f"{name}{field.name}.") for field in fields(value))
+    return {key: array for part in parts for key, array in part.items()}
+
+
+def _unpack(kind: Any, arrays: Arrays, name: str, chosen: dict[Any, type]) -> Any:
+    kind = chosen.get(kind, kind)
+    if not (isinstance(kind, type) and is_dataclass(kind)):
+        return arrays[name[:-1]].item() if kind in (bool, float) else arrays[name[:-1]]
+    hints = get_type_hints(kind)
+    return kind(*(_unpack(hints[field.name], arrays, f"{name}{field.name}.", chosen) for field in fields(kind)))
