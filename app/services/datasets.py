@@ -17,6 +17,7 @@ from app.services.records import Page, Paging, find, find_locked, page_of
 from app.storage import rows
 from app.storage.backend import Backend
 from app.storage.database import Record, upsert
+from app.storage.faults import if_stores_allow
 from app.storage.names import read_names
 from app.storage.rows import View
 from app.storage.tables import campaigns, classifiers, customers, datasets, imports, items
@@ -82,7 +83,7 @@ def counts_of(backend: Backend, dataset: Record) -> Counts:
     if dataset.counts:
         return Counts(**dataset.counts)
     counts = count(backend, View(dataset, dataset.revision))
-    with backend.db.write() as connection:
+    with if_stores_allow(), backend.db.write() as connection:
         unchanged = (datasets.c.id == dataset.id) & (datasets.c.revision == dataset.revision)
         connection.execute(update(datasets).where(unchanged).values(counts=counts.model_dump()))
     return counts

@@ -14,7 +14,7 @@ from app.services.records import Page, Paging, lock_dataset, page_of
 from app.storage import jobs as queue
 from app.storage.backend import Backend
 from app.storage.database import Record
-from app.storage.faults import store_fault
+from app.storage.faults import if_stores_allow
 from app.storage.tables import jobs
 
 State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -91,11 +91,8 @@ def dispatch(backend: Backend) -> None:
 def submit(backend: Backend, job: Job) -> Job:
     """Hand a job that was just queued to the workers. It is stored, so the answer is yes even if that fails."""
     log.info("Queued %s", job.kind, extra={"fields": {"job_id": job.id}})
-    try:
+    with if_stores_allow():
         dispatch(backend)
-    except Exception as error:
-        if not store_fault(error):
-            raise
     return job
 
 

@@ -10,7 +10,7 @@ from app.services.schedules import fire_due
 from app.storage import jobs as queue
 from app.storage.backend import Backend
 from app.storage.database import upsert
-from app.storage.faults import store_fault
+from app.storage.faults import if_stores_allow
 from app.storage.tables import jobs, workers
 
 
@@ -80,10 +80,7 @@ def longest_wait(backend: Backend) -> float:
 
 
 def readiness(backend: Backend) -> Readiness:
-    try:
+    database = worker = False
+    with if_stores_allow():
         database, worker = True, live_workers(backend) > 0
-    except Exception as error:
-        if not store_fault(error):
-            raise
-        database = worker = False
     return Readiness(database=database, broker=backend.broker.backlog() is not None, worker=worker)

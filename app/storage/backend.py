@@ -1,8 +1,13 @@
 """The stores that one process works with."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from sqlalchemy.exc import ArgumentError
+
+from app.errors import BadInput
 from app.settings import Settings
 from app.storage.cache import Cache, LocalCache, RedisCache
 from app.storage.database import Database
@@ -19,14 +24,25 @@ class Backend:
         self.settings = settings
         self.scratch = folder / "scratch"
         self.scratch.mkdir(exist_ok=True)
-        self.db = Database(settings.database_url or f"sqlite:///{folder / 'flyerkit.sqlite'}")
-        self.files = FileStore(settings.file_store_url or str(folder / "files"))
-        self.cache: Cache = (
-            RedisCache(settings.redis_url, settings.redis_prefix) if settings.redis_url else LocalCache()
-        )
+        with _reading("FLYERKIT_DATABASE_URL", "postgresql://user:password@host/database"):
+            self.db = Database(settings.database_url or f"sqlite:///{folder / 'flyerkit.sqlite'}")
+        with _reading("FLYERKIT_FILE_STORE_URL", "a folder, or s3://bucket/prefix with flyerkit[s3] installed"):
+            self.files = FileStore(settings.file_store_url or str(folder / "files"))
+        with _reading("FLYERKIT_REDIS_URL", "redis://host:6379/0"):
+            self.cache: Cache = (
+                RedisCache(settings.redis_url, settings.redis_prefix) if settings.redis_url else LocalCache()
+            )
 
     @cached_property
     def broker(self) -> "Broker":
         from app.storage.broker import Broker  # Celery takes a while to import, and `flyerkit run` does without
 
         return Broker(self.settings)
+
+
+@contextmanager
+def _reading(variable: str, example: str) -> Iterator[None]:
+    try:
+        yield
+    except (ArgumentError, ImportError, ValueError):  # their text may quote a password
+        raise BadInput(f"{variable} cannot be used. Give {example}.") from None

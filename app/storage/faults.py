@@ -2,6 +2,8 @@
 
 import errno
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
@@ -24,6 +26,16 @@ def store_fault(error: BaseException) -> FlyerkitError | None:
     if kinds & FILE_STORE_ERRORS:
         return Unavailable("The file store is not answering.")
     return None
+
+
+@contextmanager
+def if_stores_allow() -> Iterator[None]:
+    """For a step that the answer does not depend on."""
+    try:
+        yield
+    except Exception as error:
+        if not store_fault(error):
+            raise
 
 
 def _is_disk_full(error: BaseException) -> bool:
