@@ -23,7 +23,10 @@ class DirectRoute(ReaderRoute):
     """Calls its endpoint with the path's values. FastAPI's parameter handling would cost more than the lookup."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        return lambda request: self.endpoint(request, **request.path_params)
+        async def call(request: Request) -> Response:
+            return await self.endpoint(request, **request.path_params)
+
+        return call
 
 
 direct = router("flyers", DirectRoute)
