@@ -15,9 +15,9 @@ import polars as pl
 from app.engine.types import Kind
 from app.errors import FlyerkitError
 from app.formats.read.options import ReadOptions, TableName
-from app.services import browsing, campaigns, classifiers, datasets, flyers, imports, jobs, studies
+from app.services import browsing, campaigns, classifiers, datasets, editions, flyers, imports, jobs, studies
 from app.services.campaign_settings import CampaignSettings
-from app.services.generated_shop import LAST_DAY, generate_panel, generate_response, generate_shop
+from app.services.generated_shop import LAST_DAY, RESPONSE_DAYS, generate_panel, generate_response, generate_shop
 from app.services.records import Paging
 from app.storage.backend import Backend
 
@@ -33,10 +33,10 @@ SETTINGS = {
     "holdout": {"no_flyer": 0.15, "single_flyer": 0.1},
     "print": {"price_prefix": "£"},
 }
-BACKTEST = studies.BacktestSettings(groups=[1, 2, 4, 8, 12, 20], cost_per_version=40, value_per_hit=2.5)
+BACKTEST = studies.BacktestSettings(groups=[1, 2, 4, 8, 12, 20], cost_per_version=300, value_per_hit=2.5)
 EVALUATION = studies.EvaluationSettings(groups=[2, 5, 10, 20], folds=3)
 LEARNING = classifiers.ClassifierSettings(dataset=PANEL, features=["aisle", "category"], folds=3)
-BEFORE_MAILING = pl.col("timestamp") <= LAST_DAY - timedelta(days=28)
+BEFORE_MAILING = pl.col("timestamp") <= LAST_DAY - timedelta(days=RESPONSE_DAYS)
 EVERYONE = Paging(limit=10_000)
 
 
@@ -45,19 +45,21 @@ def load_demo(backend: Backend, address: str) -> None:
     shop = generate_shop()
     try:
         _build_first_edition(backend, shop)
-        print("\nThe flyers are ready.", flush=True)
-        _print_the_way_in(backend, address)
+        _announce(backend, address, "The flyers are ready. The rest fills in while you look around.")
+        _run_backtest(backend)
         for job in [*_queue_second_edition(backend, shop), *_queue_studies(backend)]:
             _finish(backend, job)
     except FlyerkitError as error:
-        print(f"The demo is incomplete: {error}", flush=True)
+        _announce(backend, address, f"The demo is incomplete: {error}")
     else:
-        print("Everything is filled in: second edition, results, back-test, evaluation and classifier.", flush=True)
+        _announce(backend, address, "Everything is filled in.")
 
 
-def _print_the_way_in(backend: Backend, address: str) -> None:
+def _announce(backend: Backend, address: str, news: str) -> None:
+    """With the way in each time, since the log soon scrolls it away."""
     key = backend.settings.admin_key.get_secret_value() if backend.settings.admin_key else ""
     print(
+        f"\n{news}",
         f"  Address   {address}",
         f"  Key       {key}",
         f"  Sign in   {address}/console/sign-in#{urlencode({'key': key})}",
@@ -89,9 +91,15 @@ def _build_first_edition(backend: Backend, shop: dict[TableName, pl.DataFrame]) 
         _finish(backend, job if job and not job.finished_at else campaigns.queue_edition(backend, CAMPAIGN))
 
 
+def _run_backtest(backend: Backend) -> None:
+    """Before the planted effect is imported, which would flatter it."""
+    if not browsing.last_study(backend, SHOP, "backtest", CAMPAIGN).result:
+        _finish(backend, studies.queue_backtest(backend, CAMPAIGN, BACKTEST))
+
+
 def _queue_second_edition(backend: Backend, shop: dict[TableName, pl.DataFrame]) -> list[jobs.Job]:
     """Import the four weeks after the first mailing, with its planted effect, and plan on them."""
-    if browsing.last_job(backend, SHOP, "backtest", CAMPAIGN):
+    if editions.list_editions(backend, CAMPAIGN, EVERYONE).total > 1:
         return []
     rng, responses = np.random.default_rng(0), []
     for sheet in browsing.list_sheets(backend, CAMPAIGN, None, EVERYONE).items:
@@ -100,7 +108,7 @@ def _queue_second_edition(backend: Backend, shop: dict[TableName, pl.DataFrame])
     extra = pl.concat(responses).join(shop["items"].select("item", "price"), on="item", maintain_order="left")
     later = pl.concat([shop["interactions"].filter(~BEFORE_MAILING), extra], how="vertical_relaxed")
     imports.queue_import(backend, SHOP, io.BytesIO(later.write_csv().encode()), ReadOptions(), "append")
-    return [campaigns.queue_edition(backend, CAMPAIGN), studies.queue_backtest(backend, CAMPAIGN, BACKTEST)]
+    return [campaigns.queue_edition(backend, CAMPAIGN)]
 
 
 def _queue_studies(backend: Backend) -> list[jobs.Job]:

@@ -46,7 +46,12 @@ class Curves:
     @cached_property
     def ticks(self) -> list[float]:
         values = [v for points in self.series.values() for p in points for v in (p.value, *(p.interval or ()))]
-        return round_ticks([*values, *self.levels.values()])
+        return round_ticks([*values, *self.levels.values()] or [0])
+
+    @property
+    def tick_format(self) -> str:
+        step = round(self.ticks[1] - self.ticks[0], 12)
+        return f",.{max(0, -math.floor(math.log10(step)))}f"
 
     def _across(self, groups: int) -> float:
         first, last = self.columns[0], self.columns[-1]
@@ -71,7 +76,7 @@ def evaluation_curves(evaluation: dict[str, Any]) -> dict[str, Curves]:
     curves = {measure: Curves({}, {}) for measure in ("rmse", "hits")}
     for row in evaluation["rows"]:
         for measure, chart in curves.items():
-            if isinstance(row["groups"], int):
+            if isinstance(row["groups"], int) and row[measure] is not None:
                 chart.series.setdefault(row["method"], []).append(Point(row["groups"], row[measure]))
     return curves
 
@@ -79,7 +84,7 @@ def evaluation_curves(evaluation: dict[str, Any]) -> dict[str, Curves]:
 def round_ticks(values: Sequence[float]) -> list[float]:
     """Two or more round numbers, evenly spaced, that span the values."""
     low, high = min(values), max(values)
-    rough = ((high - low) or abs(high) or 1) / TICKS
+    rough = (round(high - low, 9) or round(abs(high), 9) or 1) / TICKS
     unit = 10.0 ** math.floor(math.log10(rough))
     step = unit * next(factor for factor in (1, 2, 5, 10, 20) if factor * unit >= rough)
     first = math.floor(low / step)

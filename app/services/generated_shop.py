@@ -45,7 +45,7 @@ HOUSEHOLDS = [
     ("Meat and fish", "Fruit and veg", "Bakery"),
 ]
 LAST_DAY = datetime(2026, 6, 28)
-DAYS = 182
+DAYS, RESPONSE_DAYS = 182, 28
 
 
 def generate_shop(customers: int = 3000, seed: int = 0) -> dict[TableName, pl.DataFrame]:
@@ -107,9 +107,9 @@ def _receipts(rng: np.random.Generator, users: pl.Series, items: pl.DataFrame) -
 def generate_response(rng: np.random.Generator, readers: list[str], chances: dict[str, float]) -> pl.DataFrame:
     """A planted effect of one flyer: each reader buys each of its items once more, with that item's chance."""
     reader, offer = np.nonzero(rng.random((len(readers), len(chances))) < list(chances.values()))
-    return pl.DataFrame({"user": pl.Series(readers)[reader], "item": pl.Series(list(chances))[offer]}).with_columns(
-        quantity=1, timestamp=LAST_DAY
-    )
+    times = np.datetime64(LAST_DAY, "ms") - rng.integers(RESPONSE_DAYS, size=len(reader)).astype("timedelta64[D]")
+    items = pl.Series(list(chances))
+    return pl.DataFrame({"user": pl.Series(readers)[reader], "item": items[offer], "quantity": 1, "timestamp": times})
 
 
 def generate_panel(tasters: int = 240, seed: int = 0) -> dict[TableName, pl.DataFrame]:

@@ -118,7 +118,7 @@ def _arranged(effect: Effect) -> dict[str, Any]:
     """The contrasts by pair of arms, and for each outcome the reach of the scale that its charts share."""
     contrasts: dict[tuple[str, str], list[Contrast]] = {}
     furthest: dict[str, float] = {}
-    for each in effect.contrasts:
+    for each in sorted(effect.contrasts, key=lambda each: (each.arm != "targeted", each.against != "no-flyer")):
         contrasts.setdefault((each.arm, each.against), []).append(each)
         furthest[each.outcome] = max(furthest.get(each.outcome, 0), *map(abs, each.interval or [each.difference]))
     return {"effect": effect, "contrasts": contrasts, "furthest": furthest}
