@@ -1,9 +1,13 @@
 # Put FLYERKIT_ADMIN_KEY and POSTGRES_PASSWORD in a .env file, then: docker compose up --build
 name: flyerkit
 
+x-logging: &logging
+  driver: local  # unlike the default, it rotates
+
 x-flyerkit: &flyerkit
   build: .
   init: true
+  logging: *logging
   restart: unless-stopped
   environment: &environment
     FLYERKIT_DATABASE_URL: postgresql://flyerkit@postgres/flyerkit
@@ -20,6 +24,7 @@ x-flyerkit: &flyerkit
 services:
   postgres:
     image: postgres:15
+    logging: *logging
     restart: unless-stopped
     environment:
       POSTGRES_USER: flyerkit
@@ -33,6 +38,7 @@ services:
 
   redis:
     image: redis:7
+    logging: *logging
     restart: unless-stopped
     # Redis holds nothing that the database cannot give again. Under pressure it evicts the cache, not the queue.
     command: [redis-server, --save, "", --maxmemory, 512mb, --maxmemory-policy, volatile-lru]

@@ -1,6 +1,7 @@
 """Each fault with its promised outcome. The tests run them quickly, and benchmarks/soak.py with default settings."""
 
 import itertools
+import secrets
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from app.storage.tables import editions, imports
 from tests.harness import ADMIN_KEY, Api, eventually
 from tests.operations.rig import kill, rows
-from tests.samples import items_of, ratings
+from tests.samples import items_of
 
 RATING = {"user": "u1", "item": "i1", "rating": 5}
 EVALUATION = {"methods": ["best-rating"], "groups": [3], "flyer_size": 4, "folds": 2}
@@ -111,21 +112,26 @@ def fill_disk(rig, shop, fill, kinds):
     """The disk fills while each job runs. The job says so, or waits for room if even that cannot be written."""
     for kind in kinds:
         before, flyer = shop.visible(), rig.api.flyer(shop.campaign, "u1")
-        with rig.gate("progress") as arrival:
+        with rig.gate("start") as arrival:
             job = shop.start(kind)
             arrival()
             filler = fill()
         eventually(lambda job=job: _lines_about(rig, job, "The disk is full", "Succeeded"))
-        many = ratings(4000, 30).with_columns(user="late" + ratings(4000, 30)["user"]).to_dicts()
-        assert "disk is full" in rig.api.refused(507, "POST", f"{shop.dataset}/interactions", many)
-        if not _lines_about(rig, job, "Succeeded"):  # a small job may fit in pages that the database already has
+        if kind == "import" or not _lines_about(rig, job, "Succeeded"):  # a few rows may fit in pages already there
             assert (shop.visible(), rig.api.flyer(shop.campaign, "u1")) == (before, flyer)
+        while (answer := rig.api.send("POST", f"{shop.dataset}/interactions", _newcomers(5000))).is_success:
+            before |= {"interactions": before["interactions"] + 5000, "import": before["import"] + 1}
+        assert answer.status_code == 507 and "disk is full" in answer.json()["detail"]
         filler.unlink()
         if error := rig.api.ended(job)["error"]:
             assert "disk is full" in error
             rig.api.result(rig.api.call("POST", f"/jobs/{job['id']}/retry"))
         assert shop.visible() == shop.after(before, kind)
     assert "Traceback" not in rig.log.read_text()
+
+
+def _newcomers(count):
+    return [RATING | {"user": secrets.token_hex(8)} for _ in range(count)]
 
 
 def _lines_about(rig, job, *messages):
@@ -138,18 +144,19 @@ def read_during_changes(rig, shop, editions_wanted, clients=32, pause=0):
     api, done, before = rig.api, threading.Event(), shop.visible()
     users = shop.ratings["user"].unique().sort().to_list()
 
-    def read(client):
-        answers = []
-        for user in itertools.islice(itertools.cycle(users), client, None):
-            answers.append((user, shared.flyer(shop.campaign, user)))
+    def until_done(things):
+        for thing in things:
+            yield thing
             if done.wait(pause):
-                return answers
+                break
+
+    def read(client):
+        asked = until_done(itertools.islice(itertools.cycle(users), client, None))
+        return [(user, shared.flyer(shop.campaign, user)) for user in asked]
 
     def post():
-        for count in itertools.count(1):
-            api.call("POST", f"{shop.dataset}/interactions", [RATING | {"user": f"new{before['import']}-{count}"}])
-            if done.wait(pause):
-                return count
+        new = until_done(_newcomers(1) for _ in itertools.count())
+        return sum(api.call("POST", f"{shop.dataset}/interactions", each)["received"] for each in new)
 
     def live():
         flyers = {flyer["group"]: items_of(flyer) for flyer in api.get(f"{shop.campaign}/flyers")["items"]}

@@ -156,6 +156,7 @@ class S3(Server):
             "AWS_SECRET_ACCESS_KEY": "test",
             "AWS_DEFAULT_REGION": REGION["region_name"],
             "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_MAX_ATTEMPTS": "1",
             "NO_PROXY": "127.0.0.1",
         }
 

@@ -15,6 +15,8 @@ from app.services.housekeeping import sweep
 from app.services.imports import BasketLine
 from app.services.keys import KeySettings, create_key, identify_readers
 from app.services.lookups import Ask, match_flyer, user_flyers
+from app.settings import Settings
+from app.storage.backend import Backend
 from app.storage.tables import metadata
 from tests.harness import ADMIN_KEY, COMMAND, STACKS, environment, free_port
 from tests.operations.direct import build, finish, open_shop, stock, upload
@@ -51,6 +53,13 @@ def test_an_unreachable_database_is_named_without_its_password(tmp_path):
         url = f"postgresql://shop:hunter2@127.0.0.1:{deaf.getsockname()[1]}/shop"
         line = refusal("serve", "--port", free_port(), data_dir=tmp_path, database_url=url)
     assert "database cannot be used" in line and "refused" in line and "hunter2" not in line
+
+
+@pytest.mark.parametrize("setting", ["database_url", "redis_url", "file_store_url"])
+@pytest.mark.parametrize("url", ["nonsense://shop:hunter2@/", "shop:hunter2://"])
+def test_a_url_that_cannot_be_read_is_named(tmp_path, setting, url):
+    with pytest.raises(BadInput, match=f"^FLYERKIT_{setting.upper()} cannot be used"):
+        Backend(Settings(data_dir=tmp_path, **{setting: url}))
 
 
 def test_a_newer_schema_is_left_alone(backend):

@@ -142,4 +142,4 @@ def test_a_full_disk_under_sqlite_and_the_file_store(tmp_path):
 
 def test_a_full_disk_under_postgres(tmp_path, cache_server):
     with Postgres(small_disk=32) as server, Rig(tmp_path, **QUICK, **on_servers(server, cache_server)) as rig:
-        faults.fill_disk(rig, Shop(rig.api), lambda: server.disk.fill(server.process), ["import"])
+        faults.fill_disk(rig, Shop(rig.api, users=600), lambda: server.disk.fill(server.process), ["import"])

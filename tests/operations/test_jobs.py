@@ -88,9 +88,7 @@ def test_downtime_gives_one_run_and_no_change_gives_none(shop):
         now = due_at(shop) + days * DAY
         fire_due(shop, now)
         assert now < due_at(shop) <= now + DAY
-        return len(
-            [finish(shop, job) for job in listed(shop, state="queued")[::-1] if job.kind in ("edition", "import")]
-        )
+        return len([finish(shop, job) for job in reversed(listed(shop, state="queued"))])
 
     put_campaign(shop, schedule=DAILY)
     fire_due(shop, due_at(shop) - 1)

@@ -138,3 +138,11 @@ def test_two_schedulers_build_one_edition_and_prune_the_bucket(site):
     api.call("DELETE", campaign)
     eventually(lambda: len(site.s3.client.find("flyerkit/files/editions")) < files)
     assert not site.s3.client.find("flyerkit/files/uploads")
+
+
+def test_without_s3_flyers_are_served_and_an_upload_is_asked_to_wait(site):
+    """The last test, since the server stays down."""
+    api, shop = site.shop.api, site.shop
+    site.s3.stop()
+    assert api.flyer(shop.campaign, "u6")["items"]
+    assert "file store" in api.refused(503, "POST", f"{shop.dataset}/imports", files={"file": ("f", "user,item")})

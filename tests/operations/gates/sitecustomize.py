@@ -29,9 +29,12 @@ def followed_by_gate(function, name):
 
 
 if sys.orig_argv[-1] == "workers.worker":
-    from app.services import parts, run
+    from app.services import parts, run, runner
 
-    solve_next = parts.solve_next
-    parts.solve_next = lambda job, solver: solve_next(job, followed_by_gate(solver, "part"))  # it holds a part
+    def solve_next(job, solver, solve_next=parts.solve_next):
+        return solve_next(job, followed_by_gate(solver, "part"))  # it holds a part
+
+    parts.solve_next = runner.solve_next = solve_next
+    runner._wait_for_engine = followed_by_gate(runner._wait_for_engine, "start")  # it holds the job, and no more
     run.Run.progress = followed_by_gate(run.Run.progress, "progress")  # it has begun, and is in no transaction
     run.Run.succeed = followed_by_gate(run.Run.succeed, "commit")  # all is written, and only COMMIT is left
