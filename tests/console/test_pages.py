@@ -1,0 +1,155 @@
+import re
+from contextlib import contextmanager
+
+import pytest
+from fastapi.testclient import TestClient
+from sqlalchemy import Engine, event
+
+from app.api.app import create_app
+from app.console import campaign_form
+from app.console.app import add_console
+from app.console.charts import Curves, Point, round_ticks
+from app.services.campaign_settings import CampaignSettings
+from tests.harness import ADMIN_KEY
+from tests.samples import ratings
+
+EVERY_SETTING = {
+    "groups": 4,
+    "rules": {
+        "items": {
+            "only": ["i1"],
+            "exclude": ['a, "b"'],
+            "where": [{"attribute": "price", "at_least": 1, "at_most": 2.5}],
+        },
+        "customers": {"where": [{"attribute": "joined", "at_most": "2026-01-31", "none_of": ["x,y", "z"]}]},
+        "limits": [{"attribute": "category", "value": "Wine", "least": 1}],
+        "dormant_days": None,
+        "count_repeats": False,
+    },
+    "holdout": {"no_flyer": 0.07, "single_flyer": 1 / 3},
+    "schedule": {"cron": "*/30 6 * * 1-5", "time_zone": "Europe/London"},
+    "print": {"page_size": [200, 280.5]},
+}
+
+
+@pytest.fixture(scope="module")
+def dataset(served):
+    return served.api.dataset(interactions=ratings(users=600))
+
+
+def fields_of(settings, **changed):
+    return dict(campaign_form.to_form(CampaignSettings(**settings)).values) | changed
+
+
+def test_saving_the_form_changes_only_what_was_edited(console, api, dataset):
+    campaign = api.campaign(dataset, **EVERY_SETTING)
+    before = api.get(campaign)
+    shown = campaign_form.to_form(CampaignSettings(dataset=dataset, flyer_size=4, **EVERY_SETTING))
+    fields = {name: shown.texts(name) for name in shown.values} | {"groups": "9"}
+    assert console.post(f"{campaign}/settings", data=fields).status_code == 303
+    assert api.get(campaign) == before | {"groups": 9}
+
+
+@pytest.mark.parametrize(
+    ("changed", "message"),
+    [
+        ({"groups": "0"}, "greater than or equal to 1"),
+        ({"holdout.no_flyer": "half"}, "Give a percentage from 0 to 50"),
+        ({"groups": "1", "holdout.single_flyer": "10"}, "groups must be at least 2"),
+        ({"schedule.repeat": "custom", "schedule.cron": "often"}, "needs five fields"),
+    ],
+)
+def test_a_bad_setting_is_explained_and_the_rest_is_kept(console, api, dataset, changed, message):
+    campaign = api.campaign(dataset)
+    fields = fields_of({"dataset": dataset, "groups": 3}, **changed) | {"rules.pinned": "kept-as-typed"}
+    response = console.post(f"{campaign}/settings", data=fields)
+    assert response.status_code == 422
+    assert message in response.text and "kept-as-typed" in response.text
+    assert api.get(campaign)["rules"]["pinned"] == []
+
+
+def test_a_new_campaign_never_overwrites_one(console, api, dataset):
+    campaign = api.campaign(dataset)
+    fields = {"name": campaign.split("/")[-1], "dataset": dataset, "flyer_size": 9}
+    assert "That name is taken" in console.post("/new-campaign", data=fields).text
+    assert api.get(campaign)["flyer_size"] == 4
+
+
+def test_the_layout_is_saved_with_a_page_size_that_has_no_name(console, api, dataset):
+    campaign = api.built(dataset, method="best-rating", print={"page_size": [200, 280.5]})
+    before, address = api.get(campaign), f"{campaign}/editions/1/print"
+    assert '<option value="200 × 280.5" selected>' in console.get(address).text
+    fields = before["print"] | {"page_size": "200 × 280.5", "headline": ""}
+    assert console.post(address, data=fields | {"bleed_mm": 99}).status_code == 422
+    assert console.post(address, data=fields | {"bleed_mm": 5}).status_code == 303
+    assert api.get(campaign) == before | {"print": before["print"] | {"bleed_mm": 5, "headline": ""}}
+
+
+@contextmanager
+def statements():
+    seen = []
+
+    def note(connection, cursor, statement, *_):
+        seen.append(statement)
+
+    event.listen(Engine, "before_cursor_execute", note)
+    try:
+        yield seen
+    finally:
+        event.remove(Engine, "before_cursor_execute", note)
+
+
+def test_pages_do_not_grow_with_flyers_or_customers(served, api, dataset):
+    few, many = (api.built(dataset, method="best-rating", groups=groups) for groups in (3, 500))
+    for campaign in (few, many):
+        api.build(campaign)
+    app = create_app(served.backend())
+    add_console(app)
+    client = TestClient(app, headers={"Origin": "http://testserver"})
+    client.post("/console/sign-in", data={"key": ADMIN_KEY})
+
+    def read(path):
+        with statements() as seen:
+            response = client.get(f"/console{path}")
+        assert response.status_code == 200 and len(response.content) < 250_000
+        assert not re.search(r"\b(members|customers|interactions)\b", " ".join(seen))
+        return len(seen)
+
+    for campaign in (few, many):
+        assert "Stayed" in client.get(f"/console{campaign}/editions/2/changes?now=1").text
+    for page in ("", "/groups/1", "/changes", "/changes?now=1", "/print", "/results"):
+        assert read(f"{many}/editions/2{page}") == read(f"{few}/editions/2{page}") < 30
+    assert client.get(f"/console{many}/editions/2?offset=12").text.count('class="sheet') == 12
+
+
+def test_the_comparison_follows_a_swap(console, api, dataset):
+    campaign = api.built(dataset, method="best-rating")
+    api.build(campaign)
+    edition = f"{campaign}/editions/2"
+    assert "same items as before" in console.get(f"{edition}/changes?now=1").text
+    item = api.get(f"{campaign}/flyers")["items"][0]["items"][0]["item"]
+    console.post(f"{edition}/groups/1/swap", data={"item": item})
+    assert f"<li>{item}</li>" in console.get(f"{edition}/changes?now=1").text
+
+
+def test_a_failed_import_is_listed_with_its_reason(console, api, dataset):
+    job = api.upload(dataset, "user,item,rating\nu1,i1,<great>\n")
+    api.failure(job)
+    assert f"/jobs/{job['id']}" in console.get("/jobs?state=failed").text
+    assert "&lt;great&gt;" in console.get(f"/jobs/{job['id']}").text
+
+
+def test_a_second_try_at_an_import_keeps_its_choices(console, api, dataset):
+    job = api.upload(dataset, "code,name\ni1,Tea\n", table="items", columns="item=sku", mode="replace")
+    api.failure(job)
+    page = console.get("/import", params={"again": job["id"], "answer": "sheet=Spring"}).text
+    assert "Import items" in page and 'value="sku"' in page and 'value="Spring"' in page
+    assert 'name="replace" value="on" checked' in page
+
+
+@pytest.mark.parametrize("values", [[0], [0.91, 0.91], [-0.03, 0.4], [0.853, 0.987], [5, 12_345]])
+def test_every_value_lies_inside_its_chart(values):
+    chart = Curves({"": [Point(n + 1, value) for n, value in enumerate(values)]}, {})
+    places = [place for point in chart.series[""] for place in (chart.x(point.groups), chart.y(point.value))]
+    assert all(0 <= float(place.rstrip("%")) <= 100 for place in places)
+    assert 2 <= len(round_ticks(values)) <= 7
