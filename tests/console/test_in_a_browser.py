@@ -32,7 +32,9 @@ def shows(page, text):
 
 
 def till_export():
-    lines = shop()["interactions"].with_columns(title=pl.format("{} {}", pl.lit(MARKUP), "item"), batch=7)
+    lines = shop()["interactions"].with_columns(
+        title=pl.format("{} {} {}", pl.lit(MARKUP), "item", pl.lit("W" * 60)), batch=7
+    )
     names = {"user": "Kunde_X", "item": "StockCode", "title": "Description", "price": "UnitPrice"}
     return lines.rename(names).write_csv(separator=";").encode()
 
@@ -141,7 +143,7 @@ def test_a_failed_build_says_why_and_rules_can_be_mended(page, api):
 
 def test_pictures_appear_on_the_flyers(page, api):
     dataset = api.dataset(interactions=ratings())
-    campaign = api.built(dataset, method="best-rating", rules={"pinned": ["i1"]})
+    campaign = api.built(dataset, method="best-rating", flyer_size=12, rules={"pinned": ["i1"]})
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive, archive.open("i1.png", "w") as file:
         Image.new("RGB", (40, 30), "teal").save(file, "PNG")
@@ -152,6 +154,7 @@ def test_pictures_appear_on_the_flyers(page, api):
     page.goto(f"/console{campaign}")
     expect(page.locator(".sheet img")).to_have_count(3)
     expect(page.locator(".sheet img").first).to_have_js_property("naturalWidth", 40)
+    assert page.locator(".sheet").evaluate_all("sheets => sheets.every(s => s.scrollHeight <= s.clientHeight + 1)")
 
 
 def test_an_evaluation_and_a_classifier(page, api):
