@@ -145,7 +145,7 @@ def _probabilities(
     backend: Backend, connection: Connection, served: _Served, numbers: dict[str, Ints], given: dict[str, pl.Series]
 ) -> Floats:
     sources = served.classifier.trained["sources"]
-    stored = {}
+    stored: dict[str, pl.Series] = {}
     for table in numbers.keys() & {table for table, _ in sources.values()}:
         index, attributes = _attributes(backend, connection, View(served.dataset, served.dataset.revision, table))
         found = attributes[index.places(numbers[table])] if attributes.width else attributes

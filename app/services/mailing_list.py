@@ -15,9 +15,9 @@ from app.services.print_order import PrintOrder
 from app.services.records import by_id, find_locked
 from app.storage import rows
 from app.storage.bulk import read_frame
-from app.storage.database import Record
-from app.storage.rows import SHOWN_AT, View
-from app.storage.tables import attributes, campaigns, customers, datasets, editions, imports, members
+from app.storage.database import Database, Record
+from app.storage.rows import View
+from app.storage.tables import campaigns, customers, datasets, editions, members
 
 SLICE_CELLS = 400_000
 
@@ -57,7 +57,7 @@ def mailing_list_csv(order: PrintOrder) -> Iterator[bytes]:
             )
             people = people.with_columns(version=pl.col("group").replace_strict(versions, return_dtype=pl.String))
             order.copies.update(dict(people["version"].drop_nulls().value_counts().iter_rows()))
-            spool.add(people.hstack(_attributes(connection, view, names, people["id"], first, last)))
+            spool.add(_with_attributes(order.backend.db, view, people, (first, last)))
 
     def columns(people: pl.DataFrame) -> pl.DataFrame:
         known = {name: people[f"attribute:{name}"] for name in names}
@@ -89,20 +89,7 @@ def _slices(connection: Connection, edition: Record, size: int) -> Iterator[tupl
         done = last
 
 
-def _attributes(
-    connection: Connection, view: View, names: list[str], owners: pl.Series, first: int, last: int
-) -> list[pl.Series]:
-    """What `rows.read_attributes` gives, for these owners in one range of numbers."""
-    if not names:
-        return []
-    files = connection.execute(select(SHOWN_AT, imports.c.extra_columns).where(view.condition)).all()
-    columns = list(attributes.c["batch_id", "owner_id", "extra"])
-    found = rows._read(connection, view, attributes, columns, attributes.c.owner_id.between(first, last))
-    found = found.join(read_frame(connection, view.batches(SHOWN_AT)), on="batch_id").with_columns(rows._decode(names))
-    values = []
-    for index, name in enumerate(names):
-        having = pl.col("shown_at").is_in([file.shown_at for file in files if name in file.extra_columns])
-        cells = found.select("owner_id", "shown_at", value=pl.col("extra").struct[index]).filter(having)
-        placed = owners.to_frame("owner_id").join(rows._merge_values(cells), "owner_id", "left", maintain_order="left")
-        values.append(placed["value"].alias(f"attribute:{name}"))
-    return values
+def _with_attributes(db: Database, view: View, people: pl.DataFrame, numbers: tuple[int, int]) -> pl.DataFrame:
+    owners, values = rows.read_attributes(db, view, numbers)
+    known = pl.DataFrame({"id": owners} | {f"attribute:{name}": column for name, column in values.items()})
+    return people.join(known, on="id", how="left")

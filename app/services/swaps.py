@@ -48,7 +48,8 @@ def swap_out(backend: Backend, name: str, number: int, item: str) -> Swap:
             connection.execute(
                 changed.values(entries=new.get(sheet.label, sheet.entries), version=versions[sheet.label])
             )
-        connection.execute(update(editions).where(editions.c.id == edition.id).values(sold_out=sold_out))
+        changes = {"sold_out": sold_out, "prices_confirmed": False}  # nobody has seen the new item's price
+        connection.execute(update(editions).where(editions.c.id == edition.id).values(changes))
         revise(backend, connection, editions.c.id == edition.id)
     return Swap(edition=number, item=item, replacements=replacements)
 

@@ -5,11 +5,24 @@ from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 import polars as pl
-from sqlalchemy import BigInteger, Boolean, Connection, Double, Integer, Select, Table, Text
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Connection,
+    Double,
+    Integer,
+    Select,
+    Table,
+    Text,
+    case,
+    cast,
+    func,
+    select,
+)
 
 T = TypeVar("T")
 BATCH_ROWS = 100_000  # about a tenth of a second of SQLite's write lock
-DTYPES = {Integer: pl.Int32, BigInteger: pl.Int64, Double: pl.Float64, Text: pl.String, Boolean: pl.Boolean}
+DTYPES = {Integer: pl.Int32, BigInteger: pl.Int64, Double: pl.Float64, Text: pl.String}
 
 
 def insert_frame(connection: Connection, table: Table, frame: pl.DataFrame) -> None:
@@ -28,8 +41,25 @@ def insert_frame(connection: Connection, table: Table, frame: pl.DataFrame) -> N
 
 
 def read_frame(connection: Connection, query: Select[*tuple[Any, ...]]) -> pl.DataFrame:
-    schema = {column.name: DTYPES[type(column.type)] for column in query.selected_columns}
-    return pl.DataFrame([tuple(row) for row in connection.execute(query)], schema=schema, orient="row")
+    """The rows, in no promised order. Each column comes as one JSON array, several times faster than row by row."""
+    columns = query.subquery().c
+    arrays = connection.execute(select(*(_as_json(column, connection.dialect.name) for column in columns))).one()
+    return pl.DataFrame(
+        pl.Series([array or "[]"]).str.json_decode(pl.List(DTYPES[type(column.type)]))[0].alias(column.name)
+        for column, array in zip(columns, arrays, strict=True)
+    )
+
+
+def _as_json(column: ColumnElement[Any], dialect: str) -> ColumnElement[str]:
+    if dialect != "sqlite":
+        return cast(func.json_agg(column), Text)
+    if not isinstance(column.type, Double):
+        return func.json_group_array(column)
+    # SQLite's JSON rounds to 15 digits. `quote` is exact but slow, so whole numbers go round it.
+    whole = cast(column, Integer)
+    return (
+        "[" + func.group_concat(case((column == whole, whole), else_=func.lower(func.quote(column))), type_=Text) + "]"
+    )
 
 
 def chunks(values: Sequence[T], size: int = 10_000) -> Iterator[Sequence[T]]:

@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
 from sqlalchemy import ColumnElement, Connection, Select, Table, delete, exists, func, insert, or_, select
 
-from app.storage.bulk import insert_frame, read_frame
+from app.storage.bulk import chunks, insert_frame, read_frame
 from app.storage.database import Database, Record
 from app.storage.names import read_names
 from app.storage.tables import attributes, batches, customers, imports, interactions
 
-SLICE_ROWS = 500_000
+SLICE_ROWS = 250_000
+READERS = 2  # slices read at once
 SHOWN_AT = func.coalesce(imports.c.shown_at, 2**31 - 1).label("shown_at")  # a pending import comes last
 SEVERAL = "|"  # between the values of an attribute that has more than one
 
@@ -83,13 +85,18 @@ def read_interactions(
         ranges = [(customer_id, customer_id)] if customer_id else _customer_ranges(connection, view, sources)
     sources = sources.select("batch_id", "shown_at", pl.col("fingerprint").rank("dense"))
     columns = [column for column in interactions.c if extras or column.name != "extra"]
-    for first, last in ranges:
+
+    def read_slice(numbers: tuple[int, int]) -> pl.DataFrame:
         with db.read() as connection:
-            rows = _read(connection, view, interactions, columns, interactions.c.customer_id.between(first, last))
+            rows = _read(connection, view, interactions, columns, interactions.c.customer_id.between(*numbers))
         rows = rows.join(sources, on="batch_id").sort("customer_id", "shown_at", "batch_id", "line")
         rows = _latest_ratings(rows) if view.dataset.kind == "ratings" else _distinct_lines(rows)
         extra = [_decode(extras)] if extras else []
-        yield rows.select("customer_id", "item_id", "value", pl.col("timestamp").cast(pl.Datetime("ms")), *extra)
+        return rows.select("customer_id", "item_id", "value", pl.col("timestamp").cast(pl.Datetime("ms")), *extra)
+
+    with ThreadPoolExecutor(READERS) as pool:
+        for some in chunks(ranges, 2 * READERS):
+            yield from pool.map(read_slice, some)
 
 
 def _customer_ranges(connection: Connection, view: View, sources: pl.DataFrame) -> list[tuple[int, int]]:
@@ -125,8 +132,10 @@ def read_owners(db: Database, view: View) -> pl.Series:
         return _read(connection, view, attributes, [attributes.c.owner_id])["owner_id"].unique()
 
 
-def read_attributes(db: Database, view: View) -> tuple[pl.Series, dict[str, pl.Series]]:
-    """The owners' numbers, and each attribute in the same order.
+def read_attributes(
+    db: Database, view: View, between: tuple[int, int] = (0, 2**31 - 1)
+) -> tuple[pl.Series, dict[str, pl.Series]]:
+    """The owners' numbers, or those `between` two, and each attribute in the same order.
 
     Several rows of one file keep all their values. A later file replaces the columns that it has, for its ids.
     """
@@ -134,7 +143,9 @@ def read_attributes(db: Database, view: View) -> tuple[pl.Series, dict[str, pl.S
         sources = read_frame(connection, view.batches(SHOWN_AT))
         files = connection.execute(select(SHOWN_AT, imports.c.extra_columns).where(view.condition)).all()
         names = view.extra_columns(connection)
-        rows = _read(connection, view, attributes, list(attributes.c)).join(sources, on="batch_id")
+        columns = list(attributes.c["batch_id", "owner_id", "extra"])
+        rows = _read(connection, view, attributes, columns, attributes.c.owner_id.between(*between))
+    rows = rows.join(sources, on="batch_id")
     owners = rows.select(pl.col("owner_id").unique().sort())
     if not names:
         return owners["owner_id"], {}

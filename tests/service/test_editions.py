@@ -61,7 +61,7 @@ def test_a_comparison_matches_the_exports_and_repeats_can_be_capped(api, dataset
     comparison = api.get(f"{campaign}/editions/3/comparison", against=1, limit=1000)
     lists = [api.table(f"{campaign}/mailing-list.csv", edition=n) for n in (1, 3)]
     offers = [
-        each.join(api.table(f"{campaign}/flyers.csv", edition=n), on="group")
+        each.join(api.table(f"{campaign}/flyers.csv", edition=n), on="group").select("user", "item")
         for each, n in zip(lists, (1, 3), strict=True)
     ]
     again = offers[0].join(offers[1], on=["user", "item"])

@@ -17,7 +17,7 @@ FOR_READERS = {
     "list_flyers",
     "get_group_flyer",
     "get_group_model",
-    "export_flyers",
+    "export_flyers_csv",
 }
 
 
@@ -79,7 +79,8 @@ def test_a_reader_sees_only_the_listed_attributes(api, campaign):
     ids=range(3),
 )
 def test_a_refusal_comes_before_the_body_is_sent(service, path, key, status):
-    head = f"POST /v1/datasets/x/{path} HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {key}\r\nContent-Length: {10**11}\r\n\r\n"
+    headers = f"Host: x\r\nAuthorization: Bearer {key}\r\nContent-Length: {10**11}"
+    head = f"POST /v1/datasets/x/{path} HTTP/1.1\r\n{headers}\r\n\r\n"
     with socket.create_connection(("127.0.0.1", service.port), timeout=20) as connection:
         connection.sendall(head.encode())
         assert connection.recv(100).split()[1] == status

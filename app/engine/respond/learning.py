@@ -19,13 +19,14 @@ from app.engine.types import Floats, Ints, Progress
 HIDDEN_SHARE = 0.1  # small, so that the histories learned from are much like the whole ones
 FEWEST_HITS, MOST_HITS = 100, 30_000
 MOST_CUSTOMERS = 50_000
-MISSES_A_HIT = 5
+MISSES_A_HIT = 8
 
 
 def learn_chances(history: History, seed: int, progress: Progress) -> tuple[Chances, str | None]:
     """The chances, and what they are chances of. That is None if there was too little to learn from."""
     rng = np.random.default_rng(seed)
     calendar, today, earlier_day, scale = calendar_of(history), None, None, 1.0
+    tried: Ints
     if calendar:
         today, earlier_day = calendar.today, calendar.cut
         holdout, tried = last_days(history, calendar), np.arange(history.n_users)

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from app.engine.history import History, run_starts
 from app.engine.plan import UNKNOWN
-from app.engine.types import Floats, Ints
+from app.engine.types import Floats, Ints, Mask
 
 OLDEST = 60_000  # days
 
@@ -56,10 +56,14 @@ class Ledger:
         gone = slice(self.starts[user], self.starts[user + 1])
         starts = self.starts.copy()
         starts[user + 1 :] -= gone.stop - gone.start
-        return type(self)(starts, *(np.delete(each, gone) for each in (self.items, self.values, self.ages)))
+        return type(self)(starts, np.delete(self.items, gone), np.delete(self.values, gone), np.delete(self.ages, gone))
 
-    def by_customer(self, amounts: Floats) -> Floats:
-        return np.bincount(self.owners, amounts, len(self))
+    def by_customer(self, amounts: Floats | Mask) -> Floats:
+        return add_up(self.owners, amounts, len(self))
+
+
+def add_up(keys: Ints, amounts: Floats | Mask, size: int) -> Floats:
+    return np.bincount(keys, amounts, size).astype(np.float64, copy=False)
 
 
 def pair_matrix(owners: Ints, items: Ints, amounts: Floats, shape: tuple[int, int]) -> sparse.csr_array:

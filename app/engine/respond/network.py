@@ -9,7 +9,7 @@ from app.engine.types import Floats, Mask
 
 HIDDEN = 24
 STEPS, BATCH, FIRST_RATE = 800, 1024, 0.02
-PRIOR = 8.0  # the pull toward the default weights, in held-out hits: it fades as they grow in number
+PRIOR = 4.0  # the pull toward the default weights, in held-out hits: it fades as they grow in number
 
 
 @dataclass(frozen=True)

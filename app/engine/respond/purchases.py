@@ -11,7 +11,7 @@ import numpy as np
 
 from app.engine.history import History, run_starts
 from app.engine.respond.features import Columns, Customers, Side
-from app.engine.respond.ledger import OLDEST, Ledger, pair_matrix
+from app.engine.respond.ledger import OLDEST, Ledger, add_up, pair_matrix
 from app.engine.respond.tastes import Tastes, fit_tastes
 from app.engine.types import Floats, Ints
 
@@ -44,7 +44,7 @@ class PurchaseSignals:
     def fit(cls, ledger: Ledger, n_items: int, today: float | None, seed: int, earlier: Tastes | None) -> Self:
         pairs = _Pairs(ledger)
         recent = pair_matrix(pairs.owners, pairs.items, pairs.recency(), (len(ledger), n_items))
-        sales = np.stack([np.bincount(ledger.items, _fade(ledger.ages, days), n_items) for days in SALES.values()])
+        sales = np.stack([add_up(ledger.items, _fade(ledger.ages, days), n_items) for days in SALES.values()])
         return cls(
             fit_tastes(recent, seed, earlier),
             sales,
@@ -73,7 +73,7 @@ class PurchaseSignals:
         visitors, visit_ages = np.divmod(np.unique(own.owners.astype(np.int64) << 16 | own.ages), 1 << 16)
 
         def visits(half_life: float) -> Floats:
-            return np.bincount(visitors, _fade(visit_ages, half_life), len(own))
+            return add_up(visitors, _fade(visit_ages, half_life), len(own))
 
         kinds, last_visit = np.bincount(pairs.owners, minlength=len(own)), np.full(len(own), 1000)
         np.minimum.at(last_visit, visitors, visit_ages)

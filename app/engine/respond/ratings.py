@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from app.engine.history import History
-from app.engine.predict.factors import FactorModel, fit_factors
+from app.engine.predict.factors import SWEEPS, FactorModel, fit_factors
 from app.engine.respond.features import Customers, Side
 from app.engine.respond.ledger import Ledger, pair_matrix
 from app.engine.respond.tastes import Tastes, fit_tastes
@@ -15,7 +15,7 @@ from app.engine.types import Floats, Ints
 
 BANDS = {"broadest taste": 1 / 8, "broad taste": 1 / 4, "fine taste": 1 / 2, "finest taste": 1}
 LIKED_BAND = 1 / 4
-SWEEPS = 6
+FEWEST_SWEEPS, RATINGS_SWEPT = 6, 4_000_000  # many ratings settle the factors in few sweeps
 
 
 @dataclass(frozen=True)
@@ -23,12 +23,12 @@ class RatingSignals:
     DEFAULT_WEIGHTS: ClassVar[dict[str, float]] = {
         "ratings given": 1,
         "share of ratings": 1,
-        "liked by raters": 2,
+        "liked by raters": 1,
         "broad taste": 0.2,
         "liked taste": 0.2,
-        "predicted rating": 2,
+        "predicted rating": 6,
     }
-    DEFAULT_BIAS: ClassVar[float] = -4
+    DEFAULT_BIAS: ClassVar[float] = -3.5
 
     tastes: Tastes
     factors: FactorModel
@@ -42,7 +42,7 @@ class RatingSignals:
         rated = pair_matrix(history.users, history.items, np.ones_like(history.values), shape)
         return cls(
             fit_tastes(rated, seed, earlier),
-            fit_factors(history, seed, sweeps=SWEEPS),
+            fit_factors(history, seed, sweeps=min(SWEEPS, max(FEWEST_SWEEPS, RATINGS_SWEPT // rated.nnz))),
             np.bincount(history.items, minlength=history.n_items).astype(np.float32),
             np.bincount(history.items, history.values >= liked_from, history.n_items).astype(np.float32),
             liked_from,

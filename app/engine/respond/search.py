@@ -58,7 +58,7 @@ def _least_missed(utility: Floats, count: int) -> Ints:
                         runner_up, second[user] = value, flyer
             margins[user] = top - runner_up
             losses[best[user]] += margins[user]
-        dropped = np.argmin(losses)
+        dropped = int(np.argmin(losses))
         alive[dropped], losses[dropped] = False, np.inf
     return np.flatnonzero(alive)
 
