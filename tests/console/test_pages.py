@@ -132,6 +132,45 @@ def test_the_comparison_follows_a_swap(console, api, dataset):
     assert f"<li>{item}</li>" in console.get(f"{edition}/changes?now=1").text
 
 
+def test_customers_without_a_place_are_explained(console, api, dataset):
+    campaign = api.built(dataset, method="best-rating", rules={"customers": {"exclude": ["u1"]}})
+    for user, answer in (("u1", "rules leave this customer out"), ("<nobody>", "known of <strong>&lt;nobody&gt;")):
+        assert answer in console.post(f"{campaign}/editions/1/customer", data={"user": user}).text
+
+
+def test_an_old_edition_can_be_printed_and_made_live(console, api, dataset):
+    campaign = api.built(dataset, method="best-rating")
+    api.build(campaign)
+    one_version = console.post(f"{campaign}/editions/1/files/flyers.csv", data={"version": "V02"})
+    assert one_version.headers["x-edition"] == "1" and "V02" in one_version.text and "V01" not in one_version.text
+    console.post(f"{campaign}/editions/1/live")
+    assert api.get(campaign)["live_edition"] == 1
+
+
+def test_a_backtest_takes_both_costs_or_neither(console, api, dataset):
+    gain = f"{api.campaign(dataset, method='best-rating')}/gain"
+    assert "go together" in console.post(gain, data={"cost_per_version": 5}).text
+    console.post(gain, data={"groups": "1, 3", "cost_per_version": 5, "value_per_hit": 2})
+    assert api.result(api.get("/jobs")["items"][0])["best_groups"] == 3
+    assert "Pays best" in console.get(gain).text
+
+
+def test_a_classifier_is_edited_cancelled_and_deleted(console, api):
+    dataset = api.dataset(interactions=ratings(), users="user,age\nu1,30\n")
+    api.call("PUT", "/classifiers/edited", {"dataset": dataset, "folds": 2})
+    assert "Each customer’s age" in console.get("/classifiers/edited/settings").text
+    console.post("/classifiers/edited/settings", data={"goal": "interactions:rating", "search": "full"})
+    assert api.get("/classifiers/edited").items() >= {"search": "full", "folds": 2}.items()
+    console.post(f"/jobs/{api.get('/jobs')['items'][0]['id']}/cancel")
+    assert "The training was cancelled" in console.get("/classifiers/edited").text
+    assert console.post(f"/datasets/{dataset}/delete").status_code == 409
+    console.post("/classifiers/edited/delete")
+    console.post(f"/datasets/{dataset}/imports/{api.get(f'/datasets/{dataset}/imports')['items'][-1]['id']}/undo")
+    assert api.get(f"/datasets/{dataset}")["interactions"] == 0
+    console.post(f"/datasets/{dataset}/delete")
+    api.refused(404, "GET", f"/datasets/{dataset}")
+
+
 def test_a_failed_import_is_listed_with_its_reason(console, api, dataset):
     job = api.upload(dataset, "user,item,rating\nu1,i1,<great>\n")
     api.failure(job)
