@@ -16,7 +16,7 @@ from app.storage.backend import Backend
 from app.storage.tables import campaigns, job_parts
 from tests.harness import Api, eventually
 from tests.operations import faults
-from tests.operations.rig import QUICK, Rig, Shop, kill, rows
+from tests.operations.rig import QUICK, Rig, Shop, is_gone, kill, rows
 from tests.operations.servers import S3, program
 
 EVALUATION = faults.EVALUATION | {"folds": 4}
@@ -69,7 +69,7 @@ def site(compose, new_stores, tmp_path_factory):
         eventually(lambda: "flyerkit_workers 2" in apis[0].api.send("GET", "/metrics").text)
         stores = Backend(Settings(data_dir=tmp_path_factory.mktemp("test"), database_url=shared["database_url"]))
         yield SimpleNamespace(
-            apis=apis, workers=workers, schedulers=schedulers, s3=s3, stores=stores, alone=alone, shop=Shop(apis[1].api)
+            apis=apis, workers=workers, schedulers=schedulers, s3=s3, stores=stores, alone=alone, shop=Shop(apis[0].api)
         )
 
 
@@ -138,6 +138,12 @@ def test_two_schedulers_build_one_edition_and_prune_the_bucket(site):
     api.call("DELETE", campaign)
     eventually(lambda: len(site.s3.client.find("flyerkit/files/editions")) < files)
     assert not site.s3.client.find("flyerkit/files/uploads")
+
+
+def test_worker_processes_leave_with_a_killed_parent(site):
+    parent, child = site.workers[1].processes()
+    parent.kill()
+    eventually(lambda: is_gone(child))
 
 
 def test_without_s3_flyers_are_served_and_an_upload_is_asked_to_wait(site):

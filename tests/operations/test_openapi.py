@@ -12,7 +12,7 @@ from tests.operations.rig import Rig, stores_of
 
 EXAMPLES = int(os.environ.get("FLYERKIT_TEST_EXAMPLES", 6))  # for each operation
 # Made-up names would get no further than a 404.
-REAL = {"dataset": "shop", "campaign": "spring", "classifier": "shelf", "user": "u1", "group": 1, "edition": 1}
+REAL = {"dataset": "shop", "campaign": "spring", "classifier": "shelf", "user": "u1", "group": 1, "number": 1}
 
 
 def try_out(operation, url, failures):
@@ -31,7 +31,7 @@ def try_out(operation, url, failures):
         made_up = case.path_parameters or {}
         for names in (made_up, {name: REAL.get(name, value) for name, value in made_up.items()}):
             case.path_parameters = names
-            answer = case.call(base_url=url, headers={"Authorization": f"Bearer {ADMIN_KEY}"})
+            answer = case.call(base_url=url, headers={"Authorization": f"Bearer {ADMIN_KEY}"}, timeout=120)
             if answer.status_code == 500:
                 failures.append(f"{operation.label} {names} {case.query} {case.body!r:.500}")
             if isinstance(case.body, dict) and "dataset" in case.body:
@@ -44,7 +44,8 @@ def test_no_request_gives_a_500(backend, tmp_path):
     stock(backend)
     failures = []
     with Rig(tmp_path, "api", **stores_of(backend)) as rig:
-        schema = schemathesis.openapi.from_dict(rig.api.http.get("/openapi.json").json())
+        # Always with the key: a request without one ends at a 401.
+        schema = schemathesis.openapi.from_dict(rig.api.http.get("/openapi.json").json() | {"security": []})
         operations = [each.ok() for each in schema.get_all_operations()]
         # What removes things goes last, and the smaller before the larger.
         operations.sort(key=lambda each: (["GET", "POST", "PUT", "DELETE"].index(each.method.upper()), -len(each.path)))
