@@ -17,6 +17,7 @@ class Settings(BaseSettings):
     font_dir: Path | None = None
     admin_key: SecretStr | None = None
     worker_processes: int = Field(2, ge=1)
+    customers_a_part: int = Field(100_000, ge=1)
     lease_seconds: float = Field(20, gt=0)
     job_time_limit_seconds: float = Field(6 * 3600, gt=0)
     keep_editions: int = Field(10, ge=1)

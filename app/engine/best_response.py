@@ -10,6 +10,7 @@ from app.engine.group.kmeans import kmeans
 from app.engine.history import History
 from app.engine.holdout import FURTHER
 from app.engine.plan import Brief, Plan, Rules
+from app.engine.respond.appraisal import Appraisal
 from app.engine.respond.learning import learn_chances
 from app.engine.respond.model import Chances, to_keep
 from app.engine.respond.ratings import RatingSignals
@@ -48,8 +49,9 @@ class ResponsePlanner:
 
         min_run = min(rules.min_run, len(members))
         search, profiles = _search(scorer, sample, shortlist, weights, max(1, min_run * len(sample) // len(members)))
-        flyers = search.run(kmeans(profiles, groups, brief.seed), groups, rng, within(progress, 0.2, 0.7))
-        flyers, labels = _assign(scorer, members, flyers, weights, min_run, within(progress, 0.7, 0.9))
+        flyers = _distinct(search.run(kmeans(profiles, groups, brief.seed), groups, rng, within(progress, 0.2, 0.6)))
+        appraisal = Appraisal.of_flyers(scorer, members, flyers, weights)
+        flyers, labels = _assign(flyers, brief.work_out(appraisal, within(progress, 0.6, 0.9)), min_run)
         means = _group_means(scorer, members, labels, rng, within(progress, 0.9, 1))
 
         shares = np.bincount(labels) / len(members)
@@ -139,17 +141,12 @@ def _search(scorer: Scorer, users: Ints, shortlist: Shortlist, weights: Floats, 
     return Search(columns, values, len(weights), shortlist.fill, min_run), profiles
 
 
-def _assign(
-    scorer: Scorer, members: Ints, flyers: Ints, weights: Floats, min_run: int, progress: Progress
-) -> tuple[Ints, Ints]:
-    """The flyers that differ and that somebody prefers, and each member's flyer, by all of their chances."""
-    flyers = flyers[np.sort(np.unique(np.sort(flyers, axis=1), axis=0, return_index=True)[1])]
-    printed, places = np.unique(flyers, return_inverse=True)
-    layout = np.zeros((len(printed), len(flyers)), np.float32)
-    layout[places, np.arange(len(flyers))[:, None]] = weights[flyers]
-    utility = np.empty((len(members), len(flyers)), np.float32)
-    narrow = Scorer(scorer.chances, scorer.items[printed], scorer.shifts[printed])
-    narrow.map(lambda at, chances: np.matmul(chances, layout, out=utility[at]), members, progress)
+def _distinct(flyers: Ints) -> Ints:
+    return flyers[np.sort(np.unique(np.sort(flyers, axis=1), axis=0, return_index=True)[1])]
+
+
+def _assign(flyers: Ints, utility: Floats, min_run: int) -> tuple[Ints, Ints]:
+    """The flyers that somebody prefers, and each member's."""
     wanted = np.unique(utility.argmax(axis=1))
     return flyers[wanted], assign_groups(utility if len(wanted) == len(flyers) else utility[:, wanted], min_run)
 

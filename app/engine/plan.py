@@ -1,10 +1,11 @@
 """What a method is asked for, and what it answers. Importing this loads nothing heavier than numpy."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol, Self
 
 from app.engine.history import History
-from app.engine.types import Arrays, Floats, Ints, Mask
+from app.engine.types import Arrays, Floats, Ints, Mask, Progress
 
 UNKNOWN = -1  # in place of a user or item that the model has not seen, or the group of a user who is not mailed
 
@@ -31,6 +32,21 @@ class Rules:
     min_run: int = 1
 
 
+class Divisible(Protocol):
+    """A matrix whose rows can be worked out apart, in any process that has its arrays."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    def rows(self, part: slice, progress: Progress) -> Floats: ...
+
+    def arrays(self) -> Arrays: ...
+
+
+def all_at_once(work: Divisible, progress: Progress) -> Floats:
+    return work.rows(slice(None), progress)
+
+
 @dataclass(frozen=True)
 class Brief:
     groups: int
@@ -38,6 +54,7 @@ class Brief:
     strategy: str = "average"
     rules: Rules = field(default_factory=Rules)
     seed: int = 0
+    work_out: Callable[[Divisible, Progress], Floats] = all_at_once
 
 
 class Model(Protocol):

@@ -3,6 +3,7 @@
 import secrets
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from app.services.roster import Roster
 from app.services.rules import translate
 from app.services.run import Run
 from app.services.schedules import inputs_digest
+from app.services.shared_scoring import score_together
 from app.services.snapshot import Snapshot, load_snapshot
 from app.storage.bulk import BATCH_ROWS, insert_frame, read_frame
 from app.storage.database import Record
@@ -53,7 +55,7 @@ def build_edition(run: Run) -> None:
     arms = draw_arms(snapshot.users.ids, rules.mailed, settings)
     targeted = replace(rules, mailed=arms.eq_missing("targeted").to_numpy())
     groups = settings.groups - bool(settings.holdout.single_flyer)
-    brief = Brief(groups, settings.flyer_size, settings.strategy, targeted, settings.seed)
+    brief = Brief(groups, settings.flyer_size, settings.strategy, targeted, settings.seed, partial(score_together, run))
     plan = build_plan(snapshot.history, settings.method, brief, within(run.progress, 0.1, 0.9))
     run.progress(0.9, "storing the edition")
     printing = _printing(plan, arms, _old_labels(run, campaign, snapshot))

@@ -5,9 +5,8 @@ import time
 
 from sqlalchemy import delete, exists, func, or_, select, union, update
 
-from app.services import edition_files
+from app.services import edition_files, parts
 from app.services.editions import cache_space
-from app.services.parts import sweep_parts
 from app.services.records import lock_dataset
 from app.storage import jobs as queue
 from app.storage import rows
@@ -73,7 +72,7 @@ def _sweep_imports(backend: Backend) -> None:
 def _sweep_jobs(backend: Backend) -> None:
     with backend.db.write() as connection:
         connection.execute(delete(jobs).where(jobs.c.finished_at < time.time() - backend.settings.keep_jobs_days * DAY))
-        sweep_parts(connection)
+        parts.sweep_parts(connection)
         connection.execute(delete(workers).where(workers.c.seen_at < time.time() - DAY))
 
 
@@ -84,6 +83,7 @@ def sweep_files(backend: Backend) -> None:
     folders = (
         (edition_files.FOLDER, select(editions.c.uid), 0),
         ("classifiers", union(select(classifiers.c.model_uid), select(jobs.c.token)), 0),
+        (parts.FOLDER, select(jobs.c.token).where(jobs.c.state == "running"), 0),
         ("uploads", select(jobs.c.uid).where(jobs.c.kind == "import", retriable), HOUR),
         ("pictures", select(pictures.c.file), HOUR),
     )

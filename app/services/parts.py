@@ -16,6 +16,7 @@ from app.storage.tables import job_parts, jobs
 
 Part = dict[str, Any]
 Solver = Callable[[Part], Any]  # the same answer, as JSON, on whichever worker
+FOLDER = "parts"  # in the file store, by the job's token: what is too large for a row
 MAX_HELPERS = 32
 POLL_SECONDS = 0.05
 

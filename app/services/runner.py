@@ -39,7 +39,7 @@ class JobKind:
 
 JOB_KINDS = {
     "import": JobKind("app.services.importing:run_import"),
-    "edition": JobKind("app.services.building:build_edition"),
+    "edition": JobKind("app.services.building:build_edition", "app.services.shared_scoring:scoring_solver"),
     "evaluation": JobKind("app.services.evaluations:run_evaluation", "app.services.evaluations:fold_solver"),
     "training": JobKind("app.services.training:run_training", "app.services.training:part_solver"),
     "refit": JobKind("app.services.training:run_refit"),

@@ -92,6 +92,13 @@ def test_prices_from_receipts_are_printed_only_once_confirmed(api):
     assert not printed()
 
 
+def test_a_swap_withdraws_the_price_confirmation(api):
+    campaign = api.built(api.dataset("purchases", ratings().select("user", "item", price=pl.lit("7.77"))), groups=1)
+    api.call("PUT", f"{campaign}/editions/1/price-confirmation")
+    api.call("POST", f"{campaign}/editions/1/swaps", {"item": api.flyer(campaign, "u1")["items"][0]["item"]})
+    assert not api.get(f"{campaign}/editions/1/print-check")["prices_confirmed"]
+
+
 def test_quantities_add_up_with_shared_versions_control_arms_and_suppression(api):
     dataset = api.dataset("ratings", ratings())
     holdout = {"no_flyer": 0.2, "single_flyer": 0.2}

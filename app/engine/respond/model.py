@@ -1,7 +1,7 @@
 """What an edition of best-response keeps, to answer for single customers."""
 
-from dataclasses import dataclass, fields, is_dataclass, replace
-from typing import Any, Self, get_type_hints
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy.special import expit
@@ -11,7 +11,7 @@ from app.engine.plan import UNKNOWN
 from app.engine.respond.features import Signals, own_places, pair_features
 from app.engine.respond.ledger import Ledger
 from app.engine.respond.network import Network
-from app.engine.respond.purchases import PurchaseSignals
+from app.engine.respond.packing import pack, unpack
 from app.engine.respond.ratings import RatingSignals
 from app.engine.types import Arrays, Floats, Ints
 
@@ -25,12 +25,8 @@ class Chances:
     ledger: Ledger
     count_repeats: bool  # if not, an item that the customer has is no hit, and its chance is zero
 
-    @classmethod
-    def from_arrays(cls, arrays: Arrays) -> Self:
-        return _unpack(cls, arrays, "", {Signals: RatingSignals if "signals.likes" in arrays else PurchaseSignals})
-
     def arrays(self) -> Arrays:
-        return _pack(self, "")
+        return pack(self)
 
     def predict(self, users: Ints, items: Ints) -> Floats:
         """An unknown item has no chance."""
@@ -73,20 +69,4 @@ def to_keep(chances: Chances) -> Chances:
 
 
 def load(arrays: Arrays) -> Chances:
-    return to_keep(Chances.from_arrays(arrays))
-
-
-def _pack(value: Any, name: str) -> Arrays:
-    """Nested dataclasses as arrays with dotted names."""
-    if not is_dataclass(value):
-        return {name[:-1]: np.asarray(value)}
-    parts = (_pack(getattr(value, field.name), f"{name}{field.name}.") for field in fields(value))
-    return {key: array for part in parts for key, array in part.items()}
-
-
-def _unpack(kind: Any, arrays: Arrays, name: str, chosen: dict[Any, type]) -> Any:
-    kind = chosen.get(kind, kind)
-    if not (isinstance(kind, type) and is_dataclass(kind)):
-        return arrays[name[:-1]].item() if kind in (bool, float) else arrays[name[:-1]]
-    hints = get_type_hints(kind)
-    return kind(*(_unpack(hints[field.name], arrays, f"{name}{field.name}.", chosen) for field in fields(kind)))
+    return to_keep(unpack(Chances, arrays))
