@@ -1,0 +1,57 @@
+"""Clocks, memory gauges and a running service, for every benchmark."""
+
+import tempfile
+import threading
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from types import SimpleNamespace
+
+import psutil
+
+from tests.harness import Service, stack_settings
+from tests.samples import ratings
+
+
+@contextmanager
+def stopwatch():
+    """`.seconds` is set when the block ends."""
+    reading, start = SimpleNamespace(), time.perf_counter()
+    yield reading
+    reading.seconds = time.perf_counter() - start
+
+
+@contextmanager
+def peak_memory(pid):
+    """`.megabytes` is the peak of the largest process in this one's tree, and `.total_megabytes` of all together."""
+    reading, done = SimpleNamespace(megabytes=0, total_megabytes=0), threading.Event()
+    root = psutil.Process(pid)
+
+    def watch():
+        while True:
+            with suppress(psutil.Error):
+                sizes = [each.memory_info().rss >> 20 for each in (root, *root.children(recursive=True))]
+                reading.megabytes = max(reading.megabytes, *sizes)
+                reading.total_megabytes = max(reading.total_megabytes, sum(sizes))
+            if done.wait(0.1):
+                return
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield reading
+    finally:
+        done.set()
+        watcher.join()
+
+
+@contextmanager
+def service(stack="embedded", **settings):
+    """`flyerkit serve` on empty stores, once it has built a first small edition."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        stack_settings(stack) as stores,
+        Service(Path(folder), **stores, **settings) as running,
+    ):
+        running.api.built(running.api.dataset("ratings", ratings()))
+        yield running
