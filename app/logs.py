@@ -2,6 +2,7 @@
 
 import json
 import logging
+import threading
 import traceback
 from contextvars import ContextVar
 from datetime import UTC, datetime
@@ -28,10 +29,11 @@ class JsonFormatter(logging.Formatter):
         return json.dumps({name: value for name, value in entry.items() if value is not None})
 
 
-def configure() -> None:
+def configure(level: str) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(JsonFormatter())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)
+    threading.excepthook = lambda ended: logging.error("A thread failed", exc_info=ended.exc_value)
     for name in ("app", "workers"):
-        logging.getLogger(name).setLevel(logging.INFO)
+        logging.getLogger(name).setLevel(level)

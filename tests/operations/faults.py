@@ -127,7 +127,7 @@ def fill_disk(rig, shop, fill, kinds):
             assert "disk is full" in error
             rig.api.result(rig.api.call("POST", f"/jobs/{job['id']}/retry"))
         assert shop.visible() == shop.after(before, kind)
-    assert "Traceback" not in rig.log.read_text()
+    assert "traceback" not in rig.log.read_text().lower()
 
 
 def _newcomers(count):

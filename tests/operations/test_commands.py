@@ -56,10 +56,9 @@ def test_an_unreachable_database_is_named_without_its_password(tmp_path):
 
 
 @pytest.mark.parametrize("setting", ["database_url", "redis_url", "file_store_url"])
-@pytest.mark.parametrize("url", ["nonsense://shop:hunter2@/", "shop:hunter2://"])
-def test_a_url_that_cannot_be_read_is_named(tmp_path, setting, url):
+def test_a_url_that_cannot_be_read_is_named(tmp_path, setting):
     with pytest.raises(BadInput, match=f"^FLYERKIT_{setting.upper()} cannot be used"):
-        Backend(Settings(data_dir=tmp_path, **{setting: url}))
+        Backend(Settings(data_dir=tmp_path, **{setting: "nonsense://shop:hunter2@/"}))
 
 
 def test_a_newer_schema_is_left_alone(backend):

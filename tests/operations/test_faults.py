@@ -1,4 +1,4 @@
-"""The fault table, with real processes and short leases."""
+"""The fault table, with real processes and short leases. benchmarks/soak.py has the combinations left out here."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from app.services.jobs import get_job
 from tests.harness import ADMIN_KEY, Api, eventually
 from tests.operations import faults
-from tests.operations.rig import KINDS, QUICK, Rig, Shop, is_gone
+from tests.operations.rig import QUICK, Rig, Shop, is_gone
 from tests.operations.servers import Postgres, SmallDisk, on_servers
 
 
@@ -64,9 +64,8 @@ def test_readers_get_whole_answers_while_editions_go_live(running, on):
     faults.read_during_changes(*running(on), editions_wanted=4, pause=0.1)
 
 
-@both_stacks
-def test_a_job_that_always_kills_its_worker_fails_after_three_attempts(running, on):
-    faults.kill_every_attempt(*running(on), "import")
+def test_a_job_that_always_kills_its_worker_fails_after_three_attempts(running):
+    faults.kill_every_attempt(*running("embedded"), "import")
 
 
 def test_a_cancelled_job_changes_nothing_and_cannot_keep_its_worker(running):
@@ -137,7 +136,7 @@ def test_a_full_disk_under_sqlite_and_the_file_store(tmp_path):
     (tmp_path / "data").mkdir()
     disk = SmallDisk(tmp_path / "data", 32)
     with Rig(tmp_path, prefix=disk.prefix, **QUICK) as rig:
-        faults.fill_disk(rig, Shop(rig.api), lambda: disk.fill(rig.process), KINDS)
+        faults.fill_disk(rig, Shop(rig.api), lambda: disk.fill(rig.process), ["import", "edition"])
 
 
 def test_a_full_disk_under_postgres(tmp_path, cache_server):

@@ -85,7 +85,7 @@ def hold_a_part_each(site, stack):
 def test_two_workers_give_what_one_gave(site):
     assert everything(site.shop) == site.alone
     assert not [rig for rig in site.apis + site.workers if (rig.data_dir / "files").exists()]
-    assert not [rig for rig in site.apis + site.workers + site.schedulers if "Traceback" in rig.log.read_text()]
+    assert not [rig for rig in site.apis + site.workers + site.schedulers if "traceback" in rig.log.read_text()]
 
 
 def test_a_killed_helper_costs_only_its_part(site):

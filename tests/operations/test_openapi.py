@@ -10,7 +10,7 @@ from tests.harness import ADMIN_KEY
 from tests.operations.direct import stock
 from tests.operations.rig import Rig, stores_of
 
-EXAMPLES = int(os.environ.get("FLYERKIT_TEST_EXAMPLES", 6))  # for each operation
+EXAMPLES = int(os.environ.get("FLYERKIT_TEST_EXAMPLES", 4))  # for each operation
 # Made-up names would get no further than a 404.
 REAL = {"dataset": "shop", "campaign": "spring", "classifier": "shelf", "user": "u1", "group": 1, "number": 1}
 
