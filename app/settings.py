@@ -1,6 +1,7 @@
 """Everything an operator can set, read from FLYERKIT_* variables."""
 
 from pathlib import Path
+from typing import Literal
 
 from pydantic import Field, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -15,6 +16,7 @@ class Settings(BaseSettings):
     redis_prefix: str = "flyerkit"
     file_store_url: str | None = None
     font_dir: Path | None = None
+    log_level: Literal["INFO", "WARNING"] = "INFO"
     admin_key: SecretStr | None = None
     worker_processes: int = Field(2, ge=1)
     customers_a_part: int = Field(100_000, ge=1)

@@ -20,7 +20,7 @@ log = logging.getLogger("workers.worker")
 
 
 def main() -> None:
-    logs.configure()
+    logs.configure(backend.settings.log_level)
     os.nice(10)  # requests come before jobs
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # systemd sends it to every process; the parent's word is enough
     threading.Thread(target=_leave_with_parent, daemon=True).start()

@@ -18,7 +18,7 @@ from app.storage.backend import Backend
 
 
 def open_backend(data_dir: Path | None) -> Backend:
-    logs.configure()
+    logs.configure(Settings().log_level)
     # Through the environment, so that a worker's own processes find the same folder.
     os.environ["FLYERKIT_DATA_DIR"] = str((data_dir or Settings().data_dir).resolve())
     return Backend(Settings())

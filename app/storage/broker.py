@@ -9,7 +9,7 @@ from contextlib import closing
 from typing import Any, TypeVar
 
 from celery import Celery
-from kombu import Connection
+from kombu.connection import Connection
 from kombu.transport.sqlalchemy import Transport as SqlTransport
 
 from app.settings import Settings
