@@ -3,7 +3,7 @@ PYTHON ?= python3
 PORT ?= 8000
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 
-.PHONY: install demo test lint
+.PHONY: install demo compile test lint
 
 install: $(UV)
 	$(UV) sync --frozen --quiet
@@ -11,8 +11,12 @@ install: $(UV)
 demo: install
 	.venv/bin/flyerkit demo --port $(PORT) --data-dir flyerkit-data/demo
 
-test: install
-	.venv/bin/pytest -rs $(TESTS)
+# Once here, so that the tests' many processes do not each compile the engine.
+compile: install
+	.venv/bin/python -c "from app.engine.methods import warm_up; warm_up()"
+
+test: compile
+	.venv/bin/pytest -rsfE --numprocesses=2 --dist=loadfile $(TESTS)
 
 lint: install
 	.venv/bin/ruff check .

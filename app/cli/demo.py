@@ -56,7 +56,6 @@ def load_demo(backend: Backend, address: str) -> None:
 
 
 def _announce(backend: Backend, address: str, news: str) -> None:
-    """With the way in each time, since the log soon scrolls it away."""
     key = backend.settings.admin_key.get_secret_value() if backend.settings.admin_key else ""
     print(
         f"\n{news}",

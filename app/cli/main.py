@@ -1,5 +1,6 @@
 """The `flyerkit` command. Each command imports what it needs, so that --help is quick."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -46,6 +47,7 @@ def demo(host: Host = "127.0.0.1", port: Port = 8000, data_dir: DataDir = None) 
     from app.cli import processes
     from app.cli.demo import load_demo
 
+    os.environ.setdefault("FLYERKIT_LOG_LEVEL", "WARNING")  # or the log would scroll the key away
     backend = processes.prepare(data_dir)
     processes.serve(backend, host, port, lambda address: load_demo(backend, address))
 
