@@ -3,6 +3,7 @@
 import tempfile
 import threading
 import time
+from collections import Counter
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
@@ -55,3 +56,22 @@ def service(stack="embedded", **settings):
     ):
         running.api.built(running.api.dataset("ratings", ratings()))
         yield running
+
+
+def timed_import(api, kind, path):
+    """A new dataset with the file in it, and the seconds from the upload's start to the job's success."""
+    dataset = api.dataset(kind)
+    with path.open("rb") as file, stopwatch() as taken:
+        followed(api, api.upload(dataset, file))
+    return dataset, taken.seconds
+
+
+def followed(api, job):
+    """Wait for a job to succeed, however long that takes. Returns the seconds that each stage was seen to take."""
+    stages, last = Counter(), time.perf_counter()
+    while not job["finished_at"]:
+        time.sleep(min(0.25, 0.02 + stages.total() / 100))
+        stage, job = job["stage"] or "queued", api.get(f"/jobs/{job['id']}")
+        stages[stage], last = stages[stage] + time.perf_counter() - last, time.perf_counter()
+    assert job["state"] == "succeeded", job["error"]
+    return stages
