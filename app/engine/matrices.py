@@ -64,12 +64,20 @@ def _transposed_times(matrix: Matrix, other: Floats) -> Floats:
 
 
 def leading_directions(matrix: Matrix, rank: int, seed: int, near: Floats | None = None) -> Floats:
-    """(columns, up to `rank`): an orthonormal basis close to the leading right singular vectors.
+    """(columns, up to `rank`): an orthonormal basis close to the leading right singular vectors, in their order.
 
     Subspace iteration (Halko, Martinsson and Tropp 2011), from a random start or from a basis that is `near`.
     """
     shape = matrix.shape[1], min(rank, *matrix.shape)
     basis: Floats = np.random.default_rng(seed).standard_normal(shape) if near is None else near
     for _ in range(3 if near is None else 1):
-        basis = np.linalg.qr(_transposed_times(matrix, np.linalg.qr(times(matrix, basis))[0]))[0]
+        basis = _orthonormal(_transposed_times(matrix, _orthonormal(times(matrix, basis))))
     return basis
+
+
+def _orthonormal(columns: Floats) -> Floats:
+    """A basis of their span, strongest first, with zeros in place of directions that they lack. Far quicker than QR."""
+    wide = columns.astype(np.float64)
+    strengths, axes = (each[..., ::-1] for each in np.linalg.eigh(wide.T @ wide))
+    present = strengths > 1e-12 * strengths[0]
+    return (wide @ (axes * present / np.sqrt(np.where(present, strengths, 1)))).astype(np.float32)

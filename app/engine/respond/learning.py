@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from app.engine.history import History
+from app.engine.history import History, run_starts
 from app.engine.holdout import FURTHER, Holdout, calendar_of, held_out, last_days, liked_from
 from app.engine.parallel import map_blocks
 from app.engine.respond.features import Customers, Signals, feature_names, own_places, pair_features
@@ -80,12 +80,14 @@ def _learn(signals: Signals, customers: Customers, tried: Ints, holdout: Holdout
     own_rate = min(1, draws / 2 / len(customers.items)) if customers.own else 0
     own = _some(rng, customers.owners.astype(np.int64) * n_items + customers.items, own_rate)
 
-    pairs = np.unique(np.concatenate([hits, new, own]))
+    pairs = np.sort(np.concatenate([hits, new, own]))
+    pairs = pairs[run_starts(pairs)]
     rows, items = np.divmod(pairs, n_items)
     kept = np.where(own_places(customers, rows, items) < 0, -np.expm1(-draws * by_row[rows] * by_item[items]), own_rate)
-    side = signals.items
+    hit, side = np.zeros(len(pairs), bool), signals.items
+    hit[np.searchsorted(pairs, hits)] = True
     features = map_blocks(lambda at: pair_features(customers, side, rows[at], items[at]), len(pairs), 1 << 16)
-    return train(_default(signals, customers), np.concatenate(features), np.isin(pairs, hits), kept, rng)
+    return train(_default(signals, customers), np.concatenate(features), hit, kept, rng)
 
 
 def _shares(amounts: Floats) -> Floats:

@@ -37,8 +37,11 @@ def train(default: Network, features: Floats, hit: Mask, kept: Floats, rng: np.r
 
     Keeping misses at that rate divides the odds by it, so −log(kept) is added while learning and never after.
     """
-    mean, spread = features.mean(axis=0, dtype=np.float64), features.std(axis=0, dtype=np.float64) + 0.01
-    inputs = np.column_stack([(features - mean) / spread, np.ones(len(features))]).astype(np.float32)
+    some = features[:: len(features) // 20_000 + 1].astype(np.float64)
+    mean, spread = some.mean(axis=0), some.std(axis=0) + 0.01
+    inputs = np.pad(
+        (features - mean.astype(np.float32)) / spread.astype(np.float32), ((0, 0), (0, 1)), constant_values=1
+    )
     offsets = default.log_odds(features) - np.log(kept)
     level = _level(offsets, hit)
     first, outputs = _descend(inputs, hit.astype(np.float32), (offsets + level).astype(np.float32), rng)

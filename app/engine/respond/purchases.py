@@ -70,7 +70,8 @@ class PurchaseSignals:
     def customers(self, ledger: Ledger, users: Ints) -> Customers:
         own = ledger.of(users)
         pairs, shape = _Pairs(own), (len(own), len(self.buyers))
-        visitors, visit_ages = np.divmod(np.unique(own.owners.astype(np.int64) << 16 | own.ages), 1 << 16)
+        days = np.sort(own.owners.astype(np.int64) << 16 | own.ages)
+        visitors, visit_ages = np.divmod(days[run_starts(days)], 1 << 16)
 
         def visits(half_life: float) -> Floats:
             return add_up(visitors, _fade(visit_ages, half_life), len(own))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from app.engine.matrices import leading_directions, times
+from app.engine.matrices import leading_directions
 from app.engine.types import Floats
 
 FEWEST_VECTORS, MOST_VECTORS = 16, 256
@@ -26,7 +26,7 @@ class Tastes:
     def of_customers(self, rows: sparse.csr_array, share: float = 1) -> Floats:
         """(customers, that share of the vectors)"""
         damped = sparse.csr_array((rows.data * self.damping[rows.indices], rows.indices, rows.indptr), rows.shape)
-        return times(damped, self.basis)[:, : self.width(share)]
+        return damped @ self.basis[:, : self.width(share)]
 
     def of_items(self, share: float) -> Floats:
         return self.basis[:, : self.width(share)] * (CONTRAST / self.damping[:, None])
@@ -44,7 +44,4 @@ def fit_tastes(matrix: sparse.csr_array, seed: int, earlier: Tastes | None = Non
     values = matrix.data * damping[matrix.indices] * np.repeat(counts.clip(1) ** -CUSTOMER_DAMPING, counts)
     damped = sparse.csr_array((values.astype(np.float32), matrix.indices, matrix.indptr), matrix.shape)
     rank = int(np.clip(np.sqrt(matrix.nnz) / 7, FEWEST_VECTORS, MOST_VECTORS))
-    basis = leading_directions(damped, rank, seed, None if earlier is None else earlier.basis)
-    projected = times(damped, basis)
-    rotation = np.linalg.eigh(projected.T @ projected)[1][:, ::-1]
-    return Tastes(times(basis, rotation), damping)
+    return Tastes(leading_directions(damped, rank, seed, None if earlier is None else earlier.basis), damping)
