@@ -115,3 +115,9 @@ def test_a_model_is_refitted_after_an_upgrade_and_after_an_erasure(service, api)
     assert before - set(service.data_dir.glob("files/classifiers/*")) - {stored.parent}
     assert api.call("POST", f"{classifier}/predictions", row)["version"] == 3
     assert user not in {each["user"] for each in api.get(f"{classifier}/report")["report"]["test"]["users"]}
+
+
+def test_openapi_describes_the_report(api):
+    schemas = api.http.get("/openapi.json").json()["components"]["schemas"]
+    assert schemas["ClassifierReport"]["properties"]["report"]["$ref"]
+    assert schemas["UserAccuracy"]["properties"]["user"]["type"] == "string"

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import sklearn
@@ -11,13 +12,17 @@ from sklearn.exceptions import ConvergenceWarning
 
 from app.engine.classify.classifiers import MOST_ROWS, fit_classifier
 from app.engine.classify.clusterers import Clusters, fit_clusters
-from app.engine.classify.collaborative import fit_collaborative, out_of_fold
+from app.engine.classify.collaborative import fit_collaborative, out_of_fold, telling
 from app.engine.classify.encoding import encode, fit_columns
 from app.engine.classify.examples import Examples
 from app.engine.classify.model import BLOCK, THREADS, Features, Model, classifier_input
 from app.engine.classify.settings import ClustererName, Recipe, Settings
+from app.engine.plan import UNKNOWN
 from app.engine.types import Floats, Ints
 from app.errors import BadInput
+
+COPIED_SHARE = 0.3  # of the rows, which are learnt again with the user, the item or both unknown
+MOST_COPIES = 9_000
 
 
 class Outcome(BaseModel):
@@ -52,15 +57,14 @@ class Lesson:
         self.target = learnt.target
         self.features = Features(fit_columns(learnt.frame, self.target.labels if self.target else None))
         self.x = encode(self.features.columns, learnt.frame)
-        attributes = self.x.shape[1]
-        if examples.users is not None and (self.target is not None or not attributes):
+        self._clustered = self.x  # as in the paper, clusters are of content, if there is any
+        if examples.users is not None and (self.target is not None or not self.x.shape[1]):
             self._add_collaborative(rows)
         if not self.x.shape[1]:
             raise BadInput(
                 "No column helps to tell rows apart: each is constant, empty or different in every row. "
                 "Name other columns in `features`."
             )
-        self._clustered = self.x[:, : attributes or None]  # as in the paper, clusters are of content, if there is any
         self._clusters: dict[ClustererName, Clusters] = {}
 
     def fit(self, recipe: Recipe) -> Model:
@@ -95,12 +99,22 @@ class Lesson:
         return outcomes
 
     def _add_collaborative(self, rows: Ints) -> None:
-        unseen = out_of_fold(self.examples, rows, len(self.x), self.settings.seed)
+        seed, count = self.settings.seed, len(self.x)
+        places, users, items = _with_strangers(self.examples, rows[:count])
+        unseen = out_of_fold(self.examples, rows, places, users, items, seed)
+        collaborative = fit_collaborative(self.examples, rows, seed)
+        kept = np.arange(unseen.shape[1])
+        if self.target:
+            kept = telling(unseen[:count], self.target.labels, collaborative.essential)
         deviations = np.where(np.ptp(unseen, axis=0) > 0, unseen.std(axis=0, dtype=float), 1)
-        collaborative = fit_collaborative(self.examples, rows, self.settings.seed)
-        scale = np.array([unseen.mean(axis=0, dtype=float), deviations])
-        self.features = Features(self.features.columns, collaborative, scale)
-        self.x = self.features.join(self.x, unseen)
+        scale = np.array([unseen.mean(axis=0, dtype=float), deviations])[:, kept]
+        self.features = Features(self.features.columns, collaborative, kept, scale)
+        x = self.features.join(self.x[places], unseen)
+        if not self.x.shape[1]:
+            self._clustered = x[:count]
+        order = np.random.default_rng(seed).permutation(len(x))  # a classifier may take only the first rows
+        self.x = x[order]
+        self.target = self.target and replace(self.target, labels=self.target.labels[places[order]])
 
     def _cluster(self, name: ClustererName) -> Clusters:
         if name not in self._clusters:
@@ -115,6 +129,16 @@ class Lesson:
         np.add.at(table, (clusters, self.target.labels), 1)
         table += table.sum(axis=0) / table.sum()  # one average row in each cluster, so that none is empty
         return table / table.sum(axis=1, keepdims=True)
+
+
+def _with_strangers(examples: Examples, rows: Ints) -> tuple[Ints, Ints, Ints]:
+    """Places in `rows`, users and items: every row, then copies that teach what to answer when an id is unknown."""
+    copies = np.arange(min(int(COPIED_SHARE * len(rows)), MOST_COPIES) if examples.target else 0)
+    places = np.append(np.arange(len(rows)), copies)
+    users, items = (numbers[rows[places]] for numbers in examples.pairs)
+    users[len(rows) + copies[copies % 3 != 0]] = UNKNOWN
+    items[len(rows) + copies[copies % 3 != 1]] = UNKNOWN
+    return places, users, items
 
 
 @contextmanager

@@ -19,7 +19,7 @@ from app.engine.classify.settings import Recipe
 from app.engine.plan import UNKNOWN
 from app.engine.types import Arrays, Floats, Ints
 
-FORMAT = 1  # raise it when the stored form or the meaning of a feature changes
+FORMAT = 2  # raise it when the stored form or the meaning of a feature changes
 BLOCK = 8_192  # rows encoded at a time
 
 # Beyond the estimators and arrays that skops trusts itself.
@@ -43,7 +43,8 @@ class Features:
 
     columns: list[Column]
     collaborative: Collaborative | None = None
-    scale: Floats | None = None  # (2, collaborative features): their means and deviations
+    kept: Ints | None = None  # the collaborative features that are used
+    scale: Floats | None = None  # (2, kept): their means and deviations
 
     def matrix(self, frame: pl.DataFrame, users: Ints | None, items: Ints | None) -> Floats:
         attributes = encode(self.columns, frame)
@@ -54,7 +55,7 @@ class Features:
 
     def join(self, attributes: Floats, collaborative: Floats) -> Floats:
         assert self.scale is not None
-        scores = (collaborative - self.scale[0]) / self.scale[1]
+        scores = (collaborative[:, self.kept] - self.scale[0]) / self.scale[1]
         return np.hstack([attributes, scores.clip(-MOST_DEVIATIONS, MOST_DEVIATIONS)], dtype=np.float32)
 
 
@@ -108,6 +109,7 @@ class Model:
             "votes": self.committee.votes,
             "class_values": self.class_values,
             "cluster_classes": self.cluster_classes,
+            "kept_features": self.features.kept,
             "feature_scale": self.features.scale,
             **(asdict(self.clusters) if self.clusters else {}),
             **(self.features.collaborative.arrays() if self.features.collaborative else {}),
@@ -128,12 +130,13 @@ def load(data: bytes) -> Model:
     if "centres" in arrays:
         clusters = Clusters(arrays["centres"], arrays["precisions"], arrays["biases"], bool(arrays["soft"]))
     collaborative = Collaborative.from_arrays(arrays) if "feature_scale" in arrays else None
+    columns = [Column(**each) for each in header["columns"]]
     members = skops.io.loads(arrays["members"].tobytes(), trusted=TRUSTED)
     return Model(
         recipe=Recipe(**header["recipe"]),
         classes=tuple(header["classes"]),
         class_values=arrays.get("class_values"),
-        features=Features([Column(**each) for each in header["columns"]], collaborative, arrays.get("feature_scale")),
+        features=Features(columns, collaborative, arrays.get("kept_features"), arrays.get("feature_scale")),
         clusters=clusters,
         committee=Committee(members, arrays["member_classes"], arrays.get("votes")),
         cluster_classes=arrays.get("cluster_classes"),

@@ -1,12 +1,13 @@
 """What a training found. Importing this loads no scikit-learn."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, WithJsonSchema
 
 from app.engine.classify.settings import ClassifierName, ClustererName, Recipe, Settings
 
 Measure = Literal["true class", "cluster labels"]
+User = Annotated[int | str, WithJsonSchema({"type": "string"})]  # a number, until the service puts the id there
 
 
 class Entry(BaseModel):
@@ -22,7 +23,7 @@ class Entry(BaseModel):
 
 
 class UserAccuracy(BaseModel):
-    user: int
+    user: User
     rows: int
     accuracy: float
 
@@ -47,7 +48,7 @@ class ClustererScores(BaseModel):
 class UserScores(BaseModel):
     """One row of the paper's Table 6: k-NN's accuracy on one user's rows."""
 
-    user: int
+    user: User
     rows: int
     true_class_accuracy: float | None = Field(description="With no clustering.")
     cluster_label_accuracy: dict[ClustererName, float]

@@ -13,7 +13,7 @@ from app.engine.classify.examples import make_examples
 from app.engine.classify.model import StaleModel, load
 from app.engine.classify.search import refit
 from app.engine.classify.settings import Recipe, Settings
-from tests.engine.classify.tables import products, ratings
+from tests.engine.classify.tables import products, ratings, tastes
 
 PLAIN = Recipe(classifier="logistic-regression")
 RECIPES = [
@@ -79,3 +79,11 @@ def test_purchases_need_no_ratings():
     examples = make_examples(pl.DataFrame(), pl.Series(np.where(users % 2, "web", "shop")), users, items)
     model = load(refit(examples, Settings(), PLAIN).to_bytes())
     assert model.predict(pl.DataFrame(), np.array([0, 1]), np.array([0, 0])).classes == ["shop", "web"]
+
+
+@pytest.mark.parametrize("classifier", ["random-forest", "gradient-boosting"])
+def test_collaborative_noise_does_not_drown_the_attributes(classifier):
+    model, asked = refit(tastes(seed=0), Settings(), Recipe(classifier=classifier)), tastes(seed=1)
+    for pairs in (asked.pairs, (None, asked.items), (asked.users, None), (None, None)):
+        right = model.predict(asked.frame, *pairs).probabilities.argmax(axis=1) == asked.target.labels
+        assert right.mean() > 0.72  # 0.8 is the most there is, and 0.6 the baseline
