@@ -13,7 +13,6 @@ from benchmarks.measuring import peak_memory, service, stopwatch
 SEEDS = range(5)
 TRAINING_SHARE = 0.7
 AFTER_THE_VISIT = ["food_rating", "service_rating"]
-CLASSIFIER = "/classifiers/measured"
 PREDICTIONS = 200
 
 
@@ -28,10 +27,11 @@ class Task:
         return api.dataset("ratings", **{self.table: rows})
 
     def train(self, api, dataset: str, **settings) -> None:
+        """The classifier takes the dataset's name."""
         features = [name for name in self.rows.columns if name not in ("user", "item", self.target)]
         wanted = {"dataset": dataset, "table": self.table, "target": self.target, "features": features}
-        api.call("PUT", CLASSIFIER, wanted | settings)
-        api.result(api.call("POST", f"{CLASSIFIER}/trainings"))
+        api.call("PUT", f"/classifiers/{dataset}", wanted | settings)
+        api.result(api.call("POST", f"/classifiers/{dataset}/trainings"))
 
     def splits(self, api) -> Iterator[tuple[int, str, pl.DataFrame]]:
         """For each seed, a dataset of the training rows, and the test rows."""
@@ -68,7 +68,7 @@ def speed(data: Path) -> Iterator[dict]:
             with stopwatch() as watch:
                 visits.train(api, dataset, search=search)
             yield {"name": f"{search} search on visits.csv", "seconds": watch.seconds, "at_most_seconds": most}
-        yield _one_prediction(api, visits)
+        yield _one_prediction(api, dataset, visits)
         yield _ml_1m(running, data)
 
 
@@ -87,14 +87,14 @@ def _summary(name: str, scores: Iterator[float], least: float | None = None) -> 
     return {"name": name, "accuracy": statistics.mean(each), "deviation": statistics.stdev(each), "at_least": least}
 
 
-def _predict(api, rows: list[dict]) -> list[dict]:
-    return api.call("POST", f"{CLASSIFIER}/predictions", {"rows": rows})["predictions"]
+def _predict(api, classifier: str, rows: list[dict]) -> list[dict]:
+    return api.call("POST", f"/classifiers/{classifier}/predictions", {"rows": rows})["predictions"]
 
 
 def _true_class(api, task: Task) -> Iterator[float]:
     for seed, dataset, test in task.splits(api):
         task.train(api, dataset, seed=seed)
-        answers = _predict(api, test.drop(task.target).to_dicts())
+        answers = _predict(api, dataset, test.drop(task.target).to_dicts())
         yield np.mean(test[task.target].to_numpy() == [answer["class"] for answer in answers])
 
 
@@ -112,15 +112,15 @@ def _cluster_labels(api, task: Task) -> Iterator[float]:
     dataset = task.load(api, task.rows)
     for seed in SEEDS:
         task.train(api, dataset, target=None, clusters=task.rows[task.target].n_unique(), seed=seed)
-        yield api.get(f"{CLASSIFIER}/report")["report"]["test"]["accuracy"]
+        yield api.get(f"/classifiers/{dataset}/report")["report"]["test"]["accuracy"]
 
 
-def _one_prediction(api, task: Task) -> dict:
+def _one_prediction(api, classifier: str, task: Task) -> dict:
     """The whole request, for a different row each time. The first one loads the model, and does not count."""
     times = []
     for row in task.rows.drop(task.target).head(PREDICTIONS + 1).to_dicts():
         with stopwatch() as watch:
-            _predict(api, [row])
+            _predict(api, classifier, [row])
         times.append(1000 * watch.seconds)
     return {"name": "one uncached prediction", "milliseconds": statistics.median(times[1:]), "at_most_milliseconds": 10}
 

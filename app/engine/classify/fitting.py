@@ -103,7 +103,7 @@ class Lesson:
         places, users, items = _with_strangers(self.examples, rows[:count])
         unseen = out_of_fold(self.examples, rows, places, users, items, seed)
         collaborative = fit_collaborative(self.examples, rows, seed)
-        kept = np.arange(unseen.shape[1])
+        kept: Ints = np.arange(unseen.shape[1])
         if self.target:
             kept = telling(unseen[:count], self.target.labels, collaborative.essential)
         deviations = np.where(np.ptp(unseen, axis=0) > 0, unseen.std(axis=0, dtype=float), 1)
