@@ -11,6 +11,7 @@ import pytest
 from tests.samples import ratings
 
 QUICK = {"folds": 2}
+one_stack = pytest.mark.parametrize("stack", ["embedded"], indirect=True, scope="session")
 
 
 def trained(api, dataset, **settings):
@@ -71,6 +72,7 @@ def test_top_items_are_unrated_and_follow_new_ratings(api, dataset, classifier):
     assert api.get(f"{classifier}/users/nobody/top")["fallback"]
 
 
+@one_stack
 def test_a_table_with_no_ids_and_gaps_can_be_classified_or_clustered(api):
     rng = np.random.default_rng(0)
     size = rng.choice([1.0, 6.0], 120) + rng.normal(0, 0.3, 120)
@@ -117,6 +119,7 @@ def test_a_model_is_refitted_after_an_upgrade_and_after_an_erasure(service, api)
     assert user not in {each["user"] for each in api.get(f"{classifier}/report")["report"]["test"]["users"]}
 
 
+@one_stack
 def test_openapi_describes_the_report(api):
     schemas = api.http.get("/openapi.json").json()["components"]["schemas"]
     assert schemas["ClassifierReport"]["properties"]["report"]["$ref"]
