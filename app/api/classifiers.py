@@ -6,7 +6,6 @@ from fastapi import Query, Response
 from pydantic import Field
 
 from app.api.routing import ReaderRoute, rendered, router
-from app.engine.classify.report import Report
 from app.services import classifiers, classifying, jobs
 from app.services.classifiers import Classifier, ClassifierSettings, TrainingReport
 from app.services.classifying import Cell
@@ -25,10 +24,6 @@ class Rows(Strict):
         description="Column values, or just `user` and `item`.",
         examples=[[{"user": "U1077", "item": "135085"}]],
     )
-
-
-class ClassifierReport(TrainingReport):
-    report: Report  # type: ignore[assignment]
 
 
 @admin.get("/classifiers")
@@ -58,7 +53,7 @@ def train(backend: Stores, classifier: Named) -> jobs.Job:
     return jobs.submit(backend, classifiers.queue_training(backend, classifier))
 
 
-@admin.get(f"{ONE}/report", response_model=ClassifierReport)
+@admin.get(f"{ONE}/report")
 def get_report(backend: Stores, classifier: Named) -> TrainingReport:
     """The winner's scores on untouched rows, and the leaderboard."""
     return classifiers.get_report(backend, classifier)

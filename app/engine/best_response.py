@@ -8,9 +8,9 @@ from scipy import sparse
 from app.engine.group.assign import assign_groups
 from app.engine.group.kmeans import kmeans
 from app.engine.history import History
-from app.engine.holdout import FURTHER
 from app.engine.plan import Brief, Plan, Rules
 from app.engine.respond.appraisal import Appraisal
+from app.engine.respond.correction import item_corrections
 from app.engine.respond.learning import learn_chances
 from app.engine.respond.model import Chances, to_keep
 from app.engine.respond.ratings import RatingSignals
@@ -24,7 +24,6 @@ SEARCHED, SEARCHED_A_GROUP, SEARCH_CELLS = 30_000, 400, 50_000_000  # the sample
 KEPT_ITEMS = 128  # of each customer's best, in the search
 PROFILE_WIDTH = 32
 DESCRIBED = 2000  # a group's model is the mean of at most this many members
-STEADY_HITS = 10  # an item's correction takes half its effect at this many hits
 
 
 def fit(history: History, seed: int, progress: Progress) -> "ResponsePlanner":
@@ -92,16 +91,8 @@ class ResponsePlanner:
         return Shortlist(promise, flyers, brief.flyer_size, brief.rules.quotas)
 
     def _scorer(self, rules: Rules, items: Ints, sample: Ints, progress: Progress) -> Scorer:
-        """Ratings have no trend, so an item's likes to come are in proportion to those it has. Its odds are scaled
-        to agree with that, since an error that an item has for everyone does not average out in a group."""
         chances = replace(self.chances, count_repeats=self.chances.count_repeats and rules.count_repeats)
-        scorer = Scorer(chances, items, np.zeros(len(items), np.float32))
-        if not isinstance(chances.signals, RatingSignals):
-            return scorer
-        theirs = chances.ledger.of(sample)
-        likes = np.bincount(theirs.items, theirs.values >= chances.signals.liked_from, self.history.n_items)[items]
-        expected = np.sum(scorer.map(lambda _, block: block.sum(axis=0), sample, progress), axis=0)
-        return Scorer(chances, items, np.log((FURTHER * likes + STEADY_HITS) / (expected + STEADY_HITS), dtype="f4"))
+        return Scorer(chances, items, item_corrections(self.chances, items, sample, progress))
 
     def _over_catalogue(self, means: Floats, items: Ints) -> Floats:
         """Off the shortlist, a group's chance of an item is taken to follow the item's popularity."""

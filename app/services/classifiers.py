@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, select
 
+from app.engine.classify.report import Report
 from app.engine.classify.settings import Settings as SearchSettings
 from app.errors import BadInput, NotFound
 from app.formats.read.options import TableName
@@ -53,7 +54,7 @@ class TrainingReport(BaseModel):
     version: int
     target: str | None
     features: list[str]
-    report: dict[str, Any]
+    report: Report
 
 
 def put_classifier(backend: Backend, name: str, settings: ClassifierSettings) -> Classifier:

@@ -22,7 +22,7 @@ POLL_SECONDS = 0.05
 
 
 def _of(job: Record) -> ColumnElement[bool]:
-    return job_parts.c.job_token == _owner(job)
+    return job_parts.c.owner == _owner(job)
 
 
 def _owner(job: Record) -> str:
@@ -34,7 +34,7 @@ def sweep_parts(connection: Connection) -> None:
     owners = select(jobs.c.uid + ":" + cast(jobs.c.revision, Text)).where(
         jobs.c.state.in_(queue.UNFINISHED), jobs.c.revision.is_not(None)
     )
-    connection.execute(delete(job_parts).where(job_parts.c.job_token.not_in(owners)))
+    connection.execute(delete(job_parts).where(job_parts.c.owner.not_in(owners)))
 
 
 def spread(run: Run, solve: Solver, parts: list[Part], share_of_job: float = 0) -> list[Any]:
@@ -66,7 +66,7 @@ def _offer(run: Run, parts: list[Part]) -> list[int]:
         connection.execute(delete(job_parts).where(_of(run.job), job_parts.c.result.is_(None)))
         known = select(job_parts.c.id, job_parts.c.arguments).where(_of(run.job))
         solved = {key(row.arguments) for row in connection.execute(known)}
-        if new := [{"job_token": _owner(run.job), "arguments": part} for part in parts if key(part) not in solved]:
+        if new := [{"owner": _owner(run.job), "arguments": part} for part in parts if key(part) not in solved]:
             connection.execute(insert(job_parts), new)
         numbers = {key(row.arguments): row.id for row in connection.execute(known)}
     return [numbers[key(part)] for part in parts]

@@ -189,7 +189,7 @@ jobs = _numbered(
 )
 job_parts = _numbered(
     "job_parts",
-    Column("job_token", Text, nullable=False, index=True),
+    Column("owner", Text, nullable=False, index=True),
     Column("arguments", Json, nullable=False),
     Column("result", Json),
     Column("lease_until", Double, nullable=False, default=0),

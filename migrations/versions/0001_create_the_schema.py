@@ -45,14 +45,14 @@ def upgrade() -> None:
     op.create_table(
         "job_parts",
         sa.Column("id", sa.Integer(), nullable=False),
-        sa.Column("job_token", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
         sa.Column("arguments", sa.JSON(), nullable=False),
         sa.Column("result", sa.JSON(), nullable=True),
         sa.Column("lease_until", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_job_parts"),
         sqlite_autoincrement=True,
     )
-    op.create_index("ix_job_parts_job_token", "job_parts", ["job_token"])
+    op.create_index("ix_job_parts_owner", "job_parts", ["owner"])
 
     op.create_table(
         "keys",

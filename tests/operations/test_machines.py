@@ -98,7 +98,7 @@ def test_a_killed_helper_costs_only_its_part(site):
 
 def test_the_killed_owner_of_a_job_costs_only_its_part_too(site):
     def solved():
-        theirs = [job_parts.c.job_token.startswith(job["id"]), job_parts.c.result.is_not(None)]
+        theirs = [job_parts.c.owner.startswith(job["id"]), job_parts.c.result.is_not(None)]
         return set(rows(site.stores, job_parts.c.id, job_parts.c.lease_until, where=theirs))
 
     with ExitStack() as later:

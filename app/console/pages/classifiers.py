@@ -89,7 +89,7 @@ def show_classifier(backend: Stores, classifier: Named, paging: Rows) -> Respons
         "classifier",
         classifier=present,
         trained=trained,
-        page=trained and slice_of(trained.report["leaderboard"], Paging(offset=paging.offset, limit=CANDIDATES_A_PAGE)),
+        page=trained and slice_of(trained.report.leaderboard, Paging(offset=paging.offset, limit=CANDIDATES_A_PAGE)),
         job=browsing.last_job(backend, present.dataset, "training", classifier),
     )
 

@@ -48,6 +48,9 @@ class Signals(Protocol):
 
     def customers(self, ledger: Ledger, users: Ints) -> Customers: ...
 
+    def evidence(self, ledger: Ledger) -> Floats:
+        """How much each entry says of its item's hits to come, from 0 to 1."""
+
     def with_newcomer(self, history: History) -> tuple[Self, Ledger]:
         """What describes the one customer in `history`, as number 0."""
 

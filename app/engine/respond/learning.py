@@ -20,6 +20,7 @@ HIDDEN_SHARE = 0.1  # small, so that the histories learned from are much like th
 FEWEST_HITS, MOST_HITS = 100, 30_000
 MOST_CUSTOMERS = 50_000
 MISSES_A_HIT = 8
+LEADING_ITEMS, TAIL_SHARE = 200, 0.1  # flyers are decided among the leading items, so the others teach less
 
 
 def learn_chances(history: History, seed: int, progress: Progress) -> tuple[Chances, str | None]:
@@ -58,8 +59,8 @@ def learn_chances(history: History, seed: int, progress: Progress) -> tuple[Chan
     return Chances(signals, network or default, ledger, history.kind == "purchases"), period if network else None
 
 
-def _some(rng: np.random.Generator, users: Ints, share: float) -> Ints:
-    return users[rng.random(len(users)) < share]
+def _some(rng: np.random.Generator, values: Ints, share: float | Floats) -> Ints:
+    return values[rng.random(len(values)) < share]
 
 
 def _default(signals: Signals, customers: Customers) -> Network:
@@ -82,10 +83,11 @@ def _learn(signals: Signals, customers: Customers, tried: Ints, holdout: Holdout
 
     pairs = np.sort(np.concatenate([hits, new, own]))
     pairs = pairs[run_starts(pairs)]
+    prominence = signals.popularity / np.sort(signals.popularity[signals.popularity > 0])[-LEADING_ITEMS:][0]
+    pairs = _some(rng, pairs, TAIL_SHARE + prominence[pairs % n_items] ** 2)
     rows, items = np.divmod(pairs, n_items)
     kept = np.where(own_places(customers, rows, items) < 0, -np.expm1(-draws * by_row[rows] * by_item[items]), own_rate)
-    hit, side = np.zeros(len(pairs), bool), signals.items
-    hit[np.searchsorted(pairs, hits)] = True
+    hit, side = hits.take(np.searchsorted(hits, pairs), mode="clip") == pairs, signals.items
     features = map_blocks(lambda at: pair_features(customers, side, rows[at], items[at]), len(pairs), 1 << 16)
     return train(_default(signals, customers), np.concatenate(features), hit, kept, rng)
 

@@ -72,7 +72,7 @@ def _descend(inputs: Floats, hit: Floats, offsets: Floats, rng: np.random.Genera
     first, outputs = parameters[:-1], parameters[-1, 1:]
     first[:-1, 1:] = rng.standard_normal((width - 1, HIDDEN)) / np.sqrt(width)
     gradient, momentum, energy = (np.zeros_like(parameters) for _ in range(3))
-    decay = np.full_like(parameters, PRIOR / hit.sum())
+    decay = np.full_like(parameters, PRIOR / (hit.sum() + 1))
     decay[width - 1] = 0  # thresholds are free
     for step in range(1, STEPS + 1):
         batch = rng.integers(len(inputs), size=BATCH)

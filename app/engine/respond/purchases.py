@@ -18,7 +18,7 @@ from app.engine.types import Floats, Ints
 # Half-lives in days. The network weighs them, which is how it fits a grocer's pace or a book club's.
 SALES = {"sales this week": 4, "sales this month": 14, "sales this season": 60, "sales ever": OLDEST}
 OWN = {"bought this week": 7, "bought this month": 30, "bought this season": 90, "bought ever": OLDEST}
-TASTE_HALF_LIFE = 60
+TASTE_HALF_LIFE, EVIDENCE_HALF_LIFE = 60, 7
 BANDS = {"broad taste": 1 / 4, "fine taste": 1}
 LASTING_BAND = 1 / 2
 
@@ -101,6 +101,11 @@ class PurchaseSignals:
             "share of visits": counts["bought this season"] / (visits[pairs.owners] + 0.5),
             "quantity": (amounts - self.usual_amounts[pairs.items]).clip(-3, 3),
         }
+
+    def evidence(self, ledger: Ledger) -> Floats:
+        pairs, latest = _Pairs(ledger), np.zeros(len(ledger.items), np.float32)
+        latest[pairs.first] = _fade(np.minimum.reduceat(ledger.ages, pairs.first), EVIDENCE_HALF_LIFE)
+        return latest
 
     def with_newcomer(self, history: History) -> tuple[Self, Ledger]:
         return self, Ledger.of_history(history, None if np.isnan(self.today) else self.today)

@@ -79,5 +79,8 @@ class RatingSignals:
         vectors["predicted rating"] = np.pad(self.factors.users[users], ((0, 0), (0, 1)), constant_values=1)
         return Customers(traits, vectors, own.owners, own.items, {})
 
+    def evidence(self, ledger: Ledger) -> Floats:
+        return (ledger.values >= self.liked_from).astype(np.float32)
+
     def with_newcomer(self, history: History) -> tuple[Self, Ledger]:
         return replace(self, factors=self.factors.of_newcomer(history)), Ledger.of_history(history)
