@@ -1,3 +1,6 @@
+from contextlib import ExitStack
+from functools import cache
+
 import pytest
 
 from tests.harness import STACKS, Service, stack_settings
@@ -9,10 +12,21 @@ def stack(request):
 
 
 @pytest.fixture(scope="session")
-def service(stack, tmp_path_factory):
+def service_on(tmp_path_factory):
     """One `flyerkit serve` for each stack, shared by the tests that only use its API."""
-    with stack_settings(stack) as settings, Service(tmp_path_factory.mktemp(stack), **settings) as running:
-        yield running
+    with ExitStack() as running:
+
+        @cache
+        def start(stack):
+            settings = running.enter_context(stack_settings(stack))
+            return running.enter_context(Service(tmp_path_factory.mktemp(stack), **settings))
+
+        yield start
+
+
+@pytest.fixture(scope="session")
+def service(stack, service_on):
+    return service_on(stack)
 
 
 @pytest.fixture

@@ -8,7 +8,10 @@ from tests.harness import Service
 from tests.samples import shop
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder, Service(Path(folder), program=sys.argv[1]) as service:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Service(Path(folder), program=sys.argv[1], worker_processes=1) as service,
+    ):
         api = service.api
         campaign = api.built(api.dataset("purchases", **shop()))
         assert len(api.flyer(campaign, "C000001")["items"]) == 4

@@ -5,6 +5,7 @@ behind unless it is stopped slowly.
 """
 
 import logging
+import os
 import subprocess
 import sys
 import threading
@@ -14,6 +15,8 @@ from contextlib import contextmanager
 from app.settings import Settings
 
 COMMAND = [sys.executable, "-P", "-m", "workers.worker"]
+# Idle threads of these libraries would spin, and take the cores from other workers and the API.
+NO_SPINNING = {"OMP_WAIT_POLICY": "passive", "OPENBLAS_THREAD_TIMEOUT": "4"}
 STOP_SECONDS = 8  # Docker allows 10
 log = logging.getLogger(__name__)
 
@@ -36,7 +39,8 @@ def _keep(stop: threading.Event) -> None:
     """Run a worker, and another whenever it dies."""
     while not stop.is_set():
         # In a group of its own, so that Ctrl-C reaches the parent alone.
-        with subprocess.Popen(COMMAND, stdin=subprocess.PIPE, process_group=0) as worker:
+        with subprocess.Popen(COMMAND, stdin=subprocess.PIPE, process_group=0, env=NO_SPINNING | os.environ) as worker:
+            os.setpriority(os.PRIO_PROCESS, worker.pid, os.nice(0) + 10)  # requests come before jobs
             while worker.poll() is None and not stop.wait(0.1):
                 pass
             try:

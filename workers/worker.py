@@ -21,7 +21,6 @@ log = logging.getLogger("workers.worker")
 
 def main() -> None:
     logs.configure(backend.settings.log_level)
-    os.nice(10)  # requests come before jobs
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # systemd sends it to every process; the parent's word is enough
     threading.Thread(target=_leave_with_parent, daemon=True).start()
     runner.start_warming_up()

@@ -4,16 +4,15 @@ import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.harness import ADMIN_KEY, Service, unavailable
+from tests.harness import ADMIN_KEY, unavailable
 
 WAIT_MS = 240_000  # a first start compiles the engine
 
 
 @pytest.fixture(scope="session")
-def served(tmp_path_factory):
+def served(service_on):
     """The console has no code of its own for PostgreSQL or Redis, so one stack serves."""
-    with Service(tmp_path_factory.mktemp("console")) as running:
-        yield running
+    return service_on("embedded")
 
 
 @pytest.fixture

@@ -122,5 +122,5 @@ def test_a_model_is_refitted_after_an_upgrade_and_after_an_erasure(service, api)
 @one_stack
 def test_openapi_describes_the_report(api):
     schemas = api.http.get("/openapi.json").json()["components"]["schemas"]
-    assert schemas["ClassifierReport"]["properties"]["report"]["$ref"]
+    assert schemas["TrainingReport"]["properties"]["report"]["$ref"]
     assert schemas["UserAccuracy"]["properties"]["user"]["type"] == "string"
