@@ -19,8 +19,13 @@ ROUNDS = 3
 
 def _bare_insert(database, rows):
     """One transaction of ready numbers, in the order of the key: executemany on SQLite, COPY on PostgreSQL."""
+    ready = rows.rows()
     with stopwatch() as time, database.write() as connection:
-        insert_frame(connection, interactions, rows)
+        if database.is_sqlite:
+            marks = ", ".join("?" * rows.width)
+            connection.exec_driver_sql(f"INSERT INTO interactions ({', '.join(rows.columns)}) VALUES ({marks})", ready)
+        else:
+            insert_frame(connection, interactions, rows)
     with database.write() as connection:
         connection.execute(delete(interactions).where(interactions.c.batch_id == rows["batch_id"][0]))
     return time.seconds

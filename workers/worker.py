@@ -7,7 +7,7 @@ import socket
 import sys
 import threading
 
-from app import logs
+from app import logs, memory
 from app.services import runner
 from app.services.housekeeping import sweep_scratch
 from app.services.upkeep import report_alive, report_gone
@@ -20,6 +20,7 @@ log = logging.getLogger("workers.worker")
 
 
 def main() -> None:
+    memory.collect_less()
     logs.configure(backend.settings.log_level)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # systemd sends it to every process; the parent's word is enough
     threading.Thread(target=_leave_with_parent, daemon=True).start()

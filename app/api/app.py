@@ -55,6 +55,8 @@ def create_app(backend: Backend) -> FastAPI:
         summary="Decides which N flyers a shop prints, and who gets which.",
         redoc_url=None,
         redirect_slashes=False,
+        # FastAPI's own telemetry would record paths, which hold customers' ids.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.backend = backend

@@ -8,6 +8,8 @@ from typing import Generic, TypeVar
 Question = TypeVar("Question", bound=Hashable)
 Answer = TypeVar("Answer")
 
+GATHERING_TURNS = 4  # of the event loop, in which the last answers go out and requests on their way come in
+
 
 class Batcher(Generic[Question, Answer]):
     """A question is answered by a trip that starts after it was asked, so no answer is stale."""
@@ -27,6 +29,8 @@ class Batcher(Generic[Question, Answer]):
 
     async def _serve(self) -> None:
         while self._waiting:
+            for _ in range(GATHERING_TURNS):
+                await asyncio.sleep(0)
             batch, self._waiting = self._waiting, []
             questions = list({question for question, _ in batch})
             try:

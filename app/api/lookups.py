@@ -8,7 +8,7 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
 from app.api.editions import WhichEdition
-from app.api.routing import ReaderRoute, bearer_key, known, rendered, router
+from app.api.routing import ReaderRoute, bearer_key, rendered, router
 from app.errors import FlyerkitError
 from app.services import lookups, predictions
 from app.services.fields import Id, Strict
@@ -46,9 +46,7 @@ class PredictionRequest(Strict):
 async def get_user_flyer(request: Request, campaign: str, user: str) -> Response:
     """From the live edition. A customer who must get no flyer (suppressed, held out, left out by a rule) is a 404."""
     key, state = bearer_key(request), request.app.state
-    if not is_admin(state.backend, key):
-        known(await state.readers.ask(key)).require_reader(campaign, None)
-    answer = await state.flyers.ask(Ask(campaign, user))
+    answer = await state.flyers.ask(Ask(campaign, user, None if is_admin(state.backend, key) else key))
     if isinstance(answer, NeedsMatching):
         answer = await run_in_threadpool(lookups.match_flyer, state.backend, campaign, user, [])
     return respond(answer) if isinstance(answer, FlyerkitError) else rendered(answer)

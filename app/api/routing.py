@@ -8,7 +8,7 @@ from fastapi.routing import APIRoute
 
 from app.errors import Unauthorized
 from app.formats.read.options import MAX_UPLOAD_BYTES
-from app.services.keys import ADMIN, Access, is_admin
+from app.services.keys import ADMIN, is_admin, known
 from app.web.problems import PROBLEM_RESPONSES
 from app.web.requests import limited
 
@@ -20,12 +20,6 @@ def bearer_key(request: Request) -> str:
     if scheme.lower() != "bearer" or not key.strip():
         raise Unauthorized("Send the header `Authorization: Bearer KEY`.")
     return key.strip()
-
-
-def known(access: Access | None) -> Access:
-    if access is None:
-        raise Unauthorized("This key is unknown or has been revoked.")
-    return access
 
 
 class GuardedRoute(APIRoute):

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from app import memory
 from app.cli import backups
 from app.cli.options import DataDir
 from app.errors import FlyerkitError
@@ -154,6 +155,7 @@ def evaluate(
 
 
 def main() -> None:
+    memory.collect_less()
     try:
         cli()
     except FlyerkitError as error:

@@ -1,5 +1,6 @@
 """Start the service's parts, alone or together."""
 
+import gc
 import os
 import secrets
 import signal
@@ -123,4 +124,5 @@ def _answer(backend: Backend, listener: socket.socket, on_start: Callable[[str],
     if on_start:
         threading.Thread(target=on_start, args=(address,), daemon=True).start()
     config = uvicorn.Config(app, log_config=None, access_log=False, server_header=False, timeout_graceful_shutdown=5)
+    gc.freeze()  # or each full collection walks every module, and holds up all requests meanwhile
     uvicorn.Server(config).run([listener])

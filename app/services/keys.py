@@ -10,9 +10,9 @@ from datetime import datetime
 from typing import Self
 
 from pydantic import BaseModel, Field, model_validator
-from sqlalchemy import bindparam, insert, select, update
+from sqlalchemy import Connection, bindparam, insert, select, update
 
-from app.errors import Forbidden, NotFound
+from app.errors import Forbidden, NotFound, Unauthorized
 from app.services.fields import Id, Name, Strict
 from app.services.records import Page, Paging, page_of
 from app.storage.backend import Backend
@@ -78,11 +78,21 @@ def is_admin(backend: Backend, key: str) -> bool:
 
 
 def identify_readers(backend: Backend, shown: Collection[str]) -> dict[str, Access]:
+    with backend.db.read() as connection:
+        return valid_readers(connection, shown)
+
+
+def valid_readers(connection: Connection, shown: Collection[str]) -> dict[str, Access]:
     """Those of these keys that are valid now. Nothing is remembered, so a revocation holds at once, everywhere."""
     by_digest = {_digest(key): key for key in shown}
-    with backend.db.read() as connection:
-        found = connection.execute(_VALID, {"digests": list(by_digest)}).all()
+    found = connection.execute(_VALID, {"digests": list(by_digest)}).all() if shown else []
     return {by_digest[row.digest]: Access(False, row.campaigns, row.classifiers) for row in found}
+
+
+def known(access: Access | None) -> Access:
+    if access is None:
+        raise Unauthorized("This key is unknown or has been revoked.")
+    return access
 
 
 def create_key(backend: Backend, settings: KeySettings) -> NewKey:

@@ -15,6 +15,7 @@ from app.errors import FlyerkitError, NotFound
 from app.services.editions import cache_space, flyers_of, no_edition_yet
 from app.services.flyers import Flyer, files_of, flyer_fields
 from app.services.imports import BasketLine, values_of
+from app.services.keys import known, valid_readers
 from app.services.records import by_id, missing
 from app.services.snapshot import history_of
 from app.storage import rows
@@ -34,6 +35,7 @@ class UserFlyer(Flyer):
 class Ask(NamedTuple):
     campaign: str
     user: str
+    reader_key: str | None = None  # to be checked; None for the admin
 
 
 class NeedsMatching:
@@ -86,8 +88,8 @@ class _Desk:
 
     def verdicts(self, digests: list[bytes]) -> dict[bytes, bytes | NeedsMatching]:
         newcomers: list[bytes] = []
-        known = cached(self.backend.cache, cache_space(self.live), digests, partial(self._look_up, newcomers))
-        return dict.fromkeys(digests, self.fallback) | dict.fromkeys(newcomers, NeedsMatching()) | known
+        placed = cached(self.backend.cache, cache_space(self.live), digests, partial(self._look_up, newcomers))
+        return dict.fromkeys(digests, self.fallback) | dict.fromkeys(newcomers, NeedsMatching()) | placed
 
     @property
     def fallback(self) -> bytes:
@@ -139,15 +141,18 @@ def _open(backend: Backend, connection: Connection, name: str) -> _Desk:
 
 def user_flyers(backend: Backend, asks: list[Ask]) -> dict[Ask, Outcome]:
     """A UserFlyer as JSON for each request, or why there is none."""
-    by_campaign = defaultdict(list)
+    by_client = defaultdict(list)
     for ask in asks:
-        by_campaign[ask.campaign].append(ask)
+        by_client[ask.campaign, ask.reader_key].append(ask)
     outcomes: dict[Ask, Outcome] = {}
     with backend.db.read() as connection:
-        for name, some in by_campaign.items():
+        readers = valid_readers(connection, {key for _, key in by_client if key is not None})
+        for (name, key), some in by_client.items():
             try:
+                if key is not None:
+                    known(readers.get(key)).require_reader(name, None)
                 outcomes |= _open(backend, connection, name).serve(some)
-            except NotFound as error:
+            except FlyerkitError as error:
                 outcomes |= dict.fromkeys(some, error)
     return outcomes
 

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator, Sequence
+from itertools import chain, groupby
 from typing import Any, TypeVar
 
 import polars as pl
@@ -22,6 +23,7 @@ from sqlalchemy import (
 
 T = TypeVar("T")
 BATCH_ROWS = 100_000  # about a tenth of a second of SQLite's write lock
+ROWS_A_STATEMENT = 120  # on SQLite, where starting a statement costs more than a row does
 DTYPES = {Integer: pl.Int32, BigInteger: pl.Int64, Double: pl.Float64, Text: pl.String}
 
 
@@ -31,7 +33,11 @@ def insert_frame(connection: Connection, table: Table, frame: pl.DataFrame) -> N
     quote = connection.dialect.identifier_preparer.quote
     target = f"{table.name} ({', '.join(map(quote, frame.columns))})"
     if connection.dialect.name == "sqlite":
-        connection.exec_driver_sql(f"INSERT INTO {target} VALUES ({', '.join('?' * frame.width)})", frame.rows())
+        values = tuple(chain.from_iterable(zip(*(column.to_list() for column in frame), strict=True)))
+        row = f"({', '.join('?' * frame.width)})"
+        for size, statements in groupby(chunks(values, ROWS_A_STATEMENT * frame.width), len):
+            sql = f"INSERT INTO {target} VALUES {', '.join([row] * (size // frame.width))}"
+            connection.exec_driver_sql(sql, list(statements))
         return
     text = io.BytesIO()
     frame.write_csv(text, include_header=False)
