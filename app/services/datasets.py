@@ -73,6 +73,15 @@ def get_dataset(backend: Backend, name: str) -> Dataset:
     return Dataset.model_validate({**dataset._mapping, **counts_of(backend, dataset).model_dump()})
 
 
+def glance(backend: Backend, name: str) -> DatasetSummary:
+    """A Dataset if its counts are at hand. After a change, finding them takes a pass over all its rows."""
+    with backend.db.read() as connection:
+        dataset = find(connection, datasets, name)
+    return (Dataset if dataset.counts else DatasetSummary).model_validate(
+        {**dataset._mapping, **(dataset.counts or {})}
+    )
+
+
 def list_datasets(backend: Backend, paging: Paging) -> Page[DatasetSummary]:
     with backend.db.read() as connection:
         query = select(datasets).order_by(datasets.c.name)

@@ -2,6 +2,7 @@
 
 from fastapi import Response
 
+from app.console.forms import Form
 from app.console.rendering import go_to, render
 from app.console.routing import Rows, router
 from app.services import browsing, datasets, imports, pictures
@@ -17,10 +18,11 @@ def list_datasets(backend: Stores, paging: Rows) -> Response:
 
 
 @pages.get("/datasets/{dataset:id}")
-def show_dataset(backend: Stores, dataset: Named, paging: Rows) -> Response:
+def show_dataset(backend: Stores, dataset: Named, paging: Rows, now: bool = False) -> Response:
     return render(
         "dataset",
-        dataset=datasets.get_dataset(backend, dataset),
+        Form.of([("offset", paging.offset)]),
+        dataset=(datasets.get_dataset if now else datasets.glance)(backend, dataset),
         attributes=browsing.attribute_names(backend, dataset),
         page=imports.list_imports(backend, dataset, paging),
         pictures=pictures.list_pictures(backend, dataset, Paging(limit=0)).total,
