@@ -32,7 +32,7 @@ def hold_out(history: History, seed: int) -> tuple[Holdout, str]:
 def backtest(holdout: Holdout, method: str, briefs: list[Brief], progress: Progress = silent) -> Json:
     """The briefs differ only in their number of groups. Customers are those mailed who had a history by then."""
     known = holdout.known
-    customers = mailed_mask(known, briefs[0].rules) & (np.bincount(known.users, minlength=known.n_users) > 0)
+    customers = mailed_mask(known, briefs[0].rules) & known.users_with_entries()
     tally = _Tally(holdout, briefs[0].rules)
     if not customers[tally.users].any():
         raise BadInput(

@@ -26,6 +26,9 @@ class History:
     values: Floats  # float32: the rating, or the quantity, which is above zero
     days: Floats | None = None  # float64 days since 1970, NaN for a line with no time; None for ratings or no times
 
+    def users_with_entries(self) -> Mask:
+        return np.bincount(self.users, minlength=self.n_users) > 0
+
     def last_day(self) -> float:
         """When the timed purchases end. A few stragglers or mistyped dates do not move it."""
         assert self.days is not None

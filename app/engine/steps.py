@@ -41,7 +41,7 @@ def users_to_group(history: History, brief: Brief) -> tuple[Ints, int]:
 
     If nobody mailed has a history, all users with one stand in for them, as one group.
     """
-    known = np.bincount(history.users, minlength=history.n_users) > 0
+    known = history.users_with_entries()
     members = np.flatnonzero(known & mailed_mask(history, brief.rules))
     if len(members) == 0:
         return np.flatnonzero(known), 1

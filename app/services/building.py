@@ -178,7 +178,7 @@ def _profile(items: Roster, description: GroupDescription, place: Floats) -> dic
 
 
 def _member_rows(snapshot: Snapshot, printing: Printing) -> pl.DataFrame:
-    no_history = np.bincount(snapshot.history.users, minlength=len(snapshot.users)) == 0
+    no_history = ~snapshot.history.users_with_entries()
     labels = pl.Series([*printing.labels, None], dtype=pl.Int32)  # UNKNOWN, being -1, picks the null
     rows = snapshot.users.table.select(
         customer_id="number",

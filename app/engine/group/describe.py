@@ -43,9 +43,7 @@ def describe_groups(history: History, groups: Ints, categories: dict[str, Ints])
         by_category[:, column] = by_item[:, np.unique(items)].sum(axis=1)
     picks, by_item = by_item.sum(axis=1), by_item.tocsr()
     usual_items, usual_categories = (counts.sum(axis=0) / max(picks.sum(), 1) for counts in (by_item, by_category))
-    active = np.bincount(
-        groups[(groups >= 0) & (np.bincount(history.users, minlength=len(groups)) > 0)], None, len(sizes)
-    )
+    active = np.bincount(groups[(groups >= 0) & history.users_with_entries()], None, len(sizes))
 
     descriptions = []
     for group, size in enumerate(sizes.tolist()):

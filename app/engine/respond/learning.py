@@ -46,7 +46,7 @@ def learn_chances(history: History, seed: int, progress: Progress) -> tuple[Chan
 
     progress(0, "learning what leads to a hit")
     earlier = network = None
-    tried = tried[np.bincount(holdout.known.users, minlength=history.n_users)[tried] > 0]
+    tried = tried[holdout.known.users_with_entries()[tried]]
     if (hits := np.isin(holdout.users, tried).sum()) >= FEWEST_HITS:
         earlier, ledger = read(holdout.known, earlier_day, None)
         tried = _some(rng, tried, min(MOST_HITS / hits, max(MOST_CUSTOMERS / len(tried), 10 * FEWEST_HITS / hits)))
