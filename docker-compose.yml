@@ -1,4 +1,4 @@
-# Put FLYERKIT_ADMIN_KEY and POSTGRES_PASSWORD in a .env file, then: docker compose up --build
+# Put FLYERKIT_ADMIN_KEY, POSTGRES_PASSWORD and any other settings in a .env file, then: docker compose up --build
 name: flyerkit
 
 x-logging: &logging
@@ -9,10 +9,14 @@ x-flyerkit: &flyerkit
   init: true
   logging: *logging
   restart: unless-stopped
+  env_file:
+    - path: .env
+      required: false
   environment: &environment
-    FLYERKIT_DATABASE_URL: postgresql://flyerkit@postgres/flyerkit
+    FLYERKIT_DATA_DIR: /data
+    FLYERKIT_DATABASE_URL: ${FLYERKIT_DATABASE_URL:-postgresql://flyerkit@postgres/flyerkit}
     PGPASSWORD: ${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD}
-    FLYERKIT_REDIS_URL: redis://redis:6379/0
+    FLYERKIT_REDIS_URL: ${FLYERKIT_REDIS_URL:-redis://redis:6379/0}
   volumes:
     - files:/data
   depends_on:
@@ -24,6 +28,7 @@ x-flyerkit: &flyerkit
 services:
   postgres:
     image: postgres:15
+    shm_size: 1gb  # parallel queries need more than Docker's 64 MB
     logging: *logging
     restart: unless-stopped
     environment:
@@ -63,7 +68,7 @@ services:
     ports:
       - ${FLYERKIT_LISTEN:-127.0.0.1:8000}:8000
     healthcheck:
-      # Ready means that the database, the broker and a worker all answer.
+      # Ready means that the database, the broker, a worker and a scheduler all answer.
       test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/readyz')"]
       interval: 10s
       start_period: 30s

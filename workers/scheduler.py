@@ -1,22 +1,44 @@
 """The scheduler. It is no Celery task, since as one it would wait behind long jobs."""
 
+import os
+import socket
 import threading
 from collections.abc import Callable
 
+from cachetools import TTLCache, cached
+
 from app.services.housekeeping import sweep
-from app.services.upkeep import tick
+from app.services.recovery import open_stores
+from app.services.upkeep import report_alive, report_gone, tick
 from app.storage.backend import Backend
 from workers.failures import logging_failure
 
 TICK_SECONDS = 1
+NAME = f"scheduler-{socket.gethostname()}-{os.getpid()}"
 
 
 def run_scheduler(backend: Backend, stop: threading.Event) -> None:
+    lease = backend.settings.lease_seconds
+
+    def tidy() -> None:
+        open_stores(backend)
+        sweep(backend)
+
+    @cached(TTLCache(1, lease / 4))
+    def check_in() -> None:
+        report_alive(backend, NAME, "scheduler")
+
+    def step() -> None:
+        tick(backend)
+        check_in()  # after the tick, so that a scheduler that hangs or keeps failing counts as dead
+
     # Sweeping can take long, and lost jobs must not wait for it.
-    threading.Thread(
-        target=repeat, args=(lambda: sweep(backend), backend.settings.lease_seconds, stop), daemon=True
-    ).start()
-    repeat(lambda: tick(backend), TICK_SECONDS, stop)
+    threading.Thread(target=repeat, args=(tidy, lease, stop), daemon=True).start()
+    try:
+        repeat(step, min(TICK_SECONDS, lease / 4), stop)
+    finally:
+        with logging_failure():
+            report_gone(backend, NAME)
 
 
 def repeat(step: Callable[[], None], seconds: float, stop: threading.Event) -> None:

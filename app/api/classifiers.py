@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Query, Response
 from pydantic import Field
 
-from app.api.routing import ReaderRoute, rendered, router
+from app.api.routing import IsAdmin, ReaderRoute, rendered, router
 from app.services import classifiers, classifying, jobs
 from app.services.classifiers import Classifier, ClassifierSettings, TrainingReport
 from app.services.classifying import Cell
@@ -66,11 +66,12 @@ def classify(backend: Stores, classifier: Named, body: Rows) -> Response:
 
 @readers.get(f"{ONE}/users/{{user:id}}/top", response_model=classifying.TopItems)
 def get_top_items(
+    admin: IsAdmin,
     backend: Stores,
     classifier: Named,
     user: Named,
     n: Annotated[int, Query(ge=1, le=1000)] = 10,
     wanted: Annotated[str | None, Query(alias="class", description="Rank by the chance of this class.")] = None,
 ) -> Response:
-    """The best items among those that the user has not rated."""
-    return rendered(classifying.top_items(backend, classifier, user, n, wanted))
+    """The best items among those that the user has not rated. A reader key gets at most 20."""
+    return rendered(classifying.top_items(backend, classifier, user, n, wanted, admin=admin))

@@ -1,6 +1,6 @@
 """Consent: the suppression list, and erasure."""
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from app.api.routing import router
 from app.services import consent, erasure
@@ -15,14 +15,10 @@ class Suppressions(Strict):
     users: list[Id] = Field(min_length=1, max_length=100_000, examples=[["17850"]])
 
 
-class Suppressed(BaseModel):
-    added: int = Field(description="How many were not on the list before.")
-
-
 @admin.post("/datasets/{dataset:id}/suppressions")
-def suppress(backend: Stores, dataset: Named, body: Suppressions) -> Suppressed:
+def suppress(backend: Stores, dataset: Named, body: Suppressions) -> consent.Suppressed:
     """From now on they are in no lookup, export or new model, whatever is imported."""
-    return Suppressed(added=consent.suppress(backend, dataset, body.users))
+    return consent.suppress(backend, dataset, body.users)
 
 
 @admin.get("/datasets/{dataset:id}/suppressions")
@@ -37,5 +33,5 @@ def lift_suppression(backend: Stores, dataset: Named, user: Named) -> None:
 
 @admin.delete("/datasets/{dataset:id}/users/{user:id}", status_code=204)
 def erase_customer(backend: Stores, dataset: Named, user: Named) -> None:
-    """From tables, editions, models, caches and kept uploads. Someone who was suppressed stays so."""
+    """From tables, editions, models, caches and kept uploads. They are suppressed too, until that is lifted."""
     erasure.erase_customer(backend, dataset, user)

@@ -47,7 +47,7 @@ def make_live(backend: Stores, campaign: Named, number: Numbered) -> EditionRepo
 
 @admin.put(f"{ONE}/lock")
 def lock(backend: Stores, campaign: Named, number: Numbered) -> EditionReport:
-    """A locked edition is never changed or pruned. If it is live it stays so, and later editions wait beside it."""
+    """Freeze all that is printed. If the edition is live it stays so, and later ones wait beside it."""
     return editions.set_locked(backend, campaign, number, True)
 
 
@@ -58,8 +58,23 @@ def unlock(backend: Stores, campaign: Named, number: Numbered) -> EditionReport:
 
 @admin.post(f"{ONE}/swaps")
 def swap_item(backend: Stores, campaign: Named, number: Numbered, body: SoldOut) -> swaps.Swap:
-    """Replace an item on every flyer by the next best that keeps the rules. Nobody moves."""
+    """Replace an item on every flyer by the next best that keeps the rules. Nobody moves.
+
+    The item stays off the campaign's later editions until it is released.
+    """
     return swaps.swap_out(backend, campaign, number, body.item)
+
+
+@admin.get("/campaigns/{campaign:id}/sold-out")
+def list_sold_out(backend: Stores, campaign: Named, paging: Paged) -> Page[str]:
+    """The items that were swapped out, and have not been released."""
+    return swaps.list_sold_out(backend, campaign, paging)
+
+
+@admin.delete("/campaigns/{campaign:id}/sold-out/{item:id}", status_code=204)
+def release_item(backend: Stores, campaign: Named, item: Named) -> None:
+    """It is back in stock, so later editions and swaps may use it."""
+    swaps.release(backend, campaign, item)
 
 
 @admin.get(f"{ONE}/comparison")

@@ -3,7 +3,7 @@
 from fastapi import Response
 
 from app.api.editions import WhichEdition
-from app.api.routing import ReaderRoute, rendered, router
+from app.api.routing import IsAdmin, ReaderRoute, rendered, router
 from app.services import flyers
 from app.web.requests import Named, Numbered, Paged, Stores
 
@@ -26,9 +26,9 @@ def get_group_flyer(
 
 @readers.get(f"{GROUP}/model")
 def get_group_model(
-    backend: Stores, campaign: Named, group: Numbered, paging: Paged, edition: WhichEdition = None
+    admin: IsAdmin, backend: Stores, campaign: Named, group: Numbered, paging: Paged, edition: WhichEdition = None
 ) -> flyers.ModelPage:
-    return flyers.get_group_model(backend, campaign, edition, group, paging)
+    return flyers.get_group_model(backend, campaign, edition, group, paging, admin=admin)
 
 
 @admin.get(f"{GROUP}/members")

@@ -23,7 +23,7 @@ async def is_alive() -> dict[str, str]:
 
 @public.get("/readyz", responses={503: {"model": Readiness}}, openapi_extra={"security": []})
 def is_ready(backend: Stores, response: Response) -> Readiness:
-    """503 unless the database, the broker and a worker all answer."""
+    """503 unless the database, the broker, a worker and a scheduler all answer."""
     state = upkeep.readiness(backend)
     response.status_code = 200 if all(dict(state).values()) else 503
     return state

@@ -19,7 +19,9 @@ uploads = router("imports", UploadRoute)
 
 class Upload(ReadOptions):
     file: UploadFile
-    mode: Mode = Field("append", description="`replace` swaps the whole table for this file, in one step.")
+    mode: Mode = Field(
+        "append", description="`replace` swaps the whole table for this file, in one step. It can be undone for a week."
+    )
 
     @field_validator("names", mode="before")
     @classmethod
@@ -64,5 +66,5 @@ def list_imports(backend: Stores, dataset: Named, paging: Paged) -> Page[Import]
 
 @admin.delete("/datasets/{dataset:id}/imports/{number}", status_code=204)
 def undo_import(backend: Stores, dataset: Named, number: Numbered) -> None:
-    """Take an appended import out again. Ratings that it replaced come back."""
+    """Take an import out again. What it replaced comes back: ratings always, and a whole table for a week."""
     imports.undo_import(backend, dataset, number)

@@ -8,7 +8,7 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
 from app.api.editions import WhichEdition
-from app.api.routing import ReaderRoute, bearer_key, rendered, router
+from app.api.routing import IsAdmin, ReaderRoute, bearer_key, rendered, router
 from app.errors import FlyerkitError
 from app.services import lookups, predictions
 from app.services.fields import Id, Strict
@@ -46,20 +46,25 @@ class PredictionRequest(Strict):
 async def get_user_flyer(request: Request, campaign: str, user: str) -> Response:
     """From the live edition. A customer who must get no flyer (suppressed, held out, left out by a rule) is a 404."""
     key, state = bearer_key(request), request.app.state
-    answer = await state.flyers.ask(Ask(campaign, user, None if is_admin(state.backend, key) else key))
+    admin = is_admin(state.backend, key)
+    answer = await state.flyers.ask(Ask(campaign, user, None if admin else key))
     if isinstance(answer, NeedsMatching):
-        answer = await run_in_threadpool(lookups.match_flyer, state.backend, campaign, user, [])
+        answer = await run_in_threadpool(lookups.match_flyer, state.backend, campaign, user, [], admin=admin)
     return respond(answer) if isinstance(answer, FlyerkitError) else rendered(answer)
 
 
 @readers.post("/campaigns/{campaign:id}/flyer", response_model=UserFlyer)
-def match_basket(backend: Stores, campaign: Named, body: Basket) -> Response:
+def match_basket(admin: IsAdmin, backend: Stores, campaign: Named, body: Basket) -> Response:
     """The best of the live edition's flyers for a basket. Nothing is stored."""
-    return rendered(lookups.match_flyer(backend, campaign, body.user, body.basket))
+    return rendered(lookups.match_flyer(backend, campaign, body.user, body.basket, admin=admin))
 
 
 @readers.post("/campaigns/{campaign:id}/predictions", response_model=predictions.Predictions)
 def predict(
-    backend: Stores, campaign: Named, body: Annotated[PredictionRequest, Body()], edition: WhichEdition = None
+    admin: IsAdmin,
+    backend: Stores,
+    campaign: Named,
+    body: Annotated[PredictionRequest, Body()],
+    edition: WhichEdition = None,
 ) -> Response:
-    return rendered(predictions.predict(backend, campaign, edition, body.pairs))
+    return rendered(predictions.predict(backend, campaign, edition, body.pairs, admin=admin))

@@ -2,11 +2,11 @@
 
 from typing import Annotated
 
-from fastapi import Query, Request, Response, UploadFile
+from fastapi import Query, Response, UploadFile
 from fastapi.responses import StreamingResponse
 
 from app.api.editions import ONE, WhichEdition
-from app.api.routing import GuardedRoute, ReaderRoute, router
+from app.api.routing import GuardedRoute, IsAdmin, ReaderRoute, router
 from app.services import exports, pictures, printing
 from app.services.printing import PrintCheck
 from app.services.records import Page
@@ -41,9 +41,9 @@ def _serve(name: str, export: exports.Export) -> None:
         responses={200: {"content": {export.media_type: {}}}},
     )
     def download(
-        request: Request, backend: Stores, campaign: Named, edition: WhichEdition = None, version: WhichVersion = None
+        is_admin: IsAdmin, backend: Stores, campaign: Named, edition: WhichEdition = None, version: WhichVersion = None
     ) -> StreamingResponse:
-        file = exports.open_export(backend, campaign, name, edition, version, all_attributes=request.state.access.admin)
+        file = exports.open_export(backend, campaign, name, edition, version, "shop" if is_admin else "reader")
         return StreamingResponse(file.chunks, headers=file.headers, media_type=file.media_type)
 
 

@@ -1,9 +1,9 @@
 """Routers that check the key and the body's size before the body is read."""
 
 from collections.abc import Callable, Coroutine
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Depends, Request, Response
 from fastapi.routing import APIRoute
 
 from app.errors import Unauthorized
@@ -57,3 +57,10 @@ def router(tag: str, route_class: type[APIRoute] = GuardedRoute) -> APIRouter:
 
 def rendered(content: bytes) -> Response:
     return Response(content, media_type="application/json")
+
+
+async def _is_admin(request: Request) -> bool:
+    return request.state.access.admin
+
+
+IsAdmin = Annotated[bool, Depends(_is_admin)]

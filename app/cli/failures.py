@@ -4,6 +4,7 @@ from pydantic import ValidationError
 from sqlalchemy.exc import OperationalError
 
 from app.services.fields import describe_faults
+from app.storage.faults import store_fault
 
 
 def explain(error: Exception) -> str:
@@ -11,6 +12,8 @@ def explain(error: Exception) -> str:
         return describe_faults(error.errors())
     if isinstance(error, OperationalError):
         return f"The database cannot be used: {str(error.orig).splitlines()[0]}"
+    if fault := store_fault(error):
+        return str(fault)
     if isinstance(error, OSError):
         return str(error)
     raise error

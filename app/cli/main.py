@@ -82,7 +82,7 @@ def migrate(data_dir: DataDir = None) -> None:
     """Bring the database's schema up to date."""
     from app.cli import processes
 
-    processes.open_backend(data_dir).db.migrate()
+    processes.migrate(processes.open_backend(data_dir))
 
 
 @cli.command()

@@ -12,6 +12,7 @@ from pydantic import Json, TypeAdapter
 from rich.console import Console
 from rich.progress import Progress
 
+from app.cli.compiled import keep_compiled_engine_in
 from app.cli.tables import evaluation_tables
 from app.errors import BadInput
 from app.formats.read.options import ReadOptions
@@ -59,14 +60,21 @@ def write_edition(sources: list[Source], chosen: dict[str, Any], settings_file: 
         campaigns.put_campaign(backend, NAME, settings)
         result = _finish(backend, campaigns.queue_edition(backend, NAME))
         check = printing.confirm_prices(backend, NAME, None, out.confirm_prices)
-        for name in exports.EXPORTS if out.for_print else BY_DEFAULT:
-            chunks = exports.open_export(backend, NAME, name).chunks  # first, so that a refusal leaves no empty file
+        names = (
+            [name for name, export in exports.EXPORTS.items() if export.for_printer] if out.for_print else BY_DEFAULT
+        )
+        for name in [*names, *(["control-list.csv"] if settings.holdout.no_flyer else [])]:
+            # Before the file is opened, so that a refusal leaves no empty one.
+            chunks = exports.open_export(backend, NAME, name, audience="printer" if out.for_print else "shop").chunks
             with (out.folder / name).open("wb") as file:
                 file.writelines(chunks)
     for item in result["non_merchandise"]:
         console.print(f"Left out as non-merchandise: {item['item']} {item['title'] or ''} ({item['reason']})")
     for note in (*result["notes"], *(_print_notes(check, out) if out.for_print else ())):
         console.print(note)
+    if check.withheld_columns:
+        left_off = ", ".join(check.withheld_columns)
+        console.print(f"Left off the mailing list, unless `customer_attributes` in --settings names them: {left_off}")
     console.print(f"Wrote {result['groups']:,} flyers for {sum(check.copies.values()):,} customers to {out.folder}")
 
 
@@ -99,6 +107,7 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
 def _loaded(sources: list[Source]) -> Iterator[Backend]:
     kind = preview(sources[0].path, sources[0].options, None).kind
     with tempfile.TemporaryDirectory(prefix="flyerkit-") as folder:
+        keep_compiled_engine_in(Path(folder))
         # Of the environment only the fonts count, never a database that it names.
         backend = Backend(Settings.model_construct(data_dir=Path(folder), font_dir=Settings().font_dir))
         backend.db.migrate()

@@ -1,5 +1,6 @@
 """Start the service's parts, alone or together."""
 
+import fcntl
 import gc
 import os
 import secrets
@@ -13,7 +14,9 @@ from pathlib import Path
 from pydantic import SecretStr
 
 from app import logs
+from app.cli.compiled import keep_compiled_engine_in
 from app.errors import BadInput, Conflict
+from app.services.recovery import open_stores
 from app.settings import Settings
 from app.storage.backend import Backend
 
@@ -22,21 +25,38 @@ def open_backend(data_dir: Path | None) -> Backend:
     logs.configure(Settings().log_level)
     # Through the environment, so that a worker's own processes find the same folder.
     os.environ["FLYERKIT_DATA_DIR"] = str((data_dir or Settings().data_dir).resolve())
+    keep_compiled_engine_in(Settings().data_dir)
     return Backend(Settings())
 
 
 def prepare(data_dir: Path | None) -> Backend:
     """A migrated backend with an admin key."""
     backend = open_backend(data_dir)
-    if not backend.settings.admin_key:
-        path = _key_file(backend)
-        path.touch(mode=0o600)
-        if not path.read_text():
-            path.write_text(secrets.token_urlsafe(32) + "\n")
-        print(f"The admin key is in {path}", flush=True)
-    backend.db.migrate()
-    backend.broker.declare()
+    with _alone_in(backend.settings.data_dir):
+        backend.db.migrate()
+        open_stores(backend)
+        backend.broker.declare()
+        if not backend.settings.admin_key:
+            path = _key_file(backend)
+            path.touch(mode=0o600)
+            if not path.read_text():
+                path.write_text(secrets.token_urlsafe(32) + "\n")
+            print(f"The admin key is in {path}", flush=True)
     return backend
+
+
+def migrate(backend: Backend) -> None:
+    with _alone_in(backend.settings.data_dir):
+        backend.db.migrate()
+        open_stores(backend)
+
+
+@contextmanager
+def _alone_in(folder: Path) -> Iterator[None]:
+    """Commands that start together on a new folder set it up in turn."""
+    with (folder / "setup.lock").open("w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
 
 
 def _key_file(backend: Backend) -> Path:
@@ -46,7 +66,7 @@ def _key_file(backend: Backend) -> Path:
 def run_api(backend: Backend, host: str, port: int) -> None:
     if not _load_admin_key(backend):
         raise BadInput("There is no admin key. Set FLYERKIT_ADMIN_KEY to a long random text.")
-    backend.db.require_current_schema()
+    open_stores(backend)
     with _until_stopped(), _listen(host, port) as listener:
         _answer(backend, listener)
 
@@ -54,8 +74,9 @@ def run_api(backend: Backend, host: str, port: int) -> None:
 def run_worker(backend: Backend) -> None:
     from workers.pool import worker_processes
 
-    backend.db.require_current_schema()
-    backend.broker.declare()
+    open_stores(backend)
+    with _alone_in(backend.settings.data_dir):
+        backend.broker.declare()
     with _until_stopped(), worker_processes(backend.settings):
         threading.Event().wait()
 
@@ -63,7 +84,7 @@ def run_worker(backend: Backend) -> None:
 def run_scheduler(backend: Backend) -> None:
     from workers import scheduler
 
-    backend.db.require_current_schema()
+    open_stores(backend)
     with _until_stopped():
         scheduler.run_scheduler(backend, threading.Event())
 

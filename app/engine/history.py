@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from app.engine.data_end import data_end
 from app.engine.types import Floats, Ints, Kind, Mask
 
 ROUNDING = 1e-6  # a remainder below this share of a line is float32's error, not a purchase
-STRAGGLERS, STRAGGLING_DAYS = 0.001, 3
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,9 @@ class History:
         return np.bincount(self.users, minlength=self.n_users) > 0
 
     def last_day(self) -> float:
-        """When the timed purchases end. A few stragglers or mistyped dates do not move it."""
+        """When the timed purchases end."""
         assert self.days is not None
-        return float(min(np.nanmax(self.days), np.nanquantile(self.days, 1 - STRAGGLERS) + STRAGGLING_DAYS))
+        return data_end(self.days)
 
     def select(self, rows: Mask) -> "History":
         """The same users and items with only some of the entries."""

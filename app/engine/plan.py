@@ -66,8 +66,8 @@ class Model(Protocol):
     def score_newcomer(self, history: History) -> Floats:
         """(n_items,) for the one user in `history`: the best flyer for them has the highest sum."""
 
-    def forget(self, user: int) -> Self:
-        """The model with nothing left of this user's own history or tastes."""
+    def forget(self, users: Ints) -> Self:
+        """The model with nothing left of these users' own histories or tastes."""
 
     def arrays(self) -> Arrays:
         """All that `app.engine.methods.load_model` needs."""

@@ -18,10 +18,11 @@ from app.errors import NotFound
 from app.formats.read.options import ReadOptions, TableName
 from app.formats.read.report import Preview
 from app.formats.read.table import preview
+from app.formats.write.leaflets import PrintSettings
 from app.services import jobs
 from app.services.comparison import Comparison, compare
 from app.services.datasets import DatasetSettings
-from app.services.editions import GroupProfile, cache_space, flyers_of
+from app.services.editions import GroupProfile, cache_space, flyers_of, print_settings
 from app.services.effect import Effect, Period, measure_effect
 from app.services.flyers import FlyerItem, find_flyer, open_edition
 from app.services.imports import Mode
@@ -41,24 +42,26 @@ class Sheet(BaseModel):
     profile: GroupProfile
     items: list[FlyerItem]
     pictures: dict[str, Picture] = {}  # by item
+    layout: PrintSettings = PrintSettings()
 
 
 def _sheet(flyer: Record) -> Sheet:
     return Sheet.model_validate({"profile": {**flyer._mapping, **flyer.profile}, "items": flyer.entries})
 
 
-def _add_pictures(backend: Backend, campaign: Record, sheets: list[Sheet]) -> None:
+def _add_look(backend: Backend, campaign: Record, edition: Record, sheets: list[Sheet]) -> None:
     images = {entry.item: entry.attributes.get("image") for sheet in sheets for entry in sheet.items}
-    pictures = match_pictures(backend, campaign.settings["dataset"], images)
+    pictures = match_pictures(backend, campaign, edition, images)
+    layout = print_settings(campaign, edition).print
     for sheet in sheets:
-        sheet.pictures = pictures
+        sheet.pictures, sheet.layout = pictures, layout
 
 
 def list_sheets(backend: Backend, name: str, number: int | None, paging: Paging) -> Page[Sheet]:
     with backend.db.read() as connection:
         campaign, edition = open_edition(connection, name, number)
         page = page_of(connection, flyers_of(edition), paging, _sheet)
-    _add_pictures(backend, campaign, page.items)
+    _add_look(backend, campaign, edition, page.items)
     return page
 
 
@@ -66,7 +69,7 @@ def get_sheet(backend: Backend, name: str, number: int, group: int) -> Sheet:
     with backend.db.read() as connection:
         campaign, edition = open_edition(connection, name, number)
         sheet = _sheet(find_flyer(connection, edition, group))
-    _add_pictures(backend, campaign, [sheet])
+    _add_look(backend, campaign, edition, [sheet])
     return sheet
 
 
@@ -160,7 +163,9 @@ def last_job(backend: Backend, dataset: str, kind: str, subject: str) -> jobs.Jo
 
 
 def _newest(connection: Connection, dataset: str, **wanted: str) -> Record | None:
-    query = select(job_rows).filter_by(dataset_id=find(connection, datasets, dataset).id, **wanted)
+    query = select(job_rows).filter_by(
+        dataset_id=find(connection, datasets, dataset).id, subject_deleted=False, **wanted
+    )
     return connection.execute(query.order_by(job_rows.c.id.desc()).limit(1)).first()
 
 

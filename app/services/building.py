@@ -2,7 +2,9 @@
 
 import secrets
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC
 from functools import partial
 from typing import Any
 
@@ -18,15 +20,17 @@ from app.engine.types import Floats, Ints, within
 from app.errors import BadInput
 from app.services.arms import draw_arms
 from app.services.campaign_settings import CampaignSettings
+from app.services.campaigns import without_customers
 from app.services.edition_files import EditionFiles, entries, rounded
-from app.services.editions import EditionSummary, change_print_runs, is_live_locked, version_codes
-from app.services.records import by_id, find
+from app.services.editions import EditionSummary, change_print_runs, forget_members, is_live_locked, version_codes
+from app.services.records import by_id, erased_since, find
 from app.services.roster import Roster
 from app.services.rules import translate
 from app.services.run import Run
 from app.services.schedules import inputs_digest
 from app.services.shared_scoring import score_together
 from app.services.snapshot import Snapshot, load_snapshot
+from app.services.swaps import swap_out_sold_out
 from app.storage.bulk import BATCH_ROWS, insert_frame, read_frame
 from app.storage.database import Record
 from app.storage.rows import View
@@ -50,13 +54,14 @@ def build_edition(run: Run) -> None:
         campaign = find(connection, campaigns, run.job.subject)
     settings = CampaignSettings(**campaign.settings)
     snapshot = read_dataset(run, campaign, settings)
-    rules = rules_of(run, campaign, settings, snapshot)
+    rules, notes = rules_of(run, campaign, settings, snapshot, campaign.sold_out)
     assert rules.mailed is not None
     arms = draw_arms(snapshot.users.ids, rules.mailed, settings)
     targeted = replace(rules, mailed=arms.eq_missing("targeted").to_numpy())
     groups = settings.groups - bool(settings.holdout.single_flyer)
     brief = Brief(groups, settings.flyer_size, settings.strategy, targeted, settings.seed, partial(score_together, run))
     plan = build_plan(snapshot.history, settings.method, brief, within(run.progress, 0.1, 0.9))
+    plan = replace(plan, notes=(*plan.notes, *notes, *([snapshot.strays.note] if snapshot.strays else [])))
     run.progress(0.9, "storing the edition")
     printing = _printing(plan, arms, _old_labels(run, campaign, snapshot))
     edition = _store(run, campaign, snapshot, rules, plan, printing)
@@ -76,9 +81,11 @@ def read_dataset(run: Run, campaign: Record, settings: CampaignSettings, backdat
     return snapshot
 
 
-def rules_of(run: Run, campaign: Record, settings: CampaignSettings, snapshot: Snapshot) -> Rules:
+def rules_of(
+    run: Run, campaign: Record, settings: CampaignSettings, snapshot: Snapshot, sold_out: Sequence[str] = ()
+) -> tuple[Rules, list[str]]:
     with run.backend.db.read() as connection:
-        return translate(snapshot, settings, _last_mailed(connection, campaign))
+        return translate(snapshot, settings, _last_mailed(connection, campaign), sold_out)
 
 
 def _last_mailed(connection: Connection, campaign: Record) -> dict[int, list[str]]:
@@ -115,7 +122,7 @@ def _store(run: Run, campaign: Record, snapshot: Snapshot, rules: Rules, plan: P
         groups=len(sheets),
         notes=list(plan.notes),
         non_merchandise=snapshot.non_merchandise,
-        data_until=snapshot.last_time,
+        data_until=snapshot.data_until and snapshot.data_until.replace(tzinfo=UTC),
         expected_hits=plan.expected_hits,
         single_flyer_hits=plan.single_flyer_hits,
         calibrated=plan.calibrated,
@@ -191,12 +198,25 @@ def _member_rows(snapshot: Snapshot, printing: Printing) -> pl.DataFrame:
 
 
 def _publish(run: Run, connection: Connection, campaign: Record, edition: Record) -> dict[str, Any]:
-    campaign = by_id(connection, campaigns, campaign.id)
+    then, campaign = campaign, by_id(connection, campaigns, campaign.id)
+    built_from = inputs_digest(run.job.revision, edition.settings) if campaign.sold_out == then.sold_out else None
     number, live = campaign.editions_made + 1, not is_live_locked(connection, campaign)
-    changes = {"editions_made": number, "built_from": inputs_digest(run.job.revision, edition.settings)}
+    changes = {"editions_made": number, "built_from": built_from}
     changes |= {"live_edition_id": edition.id} if live else {}
     connection.execute(update(campaigns).where(campaigns.c.id == campaign.id).values(changes))
     connection.execute(update(editions).where(editions.c.id == edition.id).values(number=number, token=None))
-    since = (customers.c.dataset_id == run.dataset.id) & (customers.c.suppressed_at > run.job.revision)
-    change_print_runs(connection, editions.c.id == edition.id, select(customers.c.id).where(since), -1)
+    _catch_up(run, connection, campaign, edition)
     return {"campaign": campaign.name, "edition": number, "live": live, **edition.summary}
+
+
+def _catch_up(run: Run, connection: Connection, campaign: Record, edition: Record) -> None:
+    """Apply the suppressions, erasures and swaps that came while the edition was built."""
+    suppressed = (customers.c.dataset_id == run.dataset.id) & customers.c.suppressed_at.is_not(None)
+    change_print_runs(connection, editions.c.id == edition.id, select(customers.c.id).where(suppressed), -1)
+    if erased := erased_since(connection, run.dataset.id, run.job.revision):
+        lifted = [customer.id for customer in erased if customer.suppressed_at is None]
+        change_print_runs(connection, editions.c.id == edition.id, lifted, -1)
+        forget_members(run.backend, connection, edition, [customer.id for customer in erased])
+        settings = without_customers(edition.settings, run.dataset, {customer.digest for customer in erased})
+        connection.execute(update(editions).where(editions.c.id == edition.id).values(settings=settings))
+    swap_out_sold_out(run.backend, connection, campaign, edition)

@@ -89,6 +89,10 @@ class Holdout(Strict):
     )
 
 
+# They apply to every edition at once, with no new build, unless the edition is locked.
+PRINT_FIELDS = ("item_attributes", "customer_attributes", "print")
+
+
 class CampaignSettings(Strict):
     dataset: Id = Field(examples=["shop"])
     groups: Groups = Field(description="How many different flyers can be printed.", examples=[8])
@@ -99,7 +103,10 @@ class CampaignSettings(Strict):
     rules: ShopRules = ShopRules()
     holdout: Holdout = Holdout()
     item_attributes: list[Name] = Field(
-        ["title", "price", "category", "image"], description="What a flyer's answer shows."
+        ["title", "price", "category", "image"], description="What a flyer's answer and the printer's files show."
+    )
+    customer_attributes: list[Name] = Field(
+        [], description="Columns that the mailing list carries besides names and addresses.", examples=[[]]
     )
     print: PrintSettings = PrintSettings()
     schedule: Schedule | None = None

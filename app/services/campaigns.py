@@ -1,19 +1,25 @@
 """Create, read and delete campaigns."""
 
+from collections.abc import Collection
 from datetime import datetime
+from functools import partial
+from typing import Any
 
 from pydantic import Field
-from sqlalchemy import Select, select, update
+from sqlalchemy import Connection, Select, select, update
 
 from app.engine.methods import METHODS
 from app.errors import BadInput, Conflict
 from app.services import recipes
 from app.services.campaign_settings import CampaignSettings
-from app.services.editions import revise
+from app.services.editions import editions_of, revise
 from app.services.jobs import Job
-from app.services.records import Page, Paging, find, find_locked, page_of
+from app.services.records import Page, Paging, find, find_locked, page_of, rewrite
+from app.services.selection import some
 from app.storage.backend import Backend
 from app.storage.database import Record
+from app.storage.names import digest
+from app.storage.rows import View
 from app.storage.tables import campaigns, editions
 
 
@@ -29,10 +35,19 @@ def require_method(method: str, dataset: Record) -> None:
         raise BadInput(f"{method} predicts ratings, but dataset {dataset.name!r} holds {dataset.kind}. Use {usable}.")
 
 
+def _require_columns(named: list[str], present: list[str]) -> None:
+    """Unless the customers are still to be imported."""
+    if present and (absent := [name for name in named if name not in present]):
+        raise BadInput(f"customer_attributes names {absent[0]!r}, but the customers have only {some(present)}.")
+
+
 def put_campaign(backend: Backend, name: str, settings: CampaignSettings) -> Campaign:
     with backend.db.write() as connection:
         dataset = recipes.dataset_named(connection, settings.dataset)
         require_method(settings.method, dataset)
+        _require_columns(
+            settings.customer_attributes, View(dataset, dataset.revision, "users").extra_columns(connection)
+        )
         campaign = recipes.save(connection, campaigns, name, dataset, settings.model_dump(mode="json"))
         revise(backend, connection, editions.c.campaign_id == campaign.id)  # `item_attributes` applies at once
     return get_campaign(backend, name)
@@ -70,3 +85,25 @@ def delete_campaign(backend: Backend, name: str) -> None:
             raise Conflict(f"Edition {locked} is locked. Unlock it first.")
         connection.execute(update(editions).where(ours).values(number=None))  # the sweep removes them
         recipes.remove(connection, campaigns, campaign, ("edition", "backtest"))
+
+
+def forget_in_rules(connection: Connection, dataset: Record, digests: Collection[bytes]) -> None:
+    """Take erased customers' ids out of the rules of campaigns, and of the copies that editions keep."""
+    without = partial(without_customers, dataset=dataset, digests=set(digests))
+    rewrite(connection, campaigns.c.settings, campaigns.c.dataset_id == dataset.id, without)
+    rewrite(connection, editions.c.settings, editions_of(dataset), without)
+
+
+def without_customers(settings: dict[str, Any], dataset: Record, digests: set[bytes]) -> dict[str, Any]:
+    def without(rule: dict[str, Any], *lists: str) -> dict[str, Any]:
+        return rule | {
+            name: rule[name] and [id for id in rule[name] if digest(dataset, id) not in digests] for name in lists
+        }
+
+    chosen = without(settings["rules"]["customers"], "only", "exclude")
+    # An e-mail address can be both the id and an attribute. A plain number may be any value, so it stays.
+    chosen["where"] = [
+        without(condition, *(name for name in ("one_of", "none_of") if "@" in "".join(condition[name] or [])))
+        for condition in chosen["where"]
+    ]
+    return settings | {"rules": settings["rules"] | {"customers": chosen}}

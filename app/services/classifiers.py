@@ -1,11 +1,11 @@
 """Create, read and delete classifiers, and ask for their training."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel, Field
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, select, update
 
 from app.engine.classify.report import Report
 from app.engine.classify.settings import Settings as SearchSettings
@@ -13,7 +13,7 @@ from app.errors import BadInput, NotFound
 from app.formats.read.options import TableName
 from app.services import recipes
 from app.services.fields import Id, Name
-from app.services.jobs import Job
+from app.services.jobs import Job, enqueue
 from app.services.records import Page, Paging, find, find_locked, page_of
 from app.services.schedules import Schedule
 from app.storage.backend import Backend
@@ -21,6 +21,7 @@ from app.storage.database import Record
 from app.storage.tables import classifiers, customers
 
 FOLDER = "classifiers"
+WITHHELD = "(withheld until refitted)"
 
 
 class ClassifierSettings(SearchSettings):
@@ -105,6 +106,30 @@ def user_lists(report: dict[str, Any]) -> Iterator[list[dict[str, Any]]]:
     yield report["test"]["users"]
     if report["paper_tables"]:
         yield report["paper_tables"]["users"]
+
+
+def drop_models(backend: Backend, connection: Connection, dataset: Record, erased: Collection[int]) -> None:
+    """A fitted tree cannot forget one row, so each model that may have seen these customers is refitted."""
+    trained = select(classifiers).where(classifiers.c.dataset_id == dataset.id, classifiers.c.trained.is_not(None))
+    for row in connection.execute(trained).all():
+        drop_model(backend, connection, row, erased)
+
+
+def drop_model(backend: Backend, connection: Connection, classifier: Record, erased: Collection[int]) -> None:
+    settings, report = classifier.trained["settings"], classifier.report
+    if settings["table"] == "items":
+        return
+    for scores in user_lists(report):
+        scores[:] = [each for each in scores if each["user"] not in erased]
+    # A class may be a value that only they had. The refit tests the model again, and names the classes that remain.
+    if settings["target"] and (settings["table"], settings["target"].lower()) != ("interactions", "rating"):
+        report["test"]["classes"] = [WITHHELD] * len(report["test"]["classes"])
+    if classifier.model_uid:
+        backend.cache.drop(classifier.model_uid)
+    connection.execute(
+        update(classifiers).where(classifiers.c.id == classifier.id).values(model_uid=None, report=report)
+    )
+    enqueue(connection, "refit", classifier.dataset_id, classifier.name, {})
 
 
 def get_report(backend: Backend, name: str) -> TrainingReport:

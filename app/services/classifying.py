@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from app.engine.classify.model import Model
 
 REFIT_WAIT_SECONDS = 10
+READER_TOP = 20
 Cell = str | int | float | bool | None
 
 
@@ -62,6 +63,9 @@ class _Index:
     def __init__(self, numbers: Ints) -> None:
         self._places = np.append(np.argsort(numbers), UNKNOWN)
         self._sorted = np.append(np.sort(numbers), np.iinfo(np.int32).max)
+
+    def __len__(self) -> int:
+        return len(self._places) - 1
 
     def places(self, numbers: Ints) -> Ints:
         at = np.searchsorted(self._sorted, numbers)
@@ -96,8 +100,11 @@ def classify(backend: Backend, name: str, asked: list[dict[str, Cell]]) -> bytes
     )
 
 
-def top_items(backend: Backend, name: str, user: str, count: int, wanted: str | None) -> bytes:
-    """TopItems, as JSON: the best items that the user has not rated or bought."""
+def top_items(backend: Backend, name: str, user: str, count: int, wanted: str | None, *, admin: bool = True) -> bytes:
+    """TopItems, as JSON: the best items that the user has not rated or bought.
+
+    What a long list lacks is what they rated, so a reader's is short. To a reader, a suppressed customer is unknown.
+    """
     served = _serve(backend, name)
     if not served.known:
         raise BadInput("Only a classifier of the interactions table can rank items for a user.")
@@ -106,7 +113,11 @@ def top_items(backend: Backend, name: str, user: str, count: int, wanted: str | 
     with backend.db.read() as connection:
         customer = find_customer(connection, served.dataset, user)
         if customer and customer.suppressed_at is not None:
-            raise NotFound("This customer is on the suppression list.")
+            if admin:
+                raise NotFound("This customer is on the suppression list.")
+            customer = None
+        if not admin:
+            count = min(count, READER_TOP, max(1, len(served.known["items"]) // 2))
         key = repr((customer and digest(served.dataset, user), served.dataset.revision, count, wanted)).encode()
         rank = partial(_rank, backend, connection, served, customer, count, wanted)
         return cached_one(backend.cache, served.classifier.model_uid, key, rank)
@@ -117,7 +128,7 @@ def _rank(
 ) -> bytes:
     view = View(served.dataset, served.dataset.revision)
     catalogue = read_names(connection, items, served.dataset.id).sort("name")
-    listed, _ = _attributes(backend, connection, view.of("items"))
+    listed, _ = _attributes(backend, connection, served, "items")
     numbers = catalogue["id"].to_numpy()
     catalogue = catalogue.filter(
         (served.known["items"].places(numbers) != UNKNOWN) | (listed.places(numbers) != UNKNOWN)
@@ -147,14 +158,14 @@ def _probabilities(
     sources = served.classifier.trained["sources"]
     stored: dict[str, pl.Series] = {}
     for table in numbers.keys() & {table for table, _ in sources.values()}:
-        index, attributes = _attributes(backend, connection, View(served.dataset, served.dataset.revision, table))
+        index, attributes = _attributes(backend, connection, served, table)
         found = attributes[index.places(numbers[table])] if attributes.width else attributes
         stored |= {
             name: found[column] for name, (source, column) in sources.items() if source == table and column in found
         }
     merged = {name: given[name].fill_null(stored[name]) for name in given.keys() & stored.keys()}
     pairs = {table: index.places(numbers[table]) for table, index in served.known.items()}
-    frame = pl.DataFrame(stored | given | merged, height=len(numbers["users"]))
+    frame = pl.DataFrame(stored | given | merged or None, height=len(numbers["users"]))
     return served.model.predict(frame, **pairs).probabilities
 
 
@@ -166,11 +177,12 @@ def _table(served: _Served, probabilities: Floats) -> pl.DataFrame:
     )
 
 
-def _attributes(backend: Backend, connection: Connection, view: View) -> tuple[_Index, pl.DataFrame]:
-    """The table as it is today, with a last row of nulls for UNKNOWN. It is read again only when its imports change."""
+def _attributes(backend: Backend, connection: Connection, served: _Served, table: str) -> tuple[_Index, pl.DataFrame]:
+    """The table as it is today, with a last row of nulls for UNKNOWN. It is read again only when it has changed."""
+    view = View(served.dataset, served.dataset.revision, table)
     changed = select(func.max(imports.c.shown_at), func.count())
     stamp = connection.execute(changed.where(view.condition)).one()
-    return _read_attributes(backend, view, tuple(stamp))
+    return _read_attributes(backend, view, (*stamp, served.dataset.rewritten_at))
 
 
 @remembered(

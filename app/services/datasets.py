@@ -12,6 +12,7 @@ from app.engine.types import Kind
 from app.errors import Conflict
 from app.formats.read.options import TableName
 from app.formats.write.tables import beside, write_parquet
+from app.services.data_end import count_by_day
 from app.services.fields import Number, Strict
 from app.services.records import Page, Paging, find, find_locked, page_of
 from app.storage import rows
@@ -91,21 +92,23 @@ def list_datasets(backend: Backend, paging: Paging) -> Page[DatasetSummary]:
 def counts_of(backend: Backend, dataset: Record) -> Counts:
     if dataset.counts:
         return Counts(**dataset.counts)
-    counts = count(backend, View(dataset, dataset.revision))
+    counts, _ = survey(backend, View(dataset, dataset.revision))
     with if_stores_allow(), backend.db.write() as connection:
         unchanged = (datasets.c.id == dataset.id) & (datasets.c.revision == dataset.revision)
         connection.execute(update(datasets).where(unchanged).values(counts=counts.model_dump()))
     return counts
 
 
-def count(backend: Backend, view: View) -> Counts:
+def survey(backend: Backend, view: View) -> tuple[Counts, pl.DataFrame]:
+    """The counts, and the number of lines on each day, from one pass over the rows."""
     users, things = (rows.read_owners(backend.db, view.of(table)) for table in OWNERS)
-    interactions = 0
+    interactions, days = 0, []
     for lines in rows.read_interactions(backend.db, view):
         users = users.append(lines["customer_id"].unique())
         things = things.append(lines["item_id"]).unique()
         interactions += lines.height
-    return Counts(users=users.n_unique(), items=things.n_unique(), interactions=interactions)
+        days.append(count_by_day(lines["timestamp"]))
+    return Counts(users=users.n_unique(), items=things.n_unique(), interactions=interactions), pl.concat(days)
 
 
 def export_table(backend: Backend, name: str, table: TableName, file: IO[bytes]) -> None:

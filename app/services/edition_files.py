@@ -1,6 +1,5 @@
 """What an edition keeps in the file store: its copy of the catalogue, its group models, its rules and its model."""
 
-import json
 import threading
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -18,6 +17,7 @@ from app.storage.files import FileStore
 from app.storage.rows import SEVERAL
 
 FOLDER = "editions"
+FILES = ("items.parquet", "quotas.json", "groups.npz", "model.npz")
 
 
 class EditionFiles:
@@ -29,8 +29,8 @@ class EditionFiles:
     def save(self, items: Roster, groups: Arrays, quotas: Sequence[Quota], model: Model) -> None:
         with self._store.write(f"{self._folder}/items.parquet") as file:
             items.save(file)
-        with self._store.write(f"{self._folder}/quotas.json") as file:
-            file.write(json.dumps([asdict(quota) | {"items": quota.items.tolist()} for quota in quotas]).encode())
+        listed = [asdict(quota) | {"items": quota.items.tolist()} for quota in quotas]
+        self._store.write_json(f"{self._folder}/quotas.json", listed)
         self._store.write_arrays(f"{self._folder}/groups.npz", groups)
         self.save_model(model)
 
@@ -49,8 +49,8 @@ class EditionFiles:
 
     @cached_property
     def quotas(self) -> list[Quota]:
-        with self._store.read(f"{self._folder}/quotas.json") as file:
-            return [Quota(**quota | {"items": np.array(quota["items"], np.int32)}) for quota in json.load(file)]
+        listed = self._store.read_json(f"{self._folder}/quotas.json")
+        return [Quota(**quota | {"items": np.array(quota["items"], np.int32)}) for quota in listed]
 
     @cached_property
     def model(self) -> Model:

@@ -1,19 +1,22 @@
 """List and read editions, lock one, and make one live."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
+import numpy as np
 from pydantic import BaseModel, Field
-from sqlalchemy import ColumnElement, Connection, Select, bindparam, func, select, update
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, delete, func, insert, literal, select, update
 
 from app.errors import Conflict, NotFound
 from app.services.arms import Arm
-from app.services.campaign_settings import CampaignSettings
-from app.services.records import Page, Paging, find, find_locked, page_of
+from app.services.campaign_settings import PRINT_FIELDS, CampaignSettings
+from app.services.edition_files import EditionFiles
+from app.services.records import Page, Paging, by_id, find, find_locked, page_of
 from app.storage.backend import Backend
 from app.storage.database import Record
-from app.storage.tables import campaigns, editions, flyers, members
+from app.storage.tables import campaigns, datasets, editions, flyers, locked_pictures, members, pictures
 
 
 class EditionSummary(BaseModel):
@@ -68,6 +71,10 @@ class EditionReport(Edition):
     profiles: list[GroupProfile]
 
 
+def editions_of(dataset: Record) -> ColumnElement[bool]:
+    return editions.c.campaign_id.in_(select(campaigns.c.id).where(campaigns.c.dataset_id == dataset.id))
+
+
 def cache_space(edition: Record) -> str:
     return f"{edition.uid}:{edition.revision}"
 
@@ -94,6 +101,15 @@ def change_print_runs(connection: Connection, which: ColumnElement[bool], people
     if changes:
         flyer = update(flyers).where(flyers.c.edition_id == bindparam("e"), flyers.c.label == bindparam("g"))
         connection.execute(flyer.values(print_run=flyers.c.print_run + step * bindparam("n")), changes)
+
+
+def forget_members(backend: Backend, connection: Connection, edition: Record, numbers: Sequence[int]) -> None:
+    """Take erased customers out of the edition's model and its members. The caller holds the dataset's lock."""
+    theirs = delete(members).where(members.c.edition_id == edition.id, members.c.customer_id.in_(numbers))
+    if positions := connection.scalars(theirs.returning(members.c.position)).all():
+        files = EditionFiles(backend.files, edition.uid, edition.summary["method"])
+        with suppress(FileNotFoundError):  # a model that is lost holds nobody
+            files.save_model(files.model.forget(np.array(positions)))
 
 
 def no_edition_yet(name: str) -> NotFound:
@@ -147,9 +163,40 @@ def get_edition(backend: Backend, name: str, number: int | None) -> EditionRepor
 
 def set_locked(backend: Backend, name: str, number: int, locked: bool) -> EditionReport:
     with backend.db.write() as connection:
-        edition = find_edition(connection, find_locked(connection, campaigns, name), number)
-        connection.execute(update(editions).where(editions.c.id == edition.id).values(locked=locked))
+        campaign = find_locked(connection, campaigns, name)
+        edition = find_edition(connection, campaign, number)
+        if locked and not edition.locked:
+            _freeze(connection, campaign, edition)
+        elif not locked:
+            connection.execute(delete(locked_pictures).where(locked_pictures.c.edition_id == edition.id))
+            connection.execute(update(editions).where(editions.c.id == edition.id).values(locked=False, locked_at=None))
     return get_edition(backend, name, number)
+
+
+def _freeze(connection: Connection, campaign: Record, edition: Record) -> None:
+    """Keep the wording, layout, pictures, names and addresses as they are now."""
+    settings = edition.settings | {name: campaign.settings[name] for name in PRINT_FIELDS if name in campaign.settings}
+    revision = by_id(connection, datasets, campaign.dataset_id).revision
+    frozen = update(editions).values(locked=True, locked_at=revision, settings=settings)
+    connection.execute(frozen.where(editions.c.id == edition.id))
+    present = select(literal(edition.id), *pictures.c["name", "file"]).where(
+        pictures.c.dataset_id == campaign.dataset_id
+    )
+    connection.execute(insert(locked_pictures).from_select(["edition_id", "name", "file"], present))
+
+
+def print_settings(campaign: Record, edition: Record) -> CampaignSettings:
+    """The campaign's, so that a change needs no new build, or those that a locked edition keeps."""
+    return CampaignSettings(**(edition if edition.locked else campaign).settings)
+
+
+def require_unlocked(edition: Record, change: str) -> None:
+    if edition.locked:
+        raise Conflict(f"Edition {edition.number} is locked. Unlock it to {change}.")
+
+
+def printed_items(connection: Connection, edition: Record) -> set[str]:
+    return {entry["item"] for flyer in connection.execute(flyers_of(edition)) for entry in flyer.entries}
 
 
 def make_live(backend: Backend, name: str, number: int) -> EditionReport:
@@ -158,5 +205,8 @@ def make_live(backend: Backend, name: str, number: int) -> EditionReport:
         edition = find_edition(connection, campaign, number)
         if edition.id != campaign.live_edition_id and is_live_locked(connection, campaign):
             raise Conflict("The live edition is locked. Unlock it first.")
+        gone = sorted(printed_items(connection, edition).intersection(campaign.sold_out))
+        if gone and edition.id != campaign.live_edition_id:
+            raise Conflict(f"Edition {number} holds {gone[0]!r}, which is sold out. Swap it out there, or release it.")
         connection.execute(update(campaigns).where(campaigns.c.id == campaign.id).values(live_edition_id=edition.id))
     return get_edition(backend, name, number)

@@ -6,12 +6,15 @@ from itertools import combinations
 from typing import get_args
 
 import polars as pl
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_validator
+from sqlalchemy import select
 
 from app.engine.effect import compare_arms, mean_interval
+from app.engine.types import Kind
 from app.errors import BadInput, Conflict
 from app.formats.read.values import parse_numbers
 from app.services.arms import Arm
+from app.services.data_end import data_end
 from app.services.editions import EditionSummary
 from app.services.exports import read_members
 from app.services.flyers import open_edition
@@ -19,14 +22,21 @@ from app.services.records import by_id
 from app.storage import rows
 from app.storage.backend import Backend
 from app.storage.rows import View
-from app.storage.tables import datasets
+from app.storage.tables import datasets, imports
 
 
 class Period(BaseModel):
     since: datetime | None = Field(
         None, description="When the flyers arrived. By default, where the edition's data ends."
     )
-    until: datetime | None = None
+    until: datetime | None = Field(None, description="By default, where the data ends now.")
+
+    @field_validator("since", "until")
+    @classmethod
+    def _in_range(cls, moment: datetime | None) -> datetime | None:
+        if moment and not 1900 <= moment.year <= 2200:
+            raise ValueError("give a time between 1900 and 2200")
+        return moment
 
 
 class Estimate(BaseModel):
@@ -55,7 +65,7 @@ class Contrast(BaseModel):
 class Effect(BaseModel):
     edition: int
     since: datetime
-    until: datetime | None
+    until: datetime
     arms: list[ArmResult]
     contrasts: list[Contrast]
 
@@ -65,25 +75,33 @@ def measure_effect(backend: Backend, name: str, number: int, period: Period) -> 
         campaign, edition = open_edition(connection, name, number)
         dataset = by_id(connection, datasets, campaign.dataset_id)
         people = read_members(connection, edition)
+        view = View(dataset, dataset.revision)
+        has_news = connection.scalar(
+            select(view.batches().where(imports.c.shown_at > edition.dataset_revision).exists())
+        )
     if people["arm"].n_unique() < 2:
         raise Conflict(
             f"Edition {number} held nobody out, so there is nothing to compare. Set the campaign's `holdout`."
         )
-    since = period.since or EditionSummary(**edition.summary).data_until
+    built_until = EditionSummary(**edition.summary).data_until
+    since = period.since or built_until
     if since is None:
         raise BadInput("The edition's data has no times. Import purchases with times, and set `since`.")
-    outcomes = _outcomes(backend, View(dataset, dataset.revision), since, period.until)
-    if outcomes.is_empty():
+    lines = _lines(backend, view, since, period.until)
+    only_strays = not has_news and built_until is not None and _naive(since) >= _naive(built_until)
+    end = None if only_strays or lines.is_empty() else period.until or data_end(lines["timestamp"])[0]
+    if end is None:
         raise Conflict(
             f"The dataset has no {dataset.kind} in the period after {since:%Y-%m-%d %H:%M}. Import the later ones."
         )
+    outcomes = _outcomes(lines.filter(pl.col("timestamp") <= _naive(end)), dataset.kind)
     everyone = people.select("id", "arm").join(outcomes, left_on="id", right_on="customer_id", how="left").fill_null(0)
     measures = outcomes.columns[1:]
     arms = {arm: found for arm in get_args(Arm) if (found := everyone.filter(arm=arm)).height}
     return Effect(
         edition=number,
         since=since,
-        until=period.until,
+        until=_naive(end).replace(tzinfo=UTC),
         arms=[
             ArmResult(arm=arm, customers=found.height, outcomes={m: _estimate(found[m]) for m in measures})
             for arm, found in arms.items()
@@ -105,22 +123,26 @@ def _estimate(values: pl.Series) -> Estimate:
     return Estimate(mean=values.to_numpy().mean(), interval=mean_interval(values.to_numpy()))
 
 
-def _outcomes(backend: Backend, view: View, since: datetime, until: datetime | None) -> pl.DataFrame:
-    """A row for each customer who was active in the period. Returns count against spend."""
+def _lines(backend: Backend, view: View, since: datetime, until: datetime | None) -> pl.DataFrame:
+    """The period's lines, with what was `paid` if the receipts have prices."""
     with backend.db.read() as connection:
         priced = view.dataset.kind == "purchases" and "price" in view.extra_columns(connection)
     during = pl.col("timestamp").is_between(_naive(since), _naive(until) if until else datetime.max, closed="right")
-    bought = pl.col("item_id").filter((pl.col("value") > 0) | (view.dataset.kind == "ratings"))
-    measures = {"bought": bought.len() > 0, "items": bought.n_unique()} | (
-        {"spend": pl.col("paid").sum()} if priced else {}
-    )
     slices = []
     for lines in rows.read_interactions(backend.db, view, ["price"] if priced else []):
         lines = lines.filter(during)
         if priced:
             lines = lines.with_columns(paid=lines["value"] * parse_numbers(lines["extra"].struct.field("price")))
-        slices.append(lines.group_by("customer_id").agg(**measures).cast(dict.fromkeys(measures, pl.Float64)))
+        slices.append(lines.drop("extra", strict=False))
     return pl.concat(slices)
+
+
+def _outcomes(lines: pl.DataFrame, kind: Kind) -> pl.DataFrame:
+    """A row for each customer who has lines. Returns count against spend."""
+    bought = pl.col("item_id").filter((pl.col("value") > 0) | (kind == "ratings"))
+    measures = {"bought": bought.len() > 0, "items": bought.n_unique()}
+    measures |= {"spend": pl.col("paid").sum()} if "paid" in lines.columns else {}
+    return lines.group_by("customer_id").agg(**measures).cast(dict.fromkeys(measures, pl.Float64))
 
 
 def _naive(moment: datetime) -> datetime:

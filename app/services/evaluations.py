@@ -62,7 +62,7 @@ def run_backtest(run: Run) -> None:
     settings = CampaignSettings(**campaign.settings)
     snapshot = read_dataset(run, campaign, settings, backdated=True)
     holdout, period = hold_out(snapshot.history, settings.seed)
-    rules = rules_of(run, campaign, settings, replace(snapshot, history=holdout.known))
+    rules, _ = rules_of(run, campaign, settings, replace(snapshot, history=holdout.known))
     assert rules.mailed is not None
     groups = asked.groups or [n for n in TRIAL_GROUPS if n == 1 or n * rules.min_run * 2 <= rules.mailed.sum()]
     briefs = [Brief(n, settings.flyer_size, settings.strategy, rules, settings.seed) for n in sorted(set(groups))]

@@ -1,7 +1,7 @@
 """The files of an edition. The API, the console and `flyerkit run` offer whatever EXPORTS lists."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 from sqlalchemy import Connection
@@ -9,8 +9,8 @@ from sqlalchemy import Connection
 from app.errors import NotFound
 from app.formats.write.archive import zip_chunks
 from app.services.flyer_tables import flyers_csv, quantities_csv
-from app.services.mailing_list import mailing_list_csv, members_of
-from app.services.print_order import PrintOrder, open_order
+from app.services.mailing_list import control_list_csv, mailing_list_csv, members_of
+from app.services.print_order import Audience, PrintOrder, open_order
 from app.services.printing import data_merge_txt, flyers_pdf, picture_files
 from app.storage.backend import Backend
 from app.storage.bulk import read_frame
@@ -23,6 +23,7 @@ class Export:
     media_type: str
     write: Callable[[PrintOrder], Iterator[bytes]]  # refuses when it is called, never after the first chunk
     for_readers: bool = False
+    for_printer: bool = True
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,9 @@ class Download:
 
 
 def _print_zip(order: PrintOrder) -> Iterator[bytes]:
-    files = {name: export.write(order) for name, export in EXPORTS.items() if export.write is not _print_zip}
+    order = replace(order, audience="printer")
+    wanted = {name: export for name, export in EXPORTS.items() if export.for_printer and export.write is not _print_zip}
+    files = {name: export.write(order) for name, export in wanted.items()}
     return zip_chunks(files | picture_files(order))
 
 
@@ -49,15 +52,26 @@ EXPORTS = {
         "A row for each version, to fill your own InDesign layout.", "text/plain; charset=utf-16", data_merge_txt
     ),
     "flyers.csv": Export(
-        "Each group's items, with their rank, score and attributes.", "text/csv", flyers_csv, for_readers=True
+        "Each group's items, for the shop: every attribute, costs too. The zip's copy has only what is printed.",
+        "text/csv",
+        flyers_csv,
+        for_readers=True,
     ),
     "mailing-list.csv": Export(
-        "Each customer's group, attributes and version. The edition is kept from then on.", "text/csv", mailing_list_csv
+        "Who gets which version, with names and addresses. The edition is kept from then on.",
+        "text/csv",
+        mailing_list_csv,
     ),
     "print-quantities.csv": Export(
         "How many copies of each version the mailing list needs.", "text/csv", quantities_csv
     ),
-    "print.zip": Export("All of these files, and the pictures that they name.", "application/zip", _print_zip),
+    "control-list.csv": Export(
+        "Those held out with no flyer. It is for the shop, and not in the zip.",
+        "text/csv",
+        control_list_csv,
+        for_printer=False,
+    ),
+    "print.zip": Export("All that the printer needs, with the pictures.", "application/zip", _print_zip),
 }
 
 
@@ -67,13 +81,12 @@ def open_export(
     name: str,
     number: int | None = None,
     version: str | None = None,
-    *,
-    all_attributes: bool = True,
+    audience: Audience = "shop",
 ) -> Download:
     """One of EXPORTS, of the live edition or of `number`, for all versions or for one."""
     if name not in EXPORTS:
         raise NotFound(f"There is no export named {name!r}. There are: {', '.join(EXPORTS)}.")
-    order = open_order(backend, campaign, number, version, all_attributes=all_attributes)
+    order = open_order(backend, campaign, number, version, audience)
     return Download(name, EXPORTS[name].media_type, order.edition.number, EXPORTS[name].write(order))
 
 

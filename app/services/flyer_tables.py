@@ -8,6 +8,7 @@ import polars as pl
 from app.formats.write.tables import beside, csv_chunks
 from app.services.flyers import shown
 from app.services.print_order import PrintOrder
+from app.storage.database import Record
 from app.storage.rows import SEVERAL
 
 
@@ -21,7 +22,7 @@ def flyers_csv(order: PrintOrder) -> Iterator[bytes]:
             "inferred": SEVERAL.join(entry["inferred"]) or None,
         }
         for sheet in order.sheets
-        for rank, entry in enumerate(sheet.entries if order.all_attributes else shown(sheet.entries, order.campaign), 1)
+        for rank, entry in enumerate(_entries(order, sheet), 1)
     ]
     fixed = pl.DataFrame({column: [line[column] for line in lines] for column in ("group", "rank", "item", "score")})
     names = dict.fromkeys(name for line in lines for name in line["attributes"])
@@ -29,6 +30,14 @@ def flyers_csv(order: PrintOrder) -> Iterator[bytes]:
     closing = [pl.Series(column, [line[column] for line in lines], pl.String) for column in ("version", "inferred")]
     table = beside(fixed, attributes, reserved=("version", "inferred"))
     return csv_chunks(table.hstack([column for column in closing if column.count()]))
+
+
+def _entries(order: PrintOrder, sheet: Record) -> list[dict[str, Any]]:
+    if order.audience == "shop":
+        return sheet.entries
+    if order.audience == "reader":
+        return shown(sheet.entries, order.campaign.settings["item_attributes"])
+    return shown(sheet.entries, list(dict.fromkeys(["title", "price", *order.settings.item_attributes])))
 
 
 def quantities_csv(order: PrintOrder) -> Iterator[bytes]:

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, select
 
+from app.engine.types import Ints
 from app.errors import NotFound
 from app.services import edition_files
 from app.services.arms import Arm
@@ -46,15 +47,14 @@ class MemberPage(Page[str]):
 
 
 class ModelPage(Page[FlyerItem]):
-    """The group's score for every item, best first."""
+    """The group's score for every item, best first. A reader key sees none that the rules keep off the flyers."""
 
     edition: int
     group: int
 
 
-def shown(entries: list[dict[str, Any]], campaign: Record) -> list[dict[str, Any]]:
-    """Flyer entries with only the attributes that the campaign lists."""
-    listed = campaign.settings["item_attributes"]
+def shown(entries: list[dict[str, Any]], listed: list[str]) -> list[dict[str, Any]]:
+    """Flyer entries with only these attributes."""
     return [
         entry
         | {"attributes": {name: entry["attributes"][name] for name in listed if name in entry["attributes"]}}
@@ -64,7 +64,12 @@ def shown(entries: list[dict[str, Any]], campaign: Record) -> list[dict[str, Any
 
 
 def flyer_fields(campaign: Record, number: int, flyer: Record) -> dict[str, Any]:
-    return {**flyer._mapping, "edition": number, "group": flyer.label, "items": shown(flyer.entries, campaign)}
+    return {
+        **flyer._mapping,
+        "edition": number,
+        "group": flyer.label,
+        "items": shown(flyer.entries, campaign.settings["item_attributes"]),
+    }
 
 
 def files_of(backend: Backend, edition: Record) -> edition_files.EditionFiles:
@@ -120,14 +125,25 @@ def list_members(backend: Backend, name: str, number: int | None, group: int, pa
     return MemberPage(**dict(page), edition=edition.number, group=group)
 
 
-def get_group_model(backend: Backend, name: str, number: int | None, group: int, paging: Paging) -> ModelPage:
+def get_group_model(
+    backend: Backend, name: str, number: int | None, group: int, paging: Paging, *, admin: bool = True
+) -> ModelPage:
     with backend.db.read() as connection:
         campaign, edition = open_edition(connection, name, number)
         flyer = find_flyer(connection, edition, group)
     files = files_of(backend, edition)
     scores = files.groups["scores"][flyer.position]
-    best = np.argsort(-scores, kind="stable")[paging.offset : paging.offset + paging.limit]
-    listed = shown(edition_files.entries(files.items, best, scores), campaign)
+    ranked = np.argsort(-scores, kind="stable")
+    if not admin:
+        ranked = ranked[~np.isin(ranked, _barred(files, campaign))]
+    best = ranked[paging.offset : paging.offset + paging.limit]
+    listed = shown(edition_files.entries(files.items, best, scores), campaign.settings["item_attributes"])
     return ModelPage.model_validate(
-        {"items": listed, "total": len(scores), "edition": edition.number, "group": group, **dict(paging)}
+        {"items": listed, "total": len(ranked), "edition": edition.number, "group": group, **dict(paging)}
     )
+
+
+def _barred(files: edition_files.EditionFiles, campaign: Record) -> Ints:
+    """Items that the edition's rules keep off every flyer, or that the campaign has excluded since."""
+    excluded = files.items.find(campaign.settings["rules"]["items"]["exclude"])
+    return np.concatenate([excluded, *(quota.items for quota in files.quotas if quota.most == 0)])

@@ -3,26 +3,28 @@
 import shutil
 import time
 
-from sqlalchemy import delete, exists, func, or_, select, union, update
+from sqlalchemy import delete, exists, func, select, update
 
-from app.services import edition_files, parts
+from app.services import parts
 from app.services.editions import cache_space
+from app.services.imports import sweep_imports
 from app.services.records import lock_dataset
+from app.services.stored_files import sweep_files
 from app.storage import jobs as queue
-from app.storage import rows
 from app.storage.backend import Backend
-from app.storage.tables import campaigns, classifiers, editions, imports, jobs, members, pictures, workers
+from app.storage.tables import campaigns, editions, jobs, members, workers
 
-HOUR, DAY = 3600, 86_400
+DAY = 86_400
 
 
 def sweep(backend: Backend) -> None:
     _retire_editions(backend)
     sweep_editions(backend)
-    _sweep_imports(backend)
+    sweep_imports(backend)
     _sweep_jobs(backend)
     backend.broker.prune()
     sweep_files(backend)
+    sweep_scratch(backend)
 
 
 def _retire_editions(backend: Backend) -> None:
@@ -59,42 +61,11 @@ def sweep_editions(backend: Backend) -> None:
             connection.execute(delete(editions).where(editions.c.id == edition.id))
 
 
-def _sweep_imports(backend: Backend) -> None:
-    abandoned = imports.c.shown_at.is_(None) & ~queue.is_held(imports.c.token)
-    being_read = exists().where(jobs.c.dataset_id == imports.c.dataset_id, jobs.c.state == "running")
-    hidden = (imports.c.sweep_after < time.time()) & ~being_read
-    with backend.db.read() as connection:
-        dead = connection.scalars(select(imports.c.id).where(or_(abandoned, hidden))).all()
-    for number in dead:
-        rows.remove(backend.db, number)
-
-
 def _sweep_jobs(backend: Backend) -> None:
     with backend.db.write() as connection:
         connection.execute(delete(jobs).where(jobs.c.finished_at < time.time() - backend.settings.keep_jobs_days * DAY))
         parts.sweep_parts(connection)
         connection.execute(delete(workers).where(workers.c.seen_at < time.time() - DAY))
-
-
-def sweep_files(backend: Backend) -> None:
-    """Delete files that no row needs. They are listed before the rows are read, so a new one is safe."""
-    retriable = (jobs.c.state != "succeeded") & (func.coalesce(jobs.c.finished_at, time.time()) > time.time() - DAY)
-    # Each folder with the names that it must keep, and how long a file may be there before its row is.
-    folders = (
-        (edition_files.FOLDER, select(editions.c.uid), 0),
-        ("classifiers", union(select(classifiers.c.model_uid), select(jobs.c.token)), 0),
-        (parts.FOLDER, select(jobs.c.token).where(jobs.c.state == "running"), 0),
-        ("uploads", select(jobs.c.uid).where(jobs.c.kind == "import", retriable), HOUR),
-        ("pictures", select(pictures.c.file), HOUR),
-    )
-    for folder, needed, grace in folders:
-        names = set(backend.files.names(folder))
-        with backend.db.read() as connection:
-            names -= set(connection.scalars(needed))
-        for key in (f"{folder}/{name}" for name in names):
-            if not grace or backend.files.age(key) > grace:
-                backend.files.delete(key)
-    sweep_scratch(backend)
 
 
 def sweep_scratch(backend: Backend) -> None:

@@ -2,7 +2,6 @@
 
 import hashlib
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +11,11 @@ from sqlalchemy import update
 
 from app.formats.read.options import ReadOptions
 from app.formats.read.table import Table, open_table
-from app.services.datasets import OWNERS, count, counts_of
-from app.services.imports import begin_import, hide
+from app.services.data_end import stray_dates
+from app.services.datasets import OWNERS, counts_of, survey
+from app.services.imports import begin_import, show_import
 from app.services.jobs import upload_key
-from app.services.records import by_id, raise_revision
+from app.services.records import by_id
 from app.services.run import Run
 from app.services.snapshot import list_non_merchandise
 from app.storage import rows
@@ -42,16 +42,12 @@ def run_import(run: Run) -> None:
         dataset = by_id(connection, datasets, run.dataset.id)
     view = View(dataset, dataset.revision, options.table, pending=number)
     before = 0 if replaces else counts_of(run.backend, dataset).interactions
-    after = count(run.backend, view.of("interactions"))
+    after, lines_by_day = survey(run.backend, view.of("interactions"))
     report = {"import": number, "table": options.table, "layout": table.layout.model_dump()}
-    report |= _account(view, table, written, after.interactions - before) | _observations(run, view, written)
+    report |= _account(view, table, written, after.interactions - before)
+    report |= _observations(run, view, written, lines_by_day)
     with run.write() as connection:
-        revision = raise_revision(connection, dataset.id)
-        if replaces:
-            hide(connection, replace(view, revision=revision, pending=None).condition, revision)
-        connection.execute(
-            update(imports).where(imports.c.id == number).values(shown_at=revision, token=None, report=report)
-        )
+        revision = show_import(connection, view, replaces, report)
         if revision == dataset.revision + 1:  # nothing was posted while we counted
             connection.execute(update(datasets).where(datasets.c.id == dataset.id).values(counts=after.model_dump()))
         run.succeed(connection, report)
@@ -77,7 +73,7 @@ class _Numbering:
         return ids.to_frame("name").join(self._known, on="name", how="left", maintain_order="left")["number"]
 
     def __len__(self) -> int:
-        return self._known.height
+        return self._known["number"].n_unique()
 
 
 def _write(run: Run, number: int, table: Table, options: ReadOptions) -> dict[str, int]:
@@ -116,7 +112,7 @@ def _account(view: View, table: Table, written: dict[str, int], added: int) -> d
     return table.tally.model_dump() | {"stored": stored, "replaced": replaced, "skipped": skipped}
 
 
-def _observations(run: Run, view: View, written: dict[str, int]) -> dict[str, Any]:
+def _observations(run: Run, view: View, written: dict[str, int], lines_by_day: pl.DataFrame) -> dict[str, Any]:
     """What the admin should know, though it stops nothing."""
     notes = []
     if "id" in written and (repeats := written["rows"] - written["id"]):
@@ -126,6 +122,9 @@ def _observations(run: Run, view: View, written: dict[str, int]) -> dict[str, An
     if any(twins.values()):
         notes.append("Some ids differ only in letter case. They are kept apart; `case_twins` has examples.")
     found: dict[str, Any] = {"notes": notes, "case_twins": twins}
+    if view.table_name == "interactions" and (strays := stray_dates(lines_by_day)):
+        notes.append(strays.note)
+        found["stray_dates"] = strays.model_dump(mode="json")
     if view.dataset.kind == "purchases" and view.table_name == "interactions":
         found["non_merchandise"] = list_non_merchandise(run.backend, view)
     return found

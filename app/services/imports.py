@@ -1,17 +1,19 @@
 """Take uploads and posted rows, list imports, and undo one."""
 
 import hashlib
+import re
 import secrets
 import shutil
 import tempfile
 import time
+from collections.abc import Collection
 from datetime import datetime
 from pathlib import Path
-from typing import IO, Any, Literal
+from typing import IO, Any, Literal, get_args
 
 import polars as pl
 from pydantic import BaseModel, Field
-from sqlalchemy import ColumnElement, Connection, insert, select, update
+from sqlalchemy import ColumnElement, Connection, exists, insert, or_, select, true, update
 
 from app.errors import BadInput, Conflict, NotFound
 from app.formats.read.options import ReadOptions, TableName
@@ -21,16 +23,18 @@ from app.formats.read.values import parse_timestamps
 from app.services import jobs
 from app.services.datasets import VALUE_NAMES
 from app.services.fields import Id, Number, Strict
-from app.services.records import Page, Paging, find, find_locked, lock_dataset, page_of, raise_revision
+from app.services.records import Page, Paging, find, find_locked, lock_dataset, page_of, raise_revision, rewrite
 from app.storage import jobs as queue
 from app.storage import rows
 from app.storage.backend import Backend
 from app.storage.database import Record
 from app.storage.names import number_all
-from app.storage.tables import customers, datasets, imports, items
+from app.storage.tables import campaigns, customers, datasets, editions, imports, items
+from app.storage.tables import jobs as job_rows
 
 Mode = Literal["append", "replace"]
 MAX_POSTED = 100_000
+UNDO_SECONDS = 7 * 86_400  # for which the rows of a replaced table are kept
 HIDDEN_GRACE_SECONDS = 600  # an export that began before the change may still be reading the hidden rows
 
 
@@ -58,8 +62,13 @@ class Import(BaseModel):
     table: TableName = Field(validation_alias="table_name")
     rows: int = Field(validation_alias="row_count")
     replaces: bool
+    undoable_until: datetime | None = Field(description="If it replaced the table. An append can always be undone.")
     report: dict[str, Any] | None = Field(description="As in its job's result; null for posted rows.")
     created_at: datetime
+
+    @property
+    def undoable(self) -> bool:
+        return not self.replaces or bool(self.undoable_until and self.undoable_until.timestamp() > time.time())
 
 
 def queue_import(backend: Backend, name: str, file: IO[bytes], options: ReadOptions, mode: Mode) -> jobs.Job:
@@ -137,13 +146,20 @@ def begin_import(connection: Connection, dataset: Record, table: TableName, **va
     return connection.execute(new.returning(imports.c.id)).scalar_one()
 
 
-def hide(connection: Connection, which: ColumnElement[bool], revision: int) -> None:
-    hidden = {"hidden_at": revision, "sweep_after": time.time() + HIDDEN_GRACE_SECONDS, "idempotency_key": None}
-    connection.execute(update(imports).where(which).values(hidden))
+def show_import(connection: Connection, view: rows.View, replaces: bool, report: dict[str, Any]) -> int:
+    """Make the view's pending import count. Returns the new revision."""
+    revision = raise_revision(connection, view.dataset.id)
+    if replaces:  # so that posted rows which this takes away can be sent again
+        earlier = (imports.c.dataset_id == view.dataset.id) & (imports.c.table_name == view.table_name)
+        connection.execute(update(imports).where(earlier).values(idempotency_key=None))
+    until = time.time() + UNDO_SECONDS if replaces else None
+    shown = update(imports).values(shown_at=revision, token=None, report=report, undoable_until=until)
+    connection.execute(shown.where(imports.c.id == view.pending))
+    return revision
 
 
 def _current(dataset: Record) -> ColumnElement[bool]:
-    return (imports.c.dataset_id == dataset.id) & imports.c.shown_at.is_not(None) & imports.c.hidden_at.is_(None)
+    return or_(*(rows.View(dataset, dataset.revision, table).condition for table in get_args(TableName)))
 
 
 def list_imports(backend: Backend, name: str, paging: Paging) -> Page[Import]:
@@ -158,6 +174,73 @@ def undo_import(backend: Backend, name: str, number: int) -> None:
         found = connection.execute(select(imports).where(_current(dataset), imports.c.id == number)).first()
         if found is None:
             raise NotFound(f"Dataset {name!r} has no import {number}, or it was undone or replaced.")
-        if found.replaces:
-            raise Conflict("This import replaced the table, so it cannot be undone. Replace the table again instead.")
-        hide(connection, imports.c.id == number, raise_revision(connection, dataset.id))
+        if not Import.model_validate(dict(found._mapping)).undoable:
+            raise Conflict("The rows that this import replaced are kept for a week, and are gone. Replace it instead.")
+        hidden = update(imports).values(
+            hidden_at=raise_revision(connection, dataset.id),
+            sweep_after=time.time() + HIDDEN_GRACE_SECONDS,
+            idempotency_key=None,
+        )
+        connection.execute(hidden.where(imports.c.id == number))
+
+
+def sweep_imports(backend: Backend) -> None:
+    """Delete the rows of imports that were abandoned, undone, or replaced over a week ago."""
+    now, later = time.time(), imports.alias()
+    abandoned = imports.c.shown_at.is_(None) & ~queue.is_held(imports.c.token)
+    replaced = exists().where(
+        later.c.dataset_id == imports.c.dataset_id,
+        later.c.replaces == true(),
+        later.c.table_name == imports.c.table_name,
+        later.c.shown_at > imports.c.shown_at,
+        later.c.hidden_at.is_(None),
+        later.c.undoable_until < now - HIDDEN_GRACE_SECONDS,
+    )
+    being_read = exists().where(job_rows.c.dataset_id == imports.c.dataset_id, job_rows.c.state == "running")
+    has_locked_addresses = exists().where(
+        editions.c.campaign_id == campaigns.c.id,
+        rows.shown_in(campaigns.c.dataset_id, "users", editions.c.locked_at),
+    )
+    unused = ((imports.c.sweep_after < now) | replaced) & ~being_read & ~has_locked_addresses
+    with backend.db.read() as connection:
+        dead = connection.scalars(select(imports.c.id).where(abandoned | unused).order_by(imports.c.shown_at)).all()
+    for number in dead:
+        rows.remove(backend.db, number)
+
+
+def _import_jobs(dataset: Record) -> ColumnElement[bool]:
+    return (job_rows.c.dataset_id == dataset.id) & (job_rows.c.kind == "import")
+
+
+def unfinished_import(connection: Connection, dataset: Record) -> str | None:
+    """Its job's id."""
+    return connection.scalar(
+        select(job_rows.c.uid).where(_import_jobs(dataset), job_rows.c.state.in_(queue.UNFINISHED))
+    )
+
+
+def drop_uploads(backend: Backend, connection: Connection, dataset: Record) -> None:
+    """Delete the files that are kept for a retry."""
+    kept = select(job_rows.c.uid).where(_import_jobs(dataset), job_rows.c.uid.in_(backend.files.names("uploads")))
+    for uid in connection.scalars(kept).all():
+        backend.files.delete(jobs.upload_key(uid))
+
+
+def forget_in_reports(connection: Connection, dataset: Record, users: Collection[str]) -> None:
+    """A report can give a customer's id as an example, in a note or among `case_twins`."""
+
+    def mentions(note: str) -> bool:
+        return any(re.search(rf"(?<!\w){re.escape(user)}(?!\w)", note) for user in users)
+
+    def without(report: dict[str, Any]) -> dict[str, Any]:
+        if "layout" not in report:
+            return report
+        twins = [ids for ids in report["case_twins"]["users"] if not any(map(mentions, ids))]
+        notes = [note for note in report["layout"]["notes"] if not mentions(note)]
+        return report | {
+            "case_twins": report["case_twins"] | {"users": twins},
+            "layout": report["layout"] | {"notes": notes},
+        }
+
+    rewrite(connection, imports.c.report, imports.c.dataset_id == dataset.id, without)
+    rewrite(connection, job_rows.c.result, _import_jobs(dataset), without)

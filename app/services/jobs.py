@@ -1,6 +1,7 @@
 """Queue, read, cancel and retry jobs."""
 
 import logging
+import re
 import secrets
 import time
 from datetime import datetime
@@ -10,14 +11,16 @@ from pydantic import BaseModel, Field
 from sqlalchemy import Connection, select, update
 
 from app.errors import Conflict, NotFound
-from app.services.records import Page, Paging, lock_dataset, page_of
+from app.services.records import Page, Paging, lock_dataset, page_of, rewrite
 from app.storage import jobs as queue
 from app.storage.backend import Backend
 from app.storage.database import Record
 from app.storage.faults import if_stores_allow
+from app.storage.names import normal_id
 from app.storage.tables import jobs
 
 State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+WITHHELD = "The reason quoted the dataset's values, and was removed when a customer was erased."
 log = logging.getLogger(__name__)
 
 
@@ -25,6 +28,7 @@ class Job(BaseModel):
     id: str = Field(examples=["5f0c1b7e9a3d42c8b6e1f4a07d92c3be"])
     kind: str = Field(examples=["edition"])
     subject: str = Field(description="The dataset, campaign or classifier.", examples=["spring"])
+    subject_deleted: bool = Field(description="If so, anything that now has the name is not this job's subject.")
     state: State
     progress: float = Field(description="From 0 to 1.")
     stage: str | None
@@ -112,6 +116,8 @@ def wait_for(backend: Backend, job: Job, seconds: float) -> Job:
 
 def list_jobs(backend: Backend, paging: Paging, **wanted: str | None) -> Page[Job]:
     query = select(jobs).filter_by(**{name: value for name, value in wanted.items() if value})
+    if wanted.get("subject"):
+        query = query.filter_by(subject_deleted=False)
     with backend.db.read() as connection:
         return page_of(connection, query.order_by(jobs.c.id.desc()), paging, show)
 
@@ -134,11 +140,29 @@ def retry_job(backend: Backend, uid: str) -> Job:
         job = _find(connection, uid)
         if job.state not in ("failed", "cancelled"):
             raise Conflict(f"Only a failed or cancelled job can be retried; this one is {job.state}.")
+        if job.subject_deleted:
+            raise Conflict(f"The job was for {job.subject!r}, which has been deleted.")
         if job.kind == "import" and uid not in backend.files.names("uploads"):
             raise Conflict("The uploaded file is no longer kept. Upload it again.")
         connection.execute(jobs.delete().where(jobs.c.id == job.id))
         job = queue.add(connection, job.kind, job.dataset_id, job.subject, job.arguments, uid)
     return submit(backend, show(job))
+
+
+def errors_quote(connection: Connection, dataset: Record, user: str) -> bool:
+    errors = connection.scalars(select(jobs.c.error).where(jobs.c.dataset_id == dataset.id, jobs.c.error.is_not(None)))
+    return any(re.search(rf"(?<!\w){re.escape(normal_id(user))}(?!\w)", error, re.IGNORECASE) for error in errors)
+
+
+def without_quotes(error: str) -> str:
+    """Nobody can tell whose name or town a quoted cell is, so after an erasure no error may quote any."""
+    return WITHHELD if re.search(r"""(?<!\w)['"“]""", error) else error
+
+
+def withhold_errors(connection: Connection, dataset: Record) -> None:
+    failed = (jobs.c.dataset_id == dataset.id) & (jobs.c.state == "failed")
+    connection.execute(update(jobs).where(failed).values(result=None))  # the choices that a question offered
+    rewrite(connection, jobs.c.error, failed, without_quotes)
 
 
 def _find(connection: Connection, uid: str) -> Record:

@@ -10,17 +10,18 @@ from datetime import datetime
 from typing import Self
 
 from pydantic import BaseModel, Field, model_validator
-from sqlalchemy import Connection, bindparam, insert, select, update
+from sqlalchemy import Connection, bindparam, insert, select, true, update
 
 from app.errors import Forbidden, NotFound, Unauthorized
+from app.services import journal
 from app.services.fields import Id, Name, Strict
-from app.services.records import Page, Paging, page_of
+from app.services.records import Page, Paging, page_of, rewrite
 from app.storage.backend import Backend
 from app.storage.tables import keys
 
 
 class KeySettings(Strict):
-    """With neither list, the key reads every campaign and classifier. With either, it reads only those named."""
+    """With neither list, the key reads every campaign. It reads a classifier only if it names it."""
 
     name: Name = Field("reader", examples=["web shop"])
     campaigns: list[Id] | None = Field(None, examples=[["spring"]])
@@ -29,7 +30,8 @@ class KeySettings(Strict):
     @model_validator(mode="after")
     def _limited_means_limited(self) -> Self:
         if self.campaigns is not None or self.classifiers is not None:
-            self.campaigns, self.classifiers = self.campaigns or [], self.classifiers or []
+            self.campaigns = self.campaigns or []
+        self.classifiers = self.classifiers or []
         return self
 
 
@@ -37,7 +39,7 @@ class Key(BaseModel):
     id: int
     name: str
     campaigns: list[str] | None
-    classifiers: list[str] | None
+    classifiers: list[str]
     created_at: datetime
     revoked_at: datetime | None
 
@@ -109,6 +111,21 @@ def list_keys(backend: Backend, paging: Paging) -> Page[Key]:
 
 def revoke_key(backend: Backend, number: int) -> None:
     with backend.db.write() as connection:
-        valid = update(keys).where(keys.c.id == number, keys.c.revoked_at.is_(None))
-        if not connection.execute(valid.values(revoked_at=time.time())).rowcount:
+        digests = connection.scalars(
+            select(keys.c.digest).where(keys.c.id == number, keys.c.revoked_at.is_(None))
+        ).all()
+        if not digests:
             raise NotFound(f"There is no key {number}, or it is already revoked.")
+        revoke_digests(connection, digests)
+        journal.record(connection, "revoke", None, digests)
+    journal.save(backend)
+
+
+def revoke_digests(connection: Connection, digests: Collection[bytes]) -> None:
+    valid = update(keys).where(keys.c.digest.in_(digests), keys.c.revoked_at.is_(None))
+    connection.execute(valid.values(revoked_at=time.time()))
+
+
+def withdraw_access(connection: Connection, kind: str, name: str) -> None:
+    """Take a deleted campaign or classifier off every key's list. `kind` is "campaigns" or "classifiers"."""
+    rewrite(connection, keys.c[kind], true(), lambda names: [each for each in names if each != name])

@@ -16,13 +16,14 @@ from app.services.editions import cache_space, flyers_of, no_edition_yet
 from app.services.flyers import Flyer, files_of, flyer_fields
 from app.services.imports import BasketLine, values_of
 from app.services.keys import known, valid_readers
+from app.services.newcomers import id_filter, meets_conditions
 from app.services.records import by_id, missing
 from app.services.snapshot import history_of
 from app.storage import rows
 from app.storage.backend import Backend
 from app.storage.cache import cached, cached_one
 from app.storage.database import Record
-from app.storage.names import digest
+from app.storage.names import digest, literal_digest
 from app.storage.rows import View
 from app.storage.tables import campaigns, customers, datasets, editions, flyers, members
 
@@ -50,6 +51,7 @@ REFUSALS = {
     b"no-flyer": "This customer is held out to measure the mailing's effect, and gets no flyer.",
     b"left-out": "The campaign's rules leave this customer out of the mailing.",
 }
+REFUSAL_TO_READERS = "This customer gets no flyer."
 
 _LIVE = (
     select(
@@ -77,19 +79,26 @@ class _Desk:
     backend: Backend
     connection: Connection
     live: Record
+    admin: bool
 
     def serve(self, asks: list[Ask]) -> dict[Ask, Outcome]:
-        asked = {digest(self.live, ask.user): ask for ask in asks}
-        verdicts = self.verdicts(list(asked))
+        verdicts = self.verdicts([ask.user for ask in asks])
         answers = self.answers({verdict for verdict in verdicts.values() if isinstance(verdict, bytes)})
-        return {
-            asked[key]: answers[verdict] if isinstance(verdict, bytes) else verdict for key, verdict in verdicts.items()
-        }
+        return {ask: answers[verdict] if isinstance(verdict := verdicts[ask.user], bytes) else verdict for ask in asks}
 
-    def verdicts(self, digests: list[bytes]) -> dict[bytes, bytes | NeedsMatching]:
-        newcomers: list[bytes] = []
-        placed = cached(self.backend.cache, cache_space(self.live), digests, partial(self._look_up, newcomers))
-        return dict.fromkeys(digests, self.fallback) | dict.fromkeys(newcomers, NeedsMatching()) | placed
+    def verdicts(self, users: list[str]) -> dict[str, bytes | NeedsMatching]:
+        digests, newcomers = {user: digest(self.live, user) for user in users}, list[bytes]()
+        look_up = partial(self._look_up, newcomers)
+        placed = cached(self.backend.cache, cache_space(self.live), list(digests.values()), look_up)
+        return {user: placed.get(key) or self._unplaced(user, key, key in newcomers) for user, key in digests.items()}
+
+    def _unplaced(self, user: str, key: bytes, is_known: bool) -> bytes | NeedsMatching:
+        if not id_filter(self.connection, self.live)(user):
+            return b"left-out"
+        if is_known:
+            return NeedsMatching()
+        literal = literal_digest(self.live, user)
+        return self.fallback if literal == key else self._look_up([], [literal]).get(literal, self.fallback)
 
     @property
     def fallback(self) -> bytes:
@@ -110,7 +119,10 @@ class _Desk:
 
     def answers(self, verdicts: set[bytes]) -> dict[bytes, bytes | FlyerkitError]:
         rendered = cached(self.backend.cache, cache_space(self.live), list(verdicts - REFUSALS.keys()), self._render)
-        return {verdict: rendered.get(verdict) or NotFound(REFUSALS[verdict]) for verdict in verdicts}
+        return {
+            verdict: rendered.get(verdict) or NotFound(REFUSALS[verdict] if self.admin else REFUSAL_TO_READERS)
+            for verdict in verdicts
+        }
 
     def _render(self, verdicts: list[bytes]) -> dict[bytes, bytes]:
         campaign = by_id(self.connection, campaigns, self.live.campaign_id)
@@ -129,14 +141,14 @@ def standing(connection: Connection, edition_id: int, dataset_id: int, digests: 
     return list(connection.execute(_CUSTOMERS, {"edition": edition_id, "dataset": dataset_id, "digests": digests}))
 
 
-def _open(backend: Backend, connection: Connection, name: str) -> _Desk:
+def _open(backend: Backend, connection: Connection, name: str, admin: bool) -> _Desk:
     # PostgreSQL rejects a NUL, which would fail the other requests of the batch too.
     live = None if "\0" in name else connection.execute(_LIVE, {"name": name}).first()
     if live is None:
         raise missing(campaigns, name)
     if live.id is None:
         raise no_edition_yet(name)
-    return _Desk(backend, connection, live)
+    return _Desk(backend, connection, live, admin)
 
 
 def user_flyers(backend: Backend, asks: list[Ask]) -> dict[Ask, Outcome]:
@@ -151,29 +163,33 @@ def user_flyers(backend: Backend, asks: list[Ask]) -> dict[Ask, Outcome]:
             try:
                 if key is not None:
                     known(readers.get(key)).require_reader(name, None)
-                outcomes |= _open(backend, connection, name).serve(some)
+                outcomes |= _open(backend, connection, name, admin=key is None).serve(some)
             except FlyerkitError as error:
                 outcomes |= dict.fromkeys(some, error)
     return outcomes
 
 
-def match_flyer(backend: Backend, name: str, user: str | None, basket: list[BasketLine]) -> bytes:
+def match_flyer(
+    backend: Backend, name: str, user: str | None, basket: list[BasketLine], *, admin: bool = True
+) -> bytes:
     """The best existing flyer for a customer's history and basket, unless the edition has placed them."""
     with backend.db.read() as connection:
-        desk = _open(backend, connection, name)
+        desk = _open(backend, connection, name, admin)
         dataset = by_id(connection, datasets, desk.live.dataset_id)
         lines = pl.DataFrame(
             {"id": [line.item for line in basket], "value": values_of(dataset, basket)},
             {"id": pl.String, "value": pl.Float64},
         )
         key = b"" if user is None else digest(dataset, user)
-        verdict = desk.verdicts([key])[key]
+        verdict = desk.fallback if user is None else desk.verdicts([user])[user]
         if isinstance(verdict, NeedsMatching) and not basket:
             dated = b"%s:%d" % (key, dataset.revision)
             verdict = cached_one(
                 backend.cache, cache_space(desk.live), dated, lambda: _match(desk, dataset, key, lines)
             )
-        elif isinstance(verdict, NeedsMatching) or not standing(connection, desk.live.id, dataset.id, [key]):
+        elif isinstance(verdict, NeedsMatching) or (
+            verdict == desk.fallback and not standing(connection, desk.live.id, dataset.id, [key])
+        ):
             verdict = _match(desk, dataset, key, lines)
         answer = desk.answers({verdict})[verdict]
     if isinstance(answer, FlyerkitError):
@@ -189,8 +205,10 @@ def _match(desk: _Desk, dataset: Record, key: bytes, basket: pl.DataFrame) -> by
     ]
     ours = select(customers.c.id).where(customers.c.dataset_id == dataset.id, customers.c.digest == key)
     if customer_id := desk.connection.scalar(ours):
+        if not meets_conditions(desk.backend, dataset, edition, customer_id):
+            return b"left-out"
         (stored,) = rows.read_interactions(desk.backend.db, View(dataset, dataset.revision), customer_id=customer_id)
-        parts.insert(0, stored.select("value", "timestamp", item=files.items.positions(stored["item_id"], by="number")))
+        parts.insert(0, stored.select("value", "timestamp", item=files.items.positions_by_number(stored["item_id"])))
     lines = pl.concat(parts).filter(pl.col("item") != UNKNOWN).with_columns(user=0)
     history = history_of(
         dataset.kind, 1, len(files.items), lines.unique("item", keep="last") if dataset.kind == "ratings" else lines
@@ -199,5 +217,5 @@ def _match(desk: _Desk, dataset: Record, key: bytes, basket: pl.DataFrame) -> by
         return desk.fallback
     worth = files.model.score_newcomer(history) * files.groups["weights"]
     sheets = desk.connection.execute(flyers_of(edition)).all()
-    printed = files.items.positions(pl.Series([entry["item"] for sheet in sheets for entry in sheet.entries]))
+    printed = files.items.positions(entry["item"] for sheet in sheets for entry in sheet.entries)
     return b"matched:%d" % sheets[int(np.argmax(worth[printed].reshape(len(sheets), -1).sum(axis=1)))].label

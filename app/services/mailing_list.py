@@ -12,12 +12,12 @@ from app.formats.write.spool import Spool
 from app.formats.write.tables import beside, csv_chunks
 from app.services.editions import find_edition
 from app.services.print_order import PrintOrder
-from app.services.records import by_id, find_locked
+from app.services.records import find_locked
 from app.storage import rows
 from app.storage.bulk import read_frame
 from app.storage.database import Database, Record
 from app.storage.rows import View
-from app.storage.tables import campaigns, customers, datasets, editions, members
+from app.storage.tables import campaigns, customers, editions, members
 
 SLICE_CELLS = 400_000
 
@@ -34,7 +34,7 @@ def members_of(edition: Record) -> Select[*tuple[Any, ...]]:
 
 
 def mailing_list_csv(order: PrintOrder) -> Iterator[bytes]:
-    """A row for each customer, in the order of their ids, with today's attributes.
+    """A row for each customer who gets a flyer, in the order of their ids.
 
     The order's copies are counted anew from these rows, so they add up even if someone is suppressed meanwhile.
     """
@@ -42,22 +42,19 @@ def mailing_list_csv(order: PrintOrder) -> Iterator[bytes]:
     versions = {sheet.label: sheet.version for sheet in order.sheets}
     closing = ["version", "arm"] if any(order.edition.settings["holdout"].values()) else ["version"]
     order.copies = Counter()
+    names = [name for name, carried in order.customer_columns.items() if carried]
     with order.backend.db.read() as connection:
-        dataset = by_id(connection, datasets, order.campaign.dataset_id)
-        view = View(dataset, dataset.revision, "users")
-        names = view.extra_columns(connection)
-        size = SLICE_CELLS // (len(names) + 5)
+        size = SLICE_CELLS // (len(order.customer_columns) + 5)
         spool = Spool(size)
         for first, last in _slices(connection, order.edition, size):
             wanted = members_of(order.edition).where(
                 members.c.customer_id.between(first, last), customers.c.id.between(first, last)
             )
-            people = read_frame(
-                connection, wanted.where(members.c.label.in_(versions)) if order.only_version else wanted
-            )
+            mailed = members.c.label.in_(versions) if order.only_version else members.c.label.is_not(None)
+            people = read_frame(connection, wanted.where(mailed))
             people = people.with_columns(version=pl.col("group").replace_strict(versions, return_dtype=pl.String))
-            order.copies.update(dict(people["version"].drop_nulls().value_counts().iter_rows()))
-            spool.add(_with_attributes(order.backend.db, view, people, (first, last)))
+            order.copies.update(dict(people["version"].value_counts().iter_rows()))
+            spool.add(_with_attributes(order.backend.db, order.customers, names, people, (first, last)))
 
     def columns(people: pl.DataFrame) -> pl.DataFrame:
         known = {name: people[f"attribute:{name}"] for name in names}
@@ -65,6 +62,12 @@ def mailing_list_csv(order: PrintOrder) -> Iterator[bytes]:
 
     nobody = pl.DataFrame(schema=["user", "group", *closing, *(f"attribute:{name}" for name in names)])
     return csv_chunks(columns(nobody), map(columns, spool))
+
+
+def control_list_csv(order: PrintOrder) -> Iterator[bytes]:
+    with order.backend.db.read() as connection:
+        held_out = read_frame(connection, members_of(order.edition).where(members.c.arm == "no-flyer"))
+    return csv_chunks(held_out.sort("position").select("user"))
 
 
 def _keep_edition(order: PrintOrder) -> None:
@@ -89,7 +92,9 @@ def _slices(connection: Connection, edition: Record, size: int) -> Iterator[tupl
         done = last
 
 
-def _with_attributes(db: Database, view: View, people: pl.DataFrame, numbers: tuple[int, int]) -> pl.DataFrame:
+def _with_attributes(
+    db: Database, view: View, names: list[str], people: pl.DataFrame, numbers: tuple[int, int]
+) -> pl.DataFrame:
     owners, values = rows.read_attributes(db, view, numbers)
-    known = pl.DataFrame({"id": owners} | {f"attribute:{name}": column for name, column in values.items()})
+    known = pl.DataFrame({"id": owners} | {f"attribute:{name}": values[name] for name in names})
     return people.join(known, on="id", how="left")

@@ -15,9 +15,9 @@ from app.formats.write.archive import zip_chunks
 from app.formats.write.leaflets import PICTURE_ENDING, base_name
 from app.services.records import Page, Paging, find, find_locked, page_of
 from app.storage.backend import Backend
-from app.storage.database import upsert
+from app.storage.database import Record, upsert
 from app.storage.rows import SEVERAL
-from app.storage.tables import datasets, pictures
+from app.storage.tables import datasets, locked_pictures, pictures
 
 FOLDER = "pictures"
 MAX_ZIP_BYTES = 2**30  # packed, and unpacked
@@ -69,13 +69,17 @@ def _of(connection: Connection, dataset: str) -> Select[str, str]:
     return select(pictures.c.name, pictures.c.file).where(ours).order_by(pictures.c.name)
 
 
-def match_pictures(backend: Backend, dataset: str, images: Mapping[str, str | None]) -> dict[str, Picture]:
+def match_pictures(
+    backend: Backend, campaign: Record, edition: Record, images: Mapping[str, str | None]
+) -> dict[str, Picture]:
     """The picture of each item that has one, given each item's `image` attribute.
 
     It is the file that `image` names, whatever its folder, case and ending, or else the one named after the item.
     """
+    frozen = select(*locked_pictures.c["name", "file"]).filter_by(edition_id=edition.id).order_by("name")
     with backend.db.read() as connection:
-        uploaded = [Picture(*row) for row in connection.execute(_of(connection, dataset))]
+        query = frozen if edition.locked else _of(connection, campaign.settings["dataset"])
+        uploaded = [Picture(*row) for row in connection.execute(query)]
     by_name = {picture.name: picture for picture in uploaded}
     by_stem = {PICTURE_ENDING.sub("", picture.name): picture for picture in uploaded}
     by_folded_stem = {stem.casefold(): picture for stem, picture in by_stem.items()}
@@ -102,10 +106,12 @@ def delete_pictures(backend: Backend, dataset: str) -> None:
         )
 
 
-def read_picture(backend: Backend, dataset: str, name: str, *, thumbnail: bool = False) -> bytes:
-    """Always a JPEG, whatever its name ends in."""
+def read_picture(backend: Backend, dataset: str, name: str, *, thumbnail: bool = False, file: str = "") -> bytes:
+    """Always a JPEG, whatever its name ends in. `file` asks for the content that a locked edition keeps."""
     with backend.db.read() as connection:
-        row = connection.execute(_of(connection, dataset).where(pictures.c.name == name)).first()
+        frozen = select(*locked_pictures.c["name", "file"]).filter_by(name=name, file=file)
+        row = connection.execute(frozen).first() if file else None
+        row = row or connection.execute(_of(connection, dataset).where(pictures.c.name == name)).first()
     if row is None:
         raise NotFound(f"Dataset {dataset!r} has no picture named {name!r}.")
     return b"".join(picture_content(backend, Picture(*row), SIDES[0] if thumbnail else SIDES[-1]))

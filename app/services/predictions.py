@@ -42,26 +42,30 @@ class Predictions(BaseModel):
     predictions: list[Prediction]
 
 
-def predict(backend: Backend, name: str, number: int | None, pairs: list[Pair]) -> bytes:
-    """Predictions, as JSON. A suppressed customer counts as unknown."""
+def predict(backend: Backend, name: str, number: int | None, pairs: list[Pair], *, admin: bool = True) -> bytes:
+    """Predictions, as JSON. A suppressed customer counts as unknown.
+
+    To a reader, so does everyone else who gets no flyer, or the two answers together would show who is suppressed.
+    """
     asked = pl.DataFrame({key: pl.Series([pair[key] for pair in pairs], dtype=pl.String) for key in ("user", "item")})
     with backend.db.read() as connection:
         campaign, edition = open_edition(connection, name, number)
         dataset = by_id(connection, datasets, campaign.dataset_id)
         rows = select(flyers.c.label, flyers.c.position).where(flyers.c.edition_id == edition.id)
         group_of = {row.label: row.position for row in connection.execute(rows)}
-        names = {digest(dataset, user): user for user in asked["user"].unique()}
-        known = [
-            (names[row.digest], UNKNOWN if row.fallback else row.position, group_of.get(row.label))
-            for some in chunks(list(names))
+        digests = {user: digest(dataset, user) for user in asked["user"].unique()}
+        placed = {
+            row.digest: (UNKNOWN if row.fallback else row.position, group_of.get(row.label))
+            for some in chunks(list(digests.values()))
             for row in standing(connection, edition.id, dataset.id, list(some))
-            if row.position is not None and row.suppressed_at is None
-        ]
+            if row.position is not None and row.suppressed_at is None and (admin or row.label is not None)
+        }
+    known = [(user, *placed[key]) for user, key in digests.items() if key in placed]
     places = pl.DataFrame(known, {"user": pl.String, "position": pl.Int32, "group": pl.Int32}, orient="row")
     places = asked.join(places, on="user", how="left", maintain_order="left")
     users, groups = places["position"].fill_null(UNKNOWN).to_numpy(), places["group"].fill_null(UNKNOWN).to_numpy()
     files = files_of(backend, edition)
-    items = files.items.positions(asked["item"])
+    items = files.items.positions(pair["item"] for pair in pairs)
     # With no group, or for an item that no group model has, what is said of a stranger serves.
     of_stranger = files.model.predict(np.full_like(users, UNKNOWN), items)
     together = np.where(

@@ -8,7 +8,7 @@ from sqlalchemy import update
 
 from app.formats.write.data_merge import data_merge
 from app.formats.write.leaflets import Leaflets, Offer
-from app.services.editions import find_edition
+from app.services.editions import find_edition, require_unlocked
 from app.services.pictures import SIDES, picture_content
 from app.services.print_order import PrintOrder, open_order
 from app.services.records import find_locked
@@ -31,6 +31,10 @@ class PrintCheck(BaseModel):
     inferred_prices: list[InferredPrice] = Field(description="Read off receipts, and left blank until confirmed.")
     without_price: list[str]
     without_picture: list[str]
+    list_columns: list[str] = Field(description="The customers' columns that the mailing list carries.")
+    withheld_columns: list[str] = Field(
+        description="Those that stay in the shop, unless `customer_attributes` names them."
+    )
 
 
 def check_print(backend: Backend, name: str, number: int | None) -> PrintCheck:
@@ -47,12 +51,16 @@ def check_print(backend: Backend, name: str, number: int | None) -> PrintCheck:
         ],
         without_price=[item for item, entry in entries.items() if "price" not in entry["attributes"]],
         without_picture=[item for item in entries if item not in order.pictures],
+        list_columns=[name for name, carried in order.customer_columns.items() if carried],
+        withheld_columns=[name for name, carried in order.customer_columns.items() if not carried],
     )
 
 
 def confirm_prices(backend: Backend, name: str, number: int | None, confirmed: bool = True) -> PrintCheck:
     with backend.db.write() as connection:
         edition = find_edition(connection, find_locked(connection, campaigns, name), number)
+        if confirmed != edition.prices_confirmed:
+            require_unlocked(edition, "change which prices are printed")
         connection.execute(update(editions).where(editions.c.id == edition.id).values(prices_confirmed=confirmed))
     return check_print(backend, name, edition.number)
 
@@ -60,8 +68,10 @@ def confirm_prices(backend: Backend, name: str, number: int | None, confirmed: b
 def flyers_pdf(order: PrintOrder) -> Iterator[bytes]:
     from app.formats.write.pdf import pdf_chunks  # typst takes a while to import
 
-    pixels = order.settings.picture_pixels(len(order.sheets[0].entries))
-    return pdf_chunks(_leaflets(order), order.settings, picture_files(order, pixels), order.backend.settings.font_dir)
+    pixels = order.settings.print.picture_pixels(len(order.sheets[0].entries))
+    return pdf_chunks(
+        _leaflets(order), order.settings.print, picture_files(order, pixels), order.backend.settings.font_dir
+    )
 
 
 def data_merge_txt(order: PrintOrder) -> Iterator[bytes]:
@@ -79,9 +89,9 @@ def _leaflets(order: PrintOrder) -> Leaflets:
 
 
 def _offer(order: PrintOrder, entry: dict[str, Any]) -> Offer:
-    attributes, settings, picture = entry["attributes"], order.settings, order.pictures.get(entry["item"])
+    attributes, settings, picture = entry["attributes"], order.settings.print, order.pictures.get(entry["item"])
     printable = "price" in attributes and (order.edition.prices_confirmed or "price" not in entry["inferred"])
-    listed = [name for name in order.campaign.settings["item_attributes"] if name in attributes]
+    listed = [name for name in order.settings.item_attributes if name in attributes]
     return Offer(
         item=entry["item"],
         title=_title(entry),

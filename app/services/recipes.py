@@ -7,6 +7,7 @@ from sqlalchemy import Connection, Table, delete, update
 
 from app.errors import BadInput, Conflict, NotFound
 from app.services import jobs
+from app.services.keys import withdraw_access
 from app.services.records import by_id, find, find_locked
 from app.services.schedules import JOB_OF, Schedule
 from app.storage import jobs as queue
@@ -45,6 +46,9 @@ def queue_run(backend: Backend, table: Table, name: str) -> jobs.Job:
 
 
 def remove(connection: Connection, table: Table, row: Record, job_kinds: tuple[str, ...]) -> None:
-    ours = job_rows.c.kind.in_(job_kinds) & (job_rows.c.subject == row.name) & job_rows.c.state.in_(queue.UNFINISHED)
-    connection.execute(update(job_rows).where(ours).values(queue.ended("cancelled")))
+    """Its jobs and keys let go of the name, which something else may take."""
+    ours = update(job_rows).where(job_rows.c.kind.in_(job_kinds), job_rows.c.subject == row.name)
+    connection.execute(ours.where(job_rows.c.state.in_(queue.UNFINISHED)).values(queue.ended("cancelled")))
+    connection.execute(ours.values(subject_deleted=True))
+    withdraw_access(connection, table.name, row.name)
     connection.execute(delete(table).where(table.c.id == row.id))

@@ -1,13 +1,14 @@
 """Finding, locking and paging the rows that requests name."""
 
+from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel
-from sqlalchemy import Connection, Select, Table, func, select, update
+from sqlalchemy import Column, ColumnElement, Connection, Select, Table, func, select, update
 
 from app.errors import NotFound
 from app.storage.database import Record
-from app.storage.tables import datasets
+from app.storage.tables import customers, datasets
 
 T = TypeVar("T")
 
@@ -62,6 +63,26 @@ def find_locked(connection: Connection, table: Table, name: str) -> Record:
     return by_id(connection, table, row.id)
 
 
-def raise_revision(connection: Connection, dataset_id: int) -> int:
-    raised = update(datasets).where(datasets.c.id == dataset_id).values(revision=datasets.c.revision + 1, counts=None)
+def raise_revision(connection: Connection, dataset_id: int, *, rewritten: bool = False) -> int:
+    """`rewritten` says that the change alters how earlier revisions read."""
+    changes = dict.fromkeys(["revision", "rewritten_at"] if rewritten else ["revision"], datasets.c.revision + 1)
+    raised = update(datasets).where(datasets.c.id == dataset_id).values(**changes, counts=None)
     return connection.execute(raised.returning(datasets.c.revision)).scalar_one()
+
+
+def erased_since(connection: Connection, dataset_id: int, revision: int) -> Sequence[Record]:
+    """The customers that a job may have read, and must leave out of what it publishes."""
+    if by_id(connection, datasets, dataset_id).rewritten_at <= revision:
+        return []
+    since = select(customers).where(customers.c.dataset_id == dataset_id, customers.c.erased_at > revision)
+    return connection.execute(since).all()
+
+
+def rewrite(
+    connection: Connection, column: Column[Any], which: ColumnElement[bool], change: Callable[[Any], Any]
+) -> None:
+    """Put each of the column's values through `change`."""
+    table = column.table
+    for number, old in connection.execute(select(table.c.id, column).where(which, column.is_not(None))).all():
+        if (new := change(old)) != old:
+            connection.execute(update(table).where(table.c.id == number).values({column: new}))

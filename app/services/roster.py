@@ -1,5 +1,6 @@
 """A dataset's customers or items in the order of their ids. The engine knows them by their place in it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import IO, Self
@@ -9,6 +10,7 @@ import polars as pl
 
 from app.engine.plan import UNKNOWN
 from app.engine.types import Ints
+from app.storage.names import normal_id
 from app.storage.rows import SEVERAL
 
 
@@ -25,13 +27,25 @@ class Roster:
         return self.table["id"]
 
     @cached_property
-    def _numbered(self) -> pl.DataFrame:
-        return self.table.with_columns(position=pl.int_range(pl.len(), dtype=pl.Int32))
+    def _by_number(self) -> pl.DataFrame:
+        return self.table.select("number", position=pl.int_range(pl.len(), dtype=pl.Int32))
 
-    def positions(self, keys: pl.Series, by: str = "id") -> Ints:
-        """Where each id or number stands, or UNKNOWN."""
-        known = self._numbered.select(by, "position")
-        found = keys.cast(known[by].dtype).to_frame(by).join(known, on=by, how="left", maintain_order="left")
+    @cached_property
+    def _by_id(self) -> dict[str, int]:
+        return {normal_id(name): position for position, name in enumerate(self.ids.to_list())}
+
+    def positions(self, ids: Iterable[str]) -> Ints:
+        """Where each id stands, or UNKNOWN."""
+        return np.array([self._by_id.get(normal_id(name), UNKNOWN) for name in ids], np.int32)
+
+    def find(self, ids: Iterable[str]) -> Ints:
+        """The positions of those of the ids that are here."""
+        positions = self.positions(ids)
+        return positions[positions != UNKNOWN]
+
+    def positions_by_number(self, numbers: pl.Series) -> Ints:
+        asked = numbers.cast(pl.Int32).to_frame("number")
+        found = asked.join(self._by_number, on="number", how="left", maintain_order="left")
         return found["position"].fill_null(UNKNOWN).to_numpy()
 
     def filter(self, kept: np.ndarray) -> Self:

@@ -7,8 +7,9 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pkgutil import resolve_name
+from typing import Any
 
 from sqlalchemy import select
 
@@ -17,14 +18,15 @@ from app.engine.types import Progress, silent
 from app.errors import BadInput, FlyerkitError, Unavailable
 from app.formats.read.options import Ambiguous
 from app.logs import job_id
-from app.services.jobs import upload_key
-from app.services.parts import solve_next
+from app.services.jobs import upload_key, without_quotes
+from app.services.parts import Part, Solver, solve_next
+from app.services.records import by_id, erased_since
 from app.services.run import Interrupted, Run, heartbeat
 from app.storage import jobs as queue
 from app.storage.backend import Backend
 from app.storage.database import Record
 from app.storage.faults import store_fault
-from app.storage.tables import jobs
+from app.storage.tables import datasets, jobs
 
 log = logging.getLogger(__name__)
 
@@ -95,8 +97,17 @@ def help_job(backend: Backend, uid: str) -> None:
     with _working_on(Run(backend, job)) as run, suppress(Interrupted, FlyerkitError):  # the job's own worker reports
         _wait_for_engine(run)
         solver = cache(lambda: resolve_name(prepare)(run))
-        while solve_next(run, solver):
+        while solve_next(run, lambda: partial(_solve_for_another, run, solver())):
             pass
+
+
+def _solve_for_another(run: Run, solve: Solver, part: Part) -> Any:
+    """After an erasure this worker may have read other rows than the job's own did, which then finishes alone."""
+    result = solve(part)
+    with run.backend.db.read() as connection:
+        if by_id(connection, datasets, run.job.dataset_id).rewritten_at > run.job.revision:
+            raise Interrupted
+    return result
 
 
 def is_stuck() -> bool:
@@ -129,6 +140,8 @@ def _fail(run: Run, error: Exception) -> None:
         log.exception("Failed")
         reason = f"An internal error ({type(error).__name__}) stopped the job. The worker's log has the details."
     with run.backend.db.write() as connection:
+        if erased_since(connection, run.job.dataset_id, run.job.revision):
+            reason, result = without_quotes(reason), None
         held = queue.update_held(connection, run.job, **queue.ended("failed", error=reason, result=result))
         if held and isinstance(error, BadInput):  # a retry would fail alike
             run.backend.files.delete(upload_key(run.job.uid))

@@ -20,7 +20,7 @@ from app.storage.backend import Backend
 from app.storage.tables import campaigns, classifiers, jobs
 
 JOB_OF = {campaigns: "edition", classifiers: "training"}
-NOT_IN_RESULT = ("schedule", "item_attributes", "print")
+NOT_IN_RESULT = ("schedule", "item_attributes", "customer_attributes", "print")
 _time_zones = cache(available_timezones)  # it walks a folder
 
 

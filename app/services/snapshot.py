@@ -2,6 +2,8 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -11,6 +13,7 @@ from app.engine.holdout import calendar_of
 from app.engine.plan import UNKNOWN
 from app.engine.types import Kind
 from app.services.catalogue import find_non_merchandise, infer_attributes
+from app.services.data_end import StrayDates, data_end
 from app.services.datasets import OWNERS
 from app.services.roster import Roster
 from app.storage import rows
@@ -28,7 +31,8 @@ class Snapshot:
     items: Roster
     history: History
     non_merchandise: list[dict[str, str | None]]
-    last_time: float | None  # Unix seconds
+    data_until: datetime | None
+    strays: StrayDates | None
 
 
 def load_snapshot(backend: Backend, view: View, merchandise: Collection[str] = (), backdated: bool = False) -> Snapshot:
@@ -38,20 +42,23 @@ def load_snapshot(backend: Backend, view: View, merchandise: Collection[str] = (
     """
     users, items, lines = load_lines(backend, view)
     items = _with_inferred(items, lines)
-    left_out = _non_merchandise(view.dataset.kind, items, lines).filter(~pl.col("id").is_in(list(merchandise)))
+    wanted = items.ids[items.find(merchandise)].implode()
+    left_out = _non_merchandise(view.dataset.kind, items, lines).filter(~pl.col("id").is_in(wanted))
     if left_out.height:
         kept = ~items.ids.is_in(left_out["id"].implode()).to_numpy()
         items, lines = items.filter(kept), _renumber(lines.filter(kept[lines["item"]]), "item", kept)
-    last = lines["timestamp"].dt.epoch("ms").max()
+    data_until, strays = data_end(lines["timestamp"])
     history = history_of(view.dataset.kind, len(users), len(items), lines)
     if backdated and (calendar := calendar_of(history)):
         lines = lines.filter((pl.col("timestamp").dt.epoch("ms") < calendar.cut * MILLISECONDS_A_DAY).fill_null(True))
+    today = data_end(lines["timestamp"])[0] if backdated else data_until
     return Snapshot(
-        _with_activity(users, lines, view.dataset.kind),
+        with_activity(users, lines, view.dataset.kind, today),
         items,
         history,
         left_out.rename({"id": "item"}).to_dicts(),
-        last / 1000 if isinstance(last, int) else None,
+        data_until,
+        strays,
     )
 
 
@@ -76,8 +83,8 @@ def load_lines(backend: Backend, view: View, extras: Collection[str] = ()) -> tu
             "timestamp",
             *(pl.col("extra").struct.field(name).cast(pl.Categorical) for name in receipt),
             *(["extra"] if extras else []),
-            user=users.positions(found["customer_id"], by="number"),
-            item=items.positions(found["item_id"], by="number"),
+            user=users.positions_by_number(found["customer_id"]),
+            item=items.positions_by_number(found["item_id"]),
         )
         slices.append(numbered.filter(pl.col("user") != UNKNOWN))
     lines = pl.concat(slices)
@@ -100,13 +107,28 @@ def load_roster(backend: Backend, view: View) -> tuple[Roster, np.ndarray]:
         names = read_names(connection, OWNERS[view.table_name], view.dataset.id)
     if view.table_name == "users":
         names = names.filter((pl.col("suppressed_at") > view.revision).fill_null(True))
-    owners, attributes = rows.read_attributes(backend.db, view)
     table = names.select(number="id", id="name", inferred=pl.lit(None, pl.String)).sort("id")
-    places = table.join(owners.to_frame("number").with_row_index(), on="number", how="left", maintain_order="left")[
-        "index"
-    ]
-    roster = Roster(table, {name: values.gather(places) for name, values in attributes.items()})
-    return roster, places.is_not_null().to_numpy(writable=True)
+    attributes, listed = read_attributes_of(backend, view, table["number"])
+    return Roster(table, attributes), listed
+
+
+def read_attributes_of(backend: Backend, view: View, numbers: pl.Series) -> tuple[dict[str, pl.Series], np.ndarray]:
+    """The attributes in the order of `numbers`, and whether the table lists each."""
+    lowest, highest = numbers.min(), numbers.max()
+    owners, attributes = rows.read_attributes(backend.db, view, (cast(int, lowest or 0), cast(int, highest or 0)))
+    listed = owners.to_frame("number").with_row_index()
+    places = numbers.to_frame("number").join(listed, on="number", how="left", maintain_order="left")["index"]
+    return {name: values.gather(places) for name, values in attributes.items()}, places.is_not_null().to_numpy(
+        writable=True
+    )
+
+
+def with_present_attributes(backend: Backend, view: View, items: Roster) -> Roster:
+    """An edition's items as the table has them now. A title or price that it lacks stays the edition's."""
+    attributes, _ = read_attributes_of(backend, view, items.table["number"])
+    for name in items.attributes.keys() & {"title", "price"}:
+        attributes[name] = attributes.get(name, items.attributes[name]).fill_null(items.attributes[name])
+    return replace(items, attributes=attributes)
 
 
 def _renumber(lines: pl.DataFrame, column: str, kept: np.ndarray) -> pl.DataFrame:
@@ -143,7 +165,7 @@ def _non_merchandise(kind: Kind, items: Roster, lines: pl.DataFrame) -> pl.DataF
     return pl.DataFrame({"id": items.ids[found["item"]], "title": titles[found["item"]], "reason": found["reason"]})
 
 
-def _with_activity(users: Roster, lines: pl.DataFrame, kind: Kind) -> Roster:
+def with_activity(users: Roster, lines: pl.DataFrame, kind: Kind, today: datetime | None) -> Roster:
     """Derive the attributes that mailing rules most often need. Uploaded columns of the same names win."""
     timed = lines["timestamp"].null_count() < lines.height
     visit = "order" if "order" in lines.columns else "timestamp"
@@ -158,6 +180,6 @@ def _with_activity(users: Roster, lines: pl.DataFrame, kind: Kind) -> Roster:
     derived = _spread_over(len(users), activity, "user").select(
         orders=pl.col("orders").fill_null(0),
         last_purchase=pl.col("last").dt.date(),
-        days_since_purchase=(pl.col("last").max() - pl.col("last")).dt.total_days(),
+        days_since_purchase=(pl.lit(today, pl.Datetime("ms")) - pl.col("last")).dt.total_days().clip(lower_bound=0),
     )
     return replace(users, attributes=derived.cast(pl.String).to_dict() | users.attributes)

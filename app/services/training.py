@@ -3,19 +3,20 @@
 import io
 import json
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 from sqlalchemy import update
 
 from app.engine.classify.examples import Examples
 from app.engine.classify.model import Model
-from app.engine.classify.search import refit, run_part, train
+from app.engine.classify.search import refit, run_part, score, train
 from app.engine.classify.settings import Recipe
 from app.engine.types import within
-from app.services.classifiers import FOLDER, ClassifierSettings, find_trained, user_lists
+from app.services.classifiers import FOLDER, WITHHELD, ClassifierSettings, drop_model, find_trained, user_lists
 from app.services.examples import Loaded, load_examples
 from app.services.parts import Part, Solver, spread
-from app.services.records import by_id, find
+from app.services.records import by_id, erased_since, find
 from app.services.run import Run
 from app.services.schedules import inputs_digest
 from app.storage.database import Record
@@ -36,9 +37,7 @@ def run_training(run: Run) -> None:
 
     trained = train(loaded.examples, settings.searching, share_out, within(run.progress, 0.05, 0.98))
     report = trained.report.model_dump(mode="json")
-    for scores in user_lists(report):
-        for each in scores:
-            each["user"] = loaded.rosters["users"].table["number"][each["user"]]
+    _number_users(loaded, *user_lists(report))
     result = {"recipe": report["recipe"], "measured_on": report["measured_on"], "notes": report["notes"]}
     result |= {name: report["test"][name] for name in ("accuracy", "f_score", "baseline_accuracy")}
     built_from = inputs_digest(run.job.revision, classifier.settings)
@@ -60,11 +59,19 @@ def part_solver(run: Run) -> Solver:
 def run_refit(run: Run) -> None:
     """The same candidate on today's rows, after an erasure or an upgrade of scikit-learn."""
     with run.backend.db.read() as connection:
-        classifier = find_trained(connection, run.job.subject)
+        classifier = by_id(connection, classifiers, find_trained(connection, run.job.subject).id)
     settings = ClassifierSettings(**classifier.trained["settings"])
     loaded = _load(run, settings)
-    model = refit(loaded.examples, settings.searching, Recipe(**classifier.trained["recipe"]))
-    _publish(run, classifier, settings, loaded, model, {})
+    recipe, report = Recipe(**classifier.trained["recipe"]), classifier.report
+    if WITHHELD in report["test"]["classes"]:
+        report["test"] = score(loaded.examples, settings.searching, recipe).model_dump(mode="json")
+        _number_users(loaded, report["test"]["users"])
+    _publish(run, classifier, settings, loaded, refit(loaded.examples, settings.searching, recipe), {}, report=report)
+
+
+def _number_users(loaded: Loaded, *lists: list[dict[str, Any]]) -> None:
+    for each in chain(*lists):
+        each["user"] = loaded.rosters["users"].table["number"][each["user"]]
 
 
 def _load(run: Run, settings: ClassifierSettings) -> Loaded:
@@ -92,7 +99,11 @@ def _publish(
     }
     with run.write() as connection:
         now = by_id(connection, classifiers, classifier.id)
-        if changes or now.version == classifier.version:  # a refit gives way to a training that ended meanwhile
+        if (
+            run.job.kind == "training" or now.version == classifier.version
+        ):  # a refit gives way to a training that ended meanwhile
             changes |= {"model_uid": run.job.token, "version": now.version + 1, "trained": trained}
             connection.execute(update(classifiers).where(classifiers.c.id == now.id).values(changes))
+            if erased := {each.id for each in erased_since(connection, run.dataset.id, run.job.revision)}:
+                drop_model(run.backend, connection, by_id(connection, classifiers, now.id), erased)
         run.succeed(connection, {"classifier": now.name, "version": changes.get("version", now.version), **result})

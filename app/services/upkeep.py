@@ -18,6 +18,7 @@ class Readiness(BaseModel):
     database: bool
     broker: bool
     worker: bool
+    scheduler: bool
 
 
 def tick(backend: Backend) -> None:
@@ -44,12 +45,12 @@ def _recover_jobs(backend: Backend, now: float) -> None:
             connection.execute(update(jobs).where(jobs.c.state == "running", condition).values(values))
 
 
-def report_alive(backend: Backend, worker: str) -> None:
+def report_alive(backend: Backend, worker: str, role: str = "worker") -> None:
     with backend.db.write() as connection:
         seen = {"seen_at": time.time()}
         connection.execute(
             upsert(connection, workers)
-            .values(name=worker, **seen)
+            .values(name=worker, role=role, **seen)
             .on_conflict_do_update(index_elements=["name"], set_=seen)
         )
 
@@ -59,10 +60,10 @@ def report_gone(backend: Backend, worker: str) -> None:
         connection.execute(delete(workers).where(workers.c.name == worker))
 
 
-def live_workers(backend: Backend) -> int:
+def live_workers(backend: Backend, role: str = "worker") -> int:
     recent = workers.c.seen_at > time.time() - backend.settings.lease_seconds
     with backend.db.read() as connection:
-        return connection.execute(select(func.count()).where(recent)).scalar_one()
+        return connection.execute(select(func.count()).where(recent, workers.c.role == role)).scalar_one()
 
 
 def job_counts(backend: Backend) -> list[tuple[str, str, int]]:
@@ -80,7 +81,8 @@ def longest_wait(backend: Backend) -> float:
 
 
 def readiness(backend: Backend) -> Readiness:
-    database = worker = False
+    database = worker = scheduler = False
     with if_stores_allow():
-        database, worker = True, live_workers(backend) > 0
-    return Readiness(database=database, broker=backend.broker.backlog() is not None, worker=worker)
+        database, worker, scheduler = True, live_workers(backend) > 0, live_workers(backend, "scheduler") > 0
+    broker = backend.broker.backlog() is not None
+    return Readiness(database=database, broker=broker, worker=worker, scheduler=scheduler)

@@ -13,6 +13,7 @@ from kombu.connection import Connection
 from kombu.transport.sqlalchemy import Transport as SqlTransport
 
 from app.settings import Settings
+from app.storage.redis_address import broker_url
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -28,7 +29,7 @@ class Broker:
         self._resting_until = 0.0
         self.celery = Celery("flyerkit", set_as_current=False)
         self.celery.conf.update(
-            broker_url=settings.redis_url or f"sqla+sqlite:///{self._file}",
+            broker_url=broker_url(settings.redis_url) if settings.redis_url else f"sqla+sqlite:///{self._file}",
             broker_connection_max_retries=None,
             broker_channel_error_retry=True,
             task_default_queue="jobs",

@@ -9,6 +9,7 @@ from typing import Protocol, TypeVar
 from cachetools import LRUCache
 
 from app.errors import Unavailable
+from app.storage.redis_address import cache_url
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -61,7 +62,7 @@ class RedisCache:
         import redis
 
         timeout = self.TIMEOUT_SECONDS
-        self._redis = redis.Redis.from_url(url, socket_timeout=timeout, socket_connect_timeout=timeout)
+        self._redis = redis.Redis.from_url(cache_url(url), socket_timeout=timeout, socket_connect_timeout=timeout)
         self._failure = redis.RedisError
         self._prefix = f"{prefix}:cache:"
         self._resting_until = 0.0

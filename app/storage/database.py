@@ -24,10 +24,11 @@ class Database:
         self.is_sqlite = address.get_backend_name() == "sqlite"
         if address.drivername in ("postgres", "postgresql"):
             address = address.set(drivername="postgresql+psycopg")
+        defaults = {"timeout": 30} if self.is_sqlite else POSTGRES_OPTIONS
         self.engine = create_engine(
             address,
             isolation_level="AUTOCOMMIT",
-            connect_args={"timeout": 30} if self.is_sqlite else POSTGRES_OPTIONS,
+            connect_args={name: value for name, value in defaults.items() if name not in address.query},
             pool_pre_ping=not self.is_sqlite,
             pool_size=8,
             max_overflow=32,

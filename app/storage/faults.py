@@ -12,20 +12,26 @@ from app.errors import DiskFull, FlyerkitError, Unavailable
 NO_SPACE = (errno.ENOSPC, errno.EDQUOT)
 # By name, since a driver is imported only where it is used. COPY raises psycopg's own errors, unwrapped.
 DATABASE_ERRORS = {"sqlite3.OperationalError", "psycopg.OperationalError", "psycopg.InterfaceError"}
-FILE_STORE_ERRORS = {"botocore.exceptions.ConnectionError", "botocore.exceptions.HTTPClientError"}
+FILE_STORE_ERRORS = {"botocore.exceptions.BotoCoreError", "botocore.exceptions.ClientError"}
 
 
 def store_fault(error: BaseException) -> FlyerkitError | None:
     """DiskFull, Unavailable, or None for any other error."""
     cause = getattr(error, "orig", None) or error
-    kinds = {f"{kind.__module__}.{kind.__name__}" for kind in type(cause).__mro__}
     if _is_disk_full(cause):
         return DiskFull()
-    if kinds & DATABASE_ERRORS or isinstance(cause, PoolTimeout):
+    if _kinds(cause) & DATABASE_ERRORS or isinstance(cause, PoolTimeout):
         return Unavailable("The database is not answering.")
-    if kinds & FILE_STORE_ERRORS:
+    # s3fs raises the server's refusal as an OSError, with botocore's error as its cause.
+    if (_kinds(cause) | _kinds(cause.__cause__)) & FILE_STORE_ERRORS and not isinstance(cause, FileNotFoundError):
+        if isinstance(cause, PermissionError) or "botocore.exceptions.NoCredentialsError" in _kinds(cause):
+            return Unavailable("The file store refuses this service. Check its credentials and their rights.")
         return Unavailable("The file store is not answering.")
     return None
+
+
+def _kinds(error: BaseException | None) -> set[str]:
+    return {f"{kind.__module__}.{kind.__name__}" for kind in type(error).__mro__}
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """The file store: uploads that wait for import, and fitted models. A folder, or any URL that fsspec opens."""
 
 import io
+import json
 import os
 import secrets
 import shutil
@@ -8,7 +9,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import fsspec
 import numpy as np
@@ -21,6 +22,8 @@ class FileStore:
     def __init__(self, url: str) -> None:
         self._system, self._root = fsspec.core.url_to_fs(url, use_listings_cache=False)
         self._is_local = isinstance(self._system, LocalFileSystem)
+        self.url = self._root if self._is_local else url
+        self.location = self._root if self._is_local else self._system.unstrip_protocol(self._root)  # no password
 
     def read(self, key: str) -> IO[bytes]:
         """A remote file is fetched whole: readers seek about in it, and not always within its bounds."""
@@ -51,6 +54,19 @@ class FileStore:
     def download(self, key: str, path: Path) -> None:
         self._system.get_file(f"{self._root}/{key}", str(path))
 
+    def write_json(self, key: str, value: Any) -> None:
+        with self.write(key) as file:
+            file.write(json.dumps(value).encode())
+
+    def read_json(self, key: str) -> Any:
+        with self.read(key) as file:
+            return json.load(file)
+
+    def move(self, key: str, new_key: str) -> None:
+        """Rename a file or a folder."""
+        self._system.makedirs(f"{self._root}/{new_key}".rpartition("/")[0], exist_ok=True)
+        self._system.mv(f"{self._root}/{key}", f"{self._root}/{new_key}", recursive=True)
+
     def write_arrays(self, key: str, arrays: Mapping[str, np.ndarray]) -> None:
         with self.write(key) as file:
             np.savez(file, allow_pickle=False, **arrays)
@@ -64,9 +80,9 @@ class FileStore:
             return [path.rpartition("/")[2] for path in self._system.ls(f"{self._root}/{folder}", detail=False)]
         return []
 
-    def whole_files(self) -> list[str]:
+    def whole_files(self, folder: str = "") -> list[str]:
         """Their keys."""
-        paths = self._system.find(self._root)
+        paths = self._system.find(f"{self._root}/{folder}")
         return [path.removeprefix(f"{self._root}/") for path in paths if not path.endswith((".partial", "/"))]
 
     def age(self, key: str) -> float:

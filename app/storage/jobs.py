@@ -63,11 +63,5 @@ def ended(state: str, **values: Any) -> dict[str, Any]:
     return RELEASED | {"state": state, "finished_at": time.time()} | values
 
 
-def restart_running(connection: Connection, dataset_id: int) -> None:
-    """Start again whatever has read customers that may no longer be used."""
-    running = (jobs.c.dataset_id == dataset_id) & (jobs.c.state == "running") & (jobs.c.kind != "import")
-    connection.execute(update(jobs).where(running).values(GIVEN_BACK))
-
-
 def is_held(token: ColumnElement[Any]) -> ColumnElement[bool]:
     return exists().where(jobs.c.state == "running", jobs.c.token == token)

@@ -7,7 +7,20 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
-from sqlalchemy import ColumnElement, Connection, Select, Table, delete, exists, func, insert, or_, select
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    FromClause,
+    Select,
+    Table,
+    delete,
+    exists,
+    func,
+    insert,
+    or_,
+    select,
+    true,
+)
 
 from app.storage.bulk import chunks, insert_frame, read_frame
 from app.storage.database import Database, Record
@@ -35,14 +48,13 @@ class View:
     @property
     def condition(self) -> ColumnElement[bool]:
         """Selects the view's imports."""
-        table = (imports.c.dataset_id == self.dataset.id) & (imports.c.table_name == self.table_name)
-        hidden_later = or_(imports.c.hidden_at.is_(None), imports.c.hidden_at > self.revision)
-        shown = (imports.c.shown_at <= self.revision) & hidden_later
+        shown = shown_in(self.dataset.id, self.table_name, self.revision)
         if self.pending is None:
-            return table & shown
+            return shown
         own = imports.alias()
         replaced = exists().where(own.c.id == self.pending, own.c.table_name == self.table_name, own.c.replaces)
-        return table & or_(imports.c.id == self.pending, shown & ~replaced)
+        is_pending = (imports.c.id == self.pending) & (imports.c.table_name == self.table_name)
+        return or_(is_pending, shown & ~replaced)
 
     def batches(self, *columns: Any) -> Select[*tuple[Any, ...]]:
         return select(batches.c.id.label("batch_id"), *columns).join(imports).where(self.condition)
@@ -50,6 +62,18 @@ class View:
     def extra_columns(self, connection: Connection) -> list[str]:
         lists = connection.scalars(select(imports.c.extra_columns).where(self.condition).order_by(SHOWN_AT))
         return list(dict.fromkeys(name for names in lists for name in names))
+
+
+def shown_in(dataset_id: Any, table_name: Any, revision: Any) -> ColumnElement[bool]:
+    """Selects the imports that count in a revision: those not undone, from the last one that replaced the table."""
+
+    def in_force(each: FromClause) -> ColumnElement[bool]:
+        ours = (each.c.dataset_id == dataset_id) & (each.c.table_name == table_name)
+        return ours & (each.c.shown_at <= revision) & or_(each.c.hidden_at.is_(None), each.c.hidden_at > revision)
+
+    other = imports.alias()
+    start = select(func.coalesce(func.max(other.c.shown_at), 0)).where(in_force(other), other.c.replaces == true())
+    return in_force(imports) & (imports.c.shown_at >= start.correlate_except(other).scalar_subquery())
 
 
 def append(connection: Connection, import_id: int, rows: pl.DataFrame) -> None:
@@ -124,6 +148,24 @@ def _distinct_lines(rows: pl.DataFrame) -> pl.DataFrame:
         .with_columns(occurrence=pl.int_range(pl.len()).over(*content, "shown_at"))
         .unique([*content, "occurrence"], keep="last", maintain_order=True)
     )
+
+
+def customers_with_rows(connection: Connection, dataset: Record, numbers: Sequence[int]) -> set[int]:
+    """Those of these customers who have an interaction or a row of attributes."""
+    view, found = View(dataset, dataset.revision), set[int]()
+    for each, owner in ((view.of("users"), attributes.c.owner_id), (view, interactions.c.customer_id)):
+        for some in chunks([number for number in numbers if number not in found]):
+            theirs = select(owner).where(owner.table.c.batch_id.in_(each.batches()), owner.in_(some))
+            found.update(connection.scalars(theirs.distinct()))
+    return found
+
+
+def delete_customers(connection: Connection, dataset: Record, numbers: Sequence[int]) -> None:
+    """From every import, shown or not."""
+    ours = select(batches.c.id).join(imports).where(imports.c.dataset_id == dataset.id)
+    about_users = ours.where(imports.c.table_name == "users")
+    for among, owner in ((ours, interactions.c.customer_id), (about_users, attributes.c.owner_id)):
+        connection.execute(delete(owner.table).where(owner.table.c.batch_id.in_(among), owner.in_(numbers)))
 
 
 def read_owners(db: Database, view: View) -> pl.Series:

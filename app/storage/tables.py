@@ -9,12 +9,15 @@ from sqlalchemy import (
     Column,
     Double,
     ForeignKey,
+    Index,
     Integer,
     LargeBinary,
     MetaData,
     Table,
     Text,
     UniqueConstraint,
+    false,
+    text,
 )
 
 metadata = MetaData(
@@ -63,6 +66,13 @@ def _recipe(name: str, *columns: Any) -> Table:
     )
 
 
+# One row. `service` is kept by a restore, and `database` is not.
+identity = Table(
+    "identity", metadata, Column("service", Text, primary_key=True), Column("database", Text, nullable=False)
+)
+# The entries of the consent journal that have been applied here. `unsaved` is null once the file store has the entry.
+journal = Table("journal", metadata, Column("name", Text, primary_key=True), Column("unsaved", Json))
+
 datasets = _numbered(
     "datasets",
     Column("name", Text, nullable=False, unique=True),
@@ -71,8 +81,17 @@ datasets = _numbered(
     Column("salt", LargeBinary, nullable=False),
     Column("revision", Integer, nullable=False, default=0),
     Column("counts", Json),  # of this revision; null until someone asks
+    # The last erasure or lifted suppression. Earlier revisions no longer read as they did.
+    Column("rewritten_at", Integer, nullable=False, server_default="0"),
 )
-customers = _names("customers", Column("suppressed_at", Integer))  # a revision
+_IS_ALIAS = text("same_as IS NOT NULL")
+customers = _names(
+    "customers",
+    Column("suppressed_at", Integer),  # a revision
+    Column("erased_at", Integer),  # a revision
+    Column("same_as", Integer),  # for a second spelling that an edition of schema 0001 lists as a customer of its own
+    Index(None, "same_as", sqlite_where=_IS_ALIAS, postgresql_where=_IS_ALIAS),
+)
 items = _names("items")
 
 imports = _numbered(
@@ -83,7 +102,8 @@ imports = _numbered(
     Column("shown_at", Integer),  # its rows belong to the revisions from shown_at up to, not including, hidden_at
     Column("hidden_at", Integer),
     Column("sweep_after", Double),
-    Column("replaces", Boolean, nullable=False, default=False),
+    Column("replaces", Boolean, nullable=False, default=False),  # while it is shown, the earlier imports are not
+    Column("undoable_until", Double),  # if it replaces
     Column("row_count", Integer, nullable=False, default=0),
     Column("extra_columns", Json, nullable=False, default=[]),
     Column("fingerprint", Text),
@@ -91,6 +111,7 @@ imports = _numbered(
     Column("report", Json),
     Column("created_at", Double, nullable=False),
     UniqueConstraint("dataset_id", "idempotency_key"),
+    Index(None, "dataset_id", "replaces"),
 )
 # The rows of one transaction. Keys begin with the batch, so that every insert is an append, however large the table.
 batches = _numbered(
@@ -118,6 +139,7 @@ campaigns = _recipe(
     "campaigns",
     Column("live_edition_id", Integer),
     Column("editions_made", Integer, nullable=False, default=0),
+    Column("sold_out", Json, nullable=False, server_default="[]"),  # kept off its flyers until they are released
 )
 editions = _numbered(
     "editions",
@@ -131,11 +153,19 @@ editions = _numbered(
     Column("summary", Json, nullable=False),
     Column("fallback_group", Integer, nullable=False),
     Column("locked", Boolean, nullable=False, default=False),
+    Column("locked_at", Integer),  # the dataset's revision, whose addresses a locked edition keeps
     Column("prices_confirmed", Boolean, nullable=False, default=False),  # those inferred from receipts
     Column("sold_out", Json, nullable=False, default=[]),
     Column("created_at", Double, nullable=False),
     Column("exported_at", Double),
     UniqueConstraint("campaign_id", "number"),
+)
+locked_pictures = Table(  # the dataset's pictures when the edition was locked
+    "locked_pictures",
+    metadata,
+    Column("edition_id", ForeignKey("editions.id", ondelete="CASCADE"), primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("file", Text, nullable=False),
 )
 flyers = Table(
     "flyers",
@@ -172,6 +202,7 @@ jobs = _numbered(
     Column("kind", Text, nullable=False),
     _dataset_id(),
     Column("subject", Text, nullable=False),  # the name of the dataset, campaign or classifier
+    Column("subject_deleted", Boolean, nullable=False, server_default=false()),  # the name may now be another's
     Column("arguments", Json, nullable=False),
     Column("state", Text, nullable=False, index=True),
     Column("progress", Double, nullable=False, default=0),
@@ -194,7 +225,13 @@ job_parts = _numbered(
     Column("result", Json),
     Column("lease_until", Double, nullable=False, default=0),
 )
-workers = Table("workers", metadata, Column("name", Text, primary_key=True), Column("seen_at", Double, nullable=False))
+workers = Table(
+    "workers",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("seen_at", Double, nullable=False),
+    Column("role", Text, nullable=False, server_default="worker"),  # or "scheduler"
+)
 
 keys = _numbered(
     "keys",

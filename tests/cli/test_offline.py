@@ -62,7 +62,7 @@ def test_run_writes_the_printers_files(flyerkit, tmp_path):
     assert "add --confirm-prices" not in flyerkit(*command, "--confirm-prices").stderr
     pdf = (tmp_path / "out/flyers.pdf").read_bytes()
     assert all(wanted in page_texts(pdf)[0] for wanted in ("7.77", "Green tea", "Spring"))
-    assert {path.name for path in (tmp_path / "out").iterdir()} == set(EXPORTS)
+    assert {path.name for path in (tmp_path / "out").iterdir()} == set(EXPORTS) - {"control-list.csv"}
     with zipfile.ZipFile(tmp_path / "out/print.zip") as archive:
         assert archive.read(archive.namelist()[-1]) in pdf
 

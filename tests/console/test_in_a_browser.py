@@ -92,7 +92,7 @@ def test_from_a_till_export_to_the_print_shop(page, api):
     press(page, "Lock edition 2")
     shows(page, "The edition is locked")
     with page.expect_download() as download:
-        press(page, "Download everything")
+        press(page, "Download the printer’s zip")
     assert {"flyers.pdf", "mailing-list.csv"} <= set(zipfile.ZipFile(download.value.path()).namelist())
     assert api.get(f"{campaign}/editions/2/print-check")["prices_confirmed"]
 

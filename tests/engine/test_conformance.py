@@ -117,7 +117,7 @@ def test_the_model_survives_being_stored(method, kind):
 
 def test_a_forgotten_user_is_a_stranger(method, kind):
     model = fitted_to_planted(method, kind).plan(Brief(2, 4)).model
-    forgotten = load_model(method, model.forget(7).arrays())
+    forgotten = load_model(method, model.forget(np.array([7])).arrays())
 
     def ratings(model, user):
         return model.predict(np.full(60, user), np.arange(60))

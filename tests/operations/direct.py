@@ -20,8 +20,8 @@ def finish(backend, job):
     return job.result
 
 
-def upload(backend, frame, table="interactions"):
-    return queue_import(backend, "shop", io.BytesIO(frame.write_csv().encode()), ReadOptions(table=table), "append")
+def upload(backend, frame, table="interactions", mode="append"):
+    return queue_import(backend, "shop", io.BytesIO(frame.write_csv().encode()), ReadOptions(table=table), mode)
 
 
 def put_campaign(backend, **settings):

@@ -131,6 +131,18 @@ class Redis(Server):
         psutil.Process(self.process.pid).resume()
 
 
+def s3_variables(port):
+    return {
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
+        "AWS_ACCESS_KEY_ID": "test",
+        "AWS_SECRET_ACCESS_KEY": "test",
+        "AWS_DEFAULT_REGION": REGION["region_name"],
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_MAX_ATTEMPTS": "1",
+        "NO_PROXY": "127.0.0.1",
+    }
+
+
 class S3(Server):
     """SeaweedFS, with one bucket."""
 
@@ -150,15 +162,7 @@ class S3(Server):
         self.client = s3fs.S3FileSystem(
             key="test", secret="test", endpoint_url=endpoint, use_listings_cache=False, client_kwargs=REGION
         )
-        self.variables = {
-            "AWS_ENDPOINT_URL": endpoint,
-            "AWS_ACCESS_KEY_ID": "test",
-            "AWS_SECRET_ACCESS_KEY": "test",
-            "AWS_DEFAULT_REGION": REGION["region_name"],
-            "AWS_EC2_METADATA_DISABLED": "true",
-            "AWS_MAX_ATTEMPTS": "1",
-            "NO_PROXY": "127.0.0.1",
-        }
+        self.variables = s3_variables(self.port)
 
     def ask(self):
         socket.create_connection(("127.0.0.1", self.port)).close()  # the client would wait long between tries

@@ -19,7 +19,7 @@ from app.settings import Settings
 from app.storage.backend import Backend
 from app.storage.tables import metadata
 from tests.harness import ADMIN_KEY, COMMAND, STACKS, environment, free_port
-from tests.operations.direct import build, finish, open_shop, stock, upload
+from tests.operations.direct import build, finish, open_shop, put_campaign, stock, upload
 from tests.operations.rig import rows, stores_of
 from tests.samples import ratings
 
@@ -82,7 +82,7 @@ def answers(backend):
 
 
 def contents(backend):
-    tables = [table for table in metadata.sorted_tables if table.name not in ("jobs", "job_parts")]
+    tables = [table for table in metadata.sorted_tables if table.name not in ("identity", "jobs", "job_parts")]
     return {table.name: sorted(map(repr, rows(backend, table))) for table in tables}
 
 
@@ -119,11 +119,11 @@ def test_a_backup_is_whole_though_the_service_moves_on(backend, new_backend, tmp
     build(backend)
     backend.settings.keep_editions = keep_editions
 
-    def move_on():
+    def move_on(folder):
         del backend.files.whole_files
         build(backend)
         sweep(backend)
-        return backend.files.whole_files()
+        return backend.files.whole_files(folder)
 
     backend.files.whole_files = move_on
     backups.back_up(backend, tmp_path / "nightly")
@@ -137,7 +137,7 @@ def test_a_restore_forgets_what_redis_learned_after_the_backup(new_backend, tmp_
     open_shop(backend)
     build(backend)
     backups.back_up(backend, tmp_path / "nightly")
-    consent.suppress(backend, "shop", ["u1"])
+    put_campaign(backend)
     match_flyer(backend, "spring", "u2", [])
     restored = new_backend("postgres", redis_prefix=backend.settings.redis_prefix)
     backups.restore(restored, tmp_path / "nightly")

@@ -23,6 +23,7 @@ from app.services.lookups import Ask, user_flyers
 from app.services.records import Paging
 from app.services.runner import run_job
 from app.services.schedules import Schedule, fire_due
+from app.services.stored_files import claim_store
 from app.services.upkeep import tick
 from app.settings import Settings
 from app.storage import jobs as queue
@@ -179,6 +180,7 @@ def test_pruning_keeps_the_newest_the_live_the_locked_and_the_exported(shop):
 
 
 def test_pruning_removes_old_jobs_and_what_they_left(shop):
+    claim_store(shop)
     cancelled, waiting = jobs.cancel_job(shop, upload(shop, ratings()).id), upload(shop, ratings())
     (shop.scratch / "of-a-killed-job").mkdir()
     shop.files.put("classifiers/of-a-killed-job/model.npz", io.BytesIO(b"half"))
@@ -191,7 +193,7 @@ def test_pruning_removes_old_jobs_and_what_they_left(shop):
         os.utime(path, (long_ago, long_ago))
     sweep(shop)
     assert [job.id for job in listed(shop)] == [waiting.id]
-    assert shop.files.whole_files() == [f"uploads/{waiting.id}"] and not any(shop.scratch.iterdir())
+    assert set(shop.files.whole_files()) == {"owner.json", f"uploads/{waiting.id}"} and not any(shop.scratch.iterdir())
 
 
 def test_pruning_empties_the_sqlite_broker_of_delivered_messages(tmp_path):

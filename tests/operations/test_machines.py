@@ -1,7 +1,7 @@
 """The compose file's commands as separate processes, two of each, that share only PostgreSQL, Redis and S3."""
 
 import json
-import os
+import shutil
 import subprocess
 import time
 from contextlib import ExitStack
@@ -14,20 +14,21 @@ from sqlalchemy import update
 from app.settings import Settings
 from app.storage.backend import Backend
 from app.storage.tables import campaigns, job_parts
-from tests.harness import Api, eventually
+from tests.harness import Api, environment, eventually
 from tests.operations import faults
 from tests.operations.rig import QUICK, Rig, Shop, is_gone, kill, rows
 from tests.operations.servers import S3, program
 
 EVALUATION = faults.EVALUATION | {"folds": 4}
+PARTS = ("database", "broker", "worker", "scheduler")
 
 
 @pytest.fixture(scope="module")
-def compose():
-    file = Path(__file__).parents[2] / "docker-compose.yml"
-    variables = os.environ | {"POSTGRES_PASSWORD": "secret", "FLYERKIT_ADMIN_KEY": "secret"}
+def compose(tmp_path_factory):
+    file = Path(shutil.copy(Path(__file__).parents[2] / "docker-compose.yml", tmp_path_factory.mktemp("compose")))
+    file.with_name(".env").write_text("POSTGRES_PASSWORD=secret\nFLYERKIT_ADMIN_KEY=secret\nFLYERKIT_KEEP_EDITIONS=3\n")
     config = [program("docker-compose"), "--file", file, "config", "--format", "json"]
-    return json.loads(subprocess.run(config, env=variables, check=True, capture_output=True).stdout)["services"]
+    return json.loads(subprocess.run(config, env=environment(), check=True, capture_output=True).stdout)["services"]
 
 
 def test_the_compose_file_sets_only_real_settings_and_publishes_only_the_api(compose):
@@ -35,6 +36,12 @@ def test_the_compose_file_sets_only_real_settings_and_publishes_only_the_api(com
     assert {name.removeprefix("FLYERKIT_").lower() for name in names if "FLYERKIT" in name} <= {*Settings.model_fields}
     published = {name: port["host_ip"] for name, service in compose.items() for port in service.get("ports", [])}
     assert published == {"api": "127.0.0.1"}
+
+
+def test_the_compose_file_hands_on_the_settings_in_its_env_file(compose):
+    for part in ("migrate", "api", "worker", "scheduler"):
+        assert compose[part]["environment"]["FLYERKIT_KEEP_EDITIONS"] == "3"
+    assert int(compose["postgres"]["shm_size"]) >= 2**28
 
 
 def everything(shop):
@@ -62,7 +69,7 @@ def site(compose, new_stores, tmp_path_factory):
 
         assert machine("migrate").start().process.wait() == 0
         schedulers, apis = ([stack.enter_context(machine(name)) for _ in range(2)] for name in ("scheduler", "api"))
-        assert faults.readiness(apis[0]) == {"database": True, "broker": True, "worker": False}
+        assert eventually(lambda: faults.readiness(apis[0]) == dict.fromkeys(PARTS, True) | {"worker": False})
         workers = [stack.enter_context(machine("worker"))]
         alone = everything(Shop(apis[0].api))
         workers.append(stack.enter_context(machine("worker")))
@@ -140,6 +147,14 @@ def test_two_schedulers_build_one_edition_and_prune_the_bucket(site):
     assert not site.s3.client.find("flyerkit/files/uploads")
 
 
+def test_dead_schedulers_show_in_readiness_and_metrics(site):
+    assert faults.is_ready(site.apis[0])
+    for scheduler in site.schedulers:
+        scheduler.kill()
+    eventually(lambda: faults.readiness(site.apis[0]) == dict.fromkeys(PARTS, True) | {"scheduler": False})
+    assert 'flyerkit_up{part="scheduler"} 0' in site.apis[0].api.send("GET", "/metrics").text
+
+
 def test_worker_processes_leave_with_a_killed_parent(site):
     parent, child = site.workers[1].processes()
     parent.kill()
@@ -151,4 +166,5 @@ def test_without_s3_flyers_are_served_and_an_upload_is_asked_to_wait(site):
     api, shop = site.shop.api, site.shop
     site.s3.stop()
     assert api.flyer(shop.campaign, "u6")["items"]
+    assert api.call("POST", f"{shop.dataset}/suppressions", {"users": ["u6"]})["added"]
     assert "file store" in api.refused(503, "POST", f"{shop.dataset}/imports", files={"file": ("f", "user,item")})

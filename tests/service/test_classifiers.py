@@ -124,3 +124,15 @@ def test_openapi_describes_the_report(api):
     schemas = api.http.get("/openapi.json").json()["components"]["schemas"]
     assert schemas["TrainingReport"]["properties"]["report"]["$ref"]
     assert schemas["UserAccuracy"]["properties"]["user"]["type"] == "string"
+
+
+def test_a_reader_gets_a_short_top_and_no_word_of_suppression(api):
+    dataset = api.dataset("ratings", ratings(items=90))  # with no attributes at all
+    classifier = trained(api, dataset)
+    reader, top = api.with_key(classifiers=[classifier.rpartition("/")[2]]), f"{classifier}/users/u3/top"
+    everything = api.get(top, n=1000)["items"]
+    assert len(everything) == 90 - ratings(items=90).filter(user="u3").height
+    assert reader.get(top, n=1000)["items"] == everything[:20]
+    api.call("POST", f"/datasets/{dataset}/suppressions", {"users": ["u3"]})
+    assert reader.get(top) == reader.get(f"{classifier}/users/nobody/top")
+    api.refused(404, "GET", top)

@@ -102,9 +102,15 @@ def test_groups_with_the_same_flyer_share_a_print_version(api):
 HOLDOUT = {"holdout": {"no_flyer": 0.3, "single_flyer": 0.2}}
 
 
+def arms(api, campaign):
+    mailed, controls = (api.table(f"{campaign}/{name}-list.csv") for name in ("mailing", "control"))
+    assert controls.columns == ["user"] and not mailed["version"].has_nulls()
+    return pl.concat([mailed, controls.with_columns(arm=pl.lit("no-flyer"))], how="diagonal").sort("user")
+
+
 def test_hold_outs_are_reproducible_and_count_toward_the_flyers(api, dataset):
     campaigns = [api.built(dataset, **HOLDOUT, seed=seed) for seed in (0, 0, 1)]
-    first, same, other = (api.table(f"{campaign}/mailing-list.csv") for campaign in campaigns)
+    first, same, other = (arms(api, campaign) for campaign in campaigns)
     assert first.equals(same) and not first["arm"].equals(other["arm"])
     assert dict(first["arm"].value_counts().iter_rows()) == {"targeted": 150, "no-flyer": 90, "single-flyer": 60}
     flyers = api.get(f"{campaigns[0]}/flyers")["items"]
@@ -122,7 +128,7 @@ def test_the_effect_report_finds_a_planted_effect_and_no_other(api, effect, verd
     dataset = api.dataset("purchases", shop(1500)["interactions"])
     campaign = api.built(dataset, **HOLDOUT)
     assert "Import the later" in api.refused(409, "GET", f"{campaign}/editions/1/effect")
-    people = api.table(f"{campaign}/mailing-list.csv")
+    people = arms(api, campaign)
     buys = np.random.default_rng(0).random(people.height) < 0.3 + effect * (people["arm"] == "targeted").to_numpy()
     later = people.filter(buys).select(
         "user", item=pl.lit("10001"), quantity=2, timestamp=datetime(2026, 7, 9), price=2.5
@@ -135,3 +141,61 @@ def test_the_effect_report_finds_a_planted_effect_and_no_other(api, effect, verd
     assert bought["verdict"] == verdict and bought["interval"][0] < effect < bought["interval"][1]
     assert spend["difference"] == pytest.approx(5 * bought["difference"])
     assert contrasts["single-flyer", "no-flyer", "bought"]["verdict"] == "too small to tell"
+
+
+def test_stray_dates_move_neither_who_is_mailed_nor_the_effect_report(api):
+    lines = shop()["interactions"]
+    strays = lines.head(7).with_columns(timestamp=pl.Series([datetime(2027, 2, 1)] * 6 + [datetime(2062, 6, 1)]))
+    strays = strays.cast(lines.schema).with_columns(user=pl.lit("early-bird"))
+    dataset = api.dataset("purchases", lines)
+    settings = HOLDOUT | {"rules": {"customers": {"where": [{"attribute": "days_since_purchase", "at_most": 14}]}}}
+    clean = api.built(dataset, **settings)
+    report = api.result(api.upload(dataset, strays))
+    assert report["stray_dates"] == {"data_ends": "2026-06-27", "lines": 7, "dates": ["2027-02-01", "2062-06-01"]}
+    campaign = api.built(dataset, **settings)
+    assert set(arms(api, campaign)["user"]) == {*arms(api, clean)["user"], "early-bird"}
+    edition = api.get(f"{campaign}/editions/1")
+    assert edition["data_until"] == api.get(f"{clean}/editions/1")["data_until"]
+    assert report["notes"][0] in edition["notes"]
+
+    assert "Import the later" in api.refused(409, "GET", f"{campaign}/editions/1/effect")
+    july = arms(api, campaign).filter(pl.col("user") != "early-bird")
+    api.result(api.upload(dataset, july.select("user", item=pl.lit("10001"), timestamp=datetime(2026, 7, 9))))
+    effect = api.get(f"{campaign}/editions/1/effect")
+    assert effect["until"].startswith("2026-07-09")
+    assert sum(round(arm["customers"] * arm["outcomes"]["items"]["mean"]) for arm in effect["arms"]) == july.height
+    for moment in ("0001-01-01T00:00:00+05:00", "9999-12-31T23:59:59-05:00"):
+        assert "between 1900" in api.refused(422, "GET", f"{campaign}/editions/1/effect", params={"since": moment})
+
+
+def test_a_sold_out_item_stays_off_until_it_is_released(api, dataset):
+    campaign = api.built(dataset)
+    favourite = items_of(api.flyer(campaign, "nobody"))[0]
+    change(api, campaign, dataset, rules={"pinned": [favourite]})
+    api.call("POST", f"{campaign}/editions/2/swaps", {"item": f" {favourite}"})
+    assert api.get(f"{campaign}/sold-out")["items"] == [favourite]
+    assert any("sold out" in note and favourite in note for note in api.build(campaign)["notes"])
+    assert favourite not in api.table(f"{campaign}/flyers.csv")["item"]
+    assert "sold out" in api.refused(409, "PUT", f"{campaign}/editions/1/live")
+    api.call("DELETE", f"{campaign}/sold-out/{favourite}")
+    api.refused(404, "DELETE", f"{campaign}/sold-out/{favourite}")
+    api.build(campaign)
+    assert favourite in items_of(api.flyer(campaign, "C000001"))
+
+
+def test_a_swap_reads_todays_stock_and_rules(api):
+    dataset, in_stock = api.dataset("purchases", **shop()), [{"attribute": "in_stock", "one_of": ["yes"]}]
+    campaign = api.built(dataset, rules={"items": {"where": in_stock}})
+    restocked, recalled = shop()["items"].filter(in_stock="no")["item"][:2]
+    stock = shop()["items"].select("item", in_stock=pl.col("item").is_in([restocked, recalled]))
+    api.result(
+        api.upload(
+            dataset, stock.with_columns(pl.col("in_stock").replace_strict({True: "yes", False: "no"})), table="items"
+        )
+    )
+    api.campaign(dataset, campaign.rpartition("/")[2], rules={"items": {"where": in_stock, "exclude": [recalled]}})
+    first, second = items_of(api.flyer(campaign, "C000001"))[:2]
+    assert set(api.call("POST", f"{campaign}/editions/1/swaps", {"item": first})["replacements"].values()) == {
+        restocked
+    }
+    assert "in_stock" in api.refused(422, "POST", f"{campaign}/editions/1/swaps", {"item": second})

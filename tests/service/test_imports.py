@@ -38,7 +38,21 @@ def test_replace_swaps_only_its_own_table(api):
     report = api.result(api.upload(dataset, "user,item,rating\nu1,new,5\n", mode="replace"))
     assert (report["stored"], counts(api, dataset)) == (1, (1, 2, 1))
     assert api.table(f"{api.built(dataset, groups=1, flyer_size=2)}/mailing-list.csv")["user"].to_list() == ["u1"]
-    api.refused(409, "DELETE", f"/datasets/{dataset}/imports/{report['import']}")
+
+
+def test_replacements_are_undone_in_turn_and_later_rows_stay(api):
+    dataset = api.dataset("ratings", ratings())
+    path, original = f"/datasets/{dataset}/imports", stored(api, dataset)
+    first, second = (
+        api.result(api.upload(dataset, f"user,item,rating\n{user},x,5\n", mode="replace"))["import"] for user in "ab"
+    )
+    posted = api.call("POST", f"/datasets/{dataset}/interactions", [{"user": "c", "item": "x", "rating": 1}])["id"]
+    assert [each["id"] for each in api.get(path)["items"]] == [posted, second]
+    api.refused(404, "DELETE", f"{path}/{first}")
+    api.call("DELETE", f"{path}/{second}")
+    assert stored(api, dataset)["user"].to_list() == ["a", "c"]
+    api.call("DELETE", f"{path}/{first}")
+    assert stored(api, dataset)[1:].equals(original) and counts(api, dataset) == (61, 31, original.height + 1)
 
 
 def test_a_fault_late_in_a_long_file_stores_nothing(api):

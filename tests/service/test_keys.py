@@ -3,10 +3,11 @@
 import re
 import socket
 
+import polars as pl
 import pytest
 
 from tests.harness import ADMIN_KEY, Api
-from tests.samples import shop
+from tests.samples import ratings, shop
 
 FOR_READERS = {
     "get_user_flyer",
@@ -27,7 +28,8 @@ def campaign(service):
 
 
 def test_every_route_refuses_the_wrong_keys(api):
-    reader, limited = api.with_key(), api.with_key(campaigns=["another"])
+    default, limited = api.with_key(), api.with_key(campaigns=["another"])
+    reader = api.with_key(campaigns=["1"], classifiers=["1"])
     routes = [
         (method.upper(), re.sub(r"\{\w+}", "1", path.removeprefix("/v1")), operation["operationId"])
         for path, operations in api.http.get("/openapi.json").json()["paths"].items()
@@ -40,6 +42,7 @@ def test_every_route_refuses_the_wrong_keys(api):
             api.refused(401, method, path, headers={"Authorization": header})
         limited.refused(403, method, path)
         assert (reader.send(method, path).status_code != 403) == (name in FOR_READERS), name
+        assert (default.send(method, path).status_code != 403) == (name in FOR_READERS and "classifiers" not in path)
 
 
 def test_a_revoked_key_stops_at_once_and_is_never_shown_again(service, api, campaign):
@@ -89,3 +92,49 @@ def test_a_refusal_comes_before_the_body_is_sent(service, path, key, status):
 def test_a_body_of_unstated_length_is_cut_off_at_the_limit(api):
     endless = (b" " * 2**20 for _ in range(66))
     assert "64 MiB" in api.refused(413, "POST", "/datasets/x/interactions", content=endless)
+
+
+def test_a_reader_learns_nothing_of_items_that_the_rules_keep_off(api):
+    items = pl.DataFrame({"item": ["i1", "i2", "i3"], "title": ["Secret one", "Secret two", "Tea"]})
+    dataset = api.dataset("ratings", ratings(), items=items.with_columns(launched=pl.Series(["yes", "no", "yes"])))
+    rules = {"items": {"exclude": ["i1"], "where": [{"attribute": "launched", "none_of": ["no"]}]}}
+    path = f"{api.built(dataset, rules=rules)}/groups/1/model"
+    seen, everything = api.with_key().get(path), api.get(path)
+    assert seen["items"] == [entry for entry in everything["items"] if entry["item"] not in ("i1", "i2")]
+    assert (seen["total"], everything["total"]) == (28, 30)
+
+
+def test_a_reader_cannot_tell_why_a_customer_gets_no_flyer(api):
+    dataset = api.dataset("ratings", ratings())
+    campaign = api.built(dataset, holdout={"no_flyer": 0.2}, rules={"customers": {"exclude": ["u1"]}})
+    held_out, suppressed = (api.table(f"{campaign}/{name}-list.csv")["user"][0] for name in ("control", "mailing"))
+    api.call("POST", f"/datasets/{dataset}/suppressions", {"users": [suppressed]})
+
+    def heard(client, user):
+        (answer,) = client.call("POST", f"{campaign}/predictions", {"pairs": [{"user": user, "item": "i1"}]})[
+            "predictions"
+        ]
+        reasons = (
+            client.refused(404, "GET", f"{campaign}/users/{user}/flyer"),
+            client.refused(404, "POST", f"{campaign}/flyer", {"user": user}),
+        )
+        return *reasons, answer["rating"], answer["fallback"]
+
+    reader, users = api.with_key(), ("u1", held_out, suppressed)
+    assert len({heard(reader, user) for user in users}) == 1
+    assert len({heard(api, user) for user in users}) == 3
+
+
+def test_keys_and_jobs_do_not_pass_to_a_new_campaign_of_the_same_name(api):
+    dataset = api.dataset("ratings", ratings())
+    campaign, other = api.built(dataset), api.built(dataset)
+    name = campaign.rpartition("/")[2]
+    reader = api.with_key(campaigns=[name, other.rpartition("/")[2]])
+    failed = api.call("POST", f"{campaign}/backtests", {"groups": [61]})
+    api.failure(failed)
+    api.call("DELETE", campaign)
+    api.built(dataset, name=name)
+    reader.refused(403, "GET", f"{campaign}/users/u1/flyer")
+    assert reader.flyer(other, "u1")
+    assert [job["kind"] for job in api.get("/jobs", subject=name)["items"]] == ["edition"]
+    assert "deleted" in api.refused(409, "POST", f"/jobs/{failed['id']}/retry")

@@ -46,7 +46,7 @@ def upload(files):
 def assert_quantities_add_up(api, campaign):
     mailing, quantities = (api.table(f"{campaign}/{name}.csv") for name in ("mailing-list", "print-quantities"))
     copies = Counter(dict(zip(quantities["version"], quantities["quantity"].cast(int), strict=True)))
-    assert copies == Counter(mailing["version"].drop_nulls())
+    assert copies == Counter(mailing["version"])
     return copies
 
 
@@ -125,7 +125,7 @@ def test_a_zip_adds_up_when_a_customer_is_suppressed_while_it_is_made(api, servi
 def test_the_mailing_list_is_the_same_in_small_slices(api, service, monkeypatch):
     dataset = api.dataset("ratings", ratings(), users=USERS[10:])
     api.result(api.upload(dataset, "user,name,group\nu20,Ann,a\nu20,Ann,b\n", table="users"))
-    campaign = api.built(dataset, method="best-rating")
+    campaign = api.built(dataset, method="best-rating", customer_attributes=["balance", "group"])
     mailing = api.table(f"{campaign}/mailing-list.csv")
     assert mailing.columns == ["user", "group", "name", "balance", "attribute_group", "version"]
     assert mailing["user"].to_list() == sorted(USERS["user"])
@@ -151,7 +151,7 @@ def test_pictures_reach_the_pdf_the_data_merge_file_and_the_zip(api, dataset, ca
         assert Image.open(io.BytesIO(download(api, f"{path}/i2.jpg", thumbnail=thumbnail))).size == size
     api.call("POST", path, **upload({"tea.jpg": picture("yellow")}))
     archive = zipfile.ZipFile(io.BytesIO(download(api, f"{campaign}/print.zip")))
-    for name in exports.EXPORTS.keys() - {"print.zip"}:
+    for name in exports.EXPORTS.keys() - {"print.zip", "control-list.csv"}:
         assert archive.read(name) == download(api, f"{campaign}/{name}")
     record = merge_records(archive.read("data-merge.txt"))[0]
     images = {record[f"item_{rank}"]: record[f"@image_{rank}"] for rank in range(1, 8)}
@@ -175,3 +175,67 @@ def test_a_reader_gets_no_file_but_the_flyers(api, campaign):
     reader = api.with_key(name="shop")
     statuses = {name: reader.send("GET", f"{campaign}/{name}").status_code for name in exports.EXPORTS}
     assert statuses == dict.fromkeys(exports.EXPORTS, 403) | {"flyers.csv": 200}
+
+
+def test_the_printer_gets_what_is_printed_and_names_and_addresses(api):
+    items = ITEMS.with_columns(cost=pl.lit("0.4242"), supplier=pl.lit("Wholesaler"))
+    address = dict.fromkeys(["First Name", "lastName", "Shipping Address 1", "ZIP_CODE", "Straße"], "x")
+    private = {"income": "98765", "Email Address": "a@example.com", "store name": "Harbour", "tier": "gold"}
+    dataset = api.dataset(
+        "ratings", ratings(), items=items, users=pl.DataFrame({"user": USERS["user"]} | address | private)
+    )
+    settings = {"rules": {"pinned": PINNED}, "holdout": {"no_flyer": 0.25}}
+    campaign = api.built(dataset, **settings)
+
+    def unpacked():
+        archive = zipfile.ZipFile(io.BytesIO(download(api, f"{campaign}/print.zip")))
+        files = {name: archive.read(name) for name in archive.namelist()}
+        return files, str([*files.values(), merge_records(files["data-merge.txt"])])
+
+    files, text = unpacked()
+    assert not [secret for secret in ("0.4242", "Wholesaler", *private.values()) if secret in text]
+    mailing, controls = pl.read_csv(files["mailing-list.csv"]), api.table(f"{campaign}/control-list.csv")
+    assert mailing.columns == ["user", "group", *address, "version", "arm"] and "control-list.csv" not in files
+    assert (mailing.height, sorted([*mailing["user"], *controls["user"]])) == (45, sorted(USERS["user"]))
+    check = api.get(f"{campaign}/editions/1/print-check")
+    assert (check["list_columns"], check["withheld_columns"]) == (list(address), list(private))
+
+    name = campaign.rpartition("/")[2]
+    api.campaign(dataset, name, customer_attributes=["tier"], item_attributes=["supplier"], **settings)
+    assert [secret for secret in ("0.4242", "Wholesaler", *private.values()) if secret in unpacked()[1]] == [
+        "Wholesaler",
+        "gold",
+    ]
+    assert "'tier'" in api.refused(
+        422, "PUT", campaign, {"dataset": dataset, "groups": 3, "customer_attributes": ["teir"]}
+    )
+
+
+def test_a_lock_freezes_all_that_is_printed_but_not_consent(api):
+    lines = ratings().select("user", "item", price=pl.lit("7.77"))
+    dataset = api.dataset("purchases", lines, items=ITEMS, users=USERS.with_columns(street=pl.lit("Old Road")))
+    pictures, rules = f"/datasets/{dataset}/pictures", {"pinned": PINNED}
+    api.call("POST", pictures, **upload({"tea.jpg": picture("red")}))
+    campaign = api.built(dataset, rules=rules)
+    name = campaign.rpartition("/")[2]
+    api.campaign(dataset, name, rules=rules, print={"headline": "November", "page_size": "A5"})
+    api.call("PUT", f"{campaign}/editions/1/price-confirmation")
+    api.call("PUT", f"{campaign}/editions/1/lock")
+
+    def printed():
+        archive = zipfile.ZipFile(io.BytesIO(download(api, f"{campaign}/print.zip")))
+        return {file: archive.read(file) for file in archive.namelist()}
+
+    november = printed()
+    january = {"print": {"headline": "January"}, "item_attributes": ["title"], "customer_attributes": ["balance"]}
+    api.campaign(dataset, name, rules=rules, **january)
+    api.call("POST", pictures, **upload({"tea.jpg": picture("blue"), "i2.jpg": picture("green")}))
+    api.result(api.upload(dataset, USERS.with_columns(street=pl.lit("New Road")), table="users", mode="replace"))
+    api.call("PUT", f"{campaign}/editions/1/lock")
+    assert "locked" in api.refused(409, "DELETE", f"{campaign}/editions/1/price-confirmation")
+    assert printed() == november and "November" in page_texts(november["flyers.pdf"])[0]
+    api.call("POST", f"/datasets/{dataset}/suppressions", {"users": ["u1"]})
+    assert assert_quantities_add_up(api, campaign).total() == 59
+
+    api.call("DELETE", f"{campaign}/editions/1/lock")
+    assert "January" in page_texts(printed()["flyers.pdf"])[0] and b"New Road" in printed()["mailing-list.csv"]

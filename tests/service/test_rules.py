@@ -161,3 +161,68 @@ def test_a_backtest_chooses_customers_by_what_was_known_before_the_held_out_days
     earlier = shop()["interactions"].filter(pl.col("timestamp") < datetime(2026, 5, 29))
     recent = earlier.filter(pl.col("timestamp") > pl.col("timestamp").max() - timedelta(days=10))
     assert result["customers"] == recent["user"].n_unique()
+
+
+def where(attribute, **test):
+    return {"where": [{"attribute": attribute} | test]}
+
+
+@pytest.mark.parametrize(
+    ("rules", "nearest"),
+    [
+        ({"items": {"exclude": ["010001"]}}, "'10001'"),
+        ({"items": {"only": ["10001.0", "10002", "10003", "10004", "10005"]}}, "'10001'"),
+        ({"items": {"exclude": ["sourdough loaf, everyday"]}}, "'10001'"),
+        ({"customers": {"exclude": ["c000001"]}}, "'C000001'"),
+        ({"pinned": ["1000 1"]}, "'10001'"),
+        ({"items": where("category", none_of=["Pet"])}, "'Pets'"),
+        ({"items": where("category", one_of=["Dairy", "Wine"])}, "'Wine and beer'"),
+        ({"items": where("in_stock", none_of=["0"])}, "'no', 'yes'"),
+        ({"items": where("in_stock", none_of=["false"])}, "'no', 'yes'"),
+        ({"items": where("price", none_of=["2.4"])}, "'2.40'"),
+        ({"customers": where("store", none_of=["On-line"])}, "'Online'"),
+        ({"limits": [{"value": "Snack", "most": 1}]}, "'Snacks'"),
+    ],
+)
+def test_a_near_miss_is_refused_with_what_was_meant(api, dataset, rules, nearest):
+    error = api.failure(api.call("POST", f"{api.campaign(dataset, rules=rules)}/editions"))
+    assert f"nearest: {nearest}" in error.replace("Nearest", "nearest")
+
+
+def test_any_other_value_that_matches_nothing_is_noted(api):
+    items = shop()["items"].with_columns(
+        pl.col("item").replace({"10001": "85099B", "10002": "85099b"}), recalled=pl.lit("no")
+    )
+    conditions = {"category": ["Toys"], "recalled": ["yes"], "in_stock": ["no", "0", "false"]}
+    chosen = {"exclude": ["99999", "85099b"], "where": [{"attribute": k, "none_of": v} for k, v in conditions.items()]}
+    dataset = api.dataset("purchases", **shop() | {"items": items})
+    notes = " ".join(
+        api.build(api.campaign(dataset, rules={"items": chosen, "customers": {"exclude": ["C999999"]}}))["notes"]
+    )
+    assert all(word in notes for word in ("'99999'", "'Toys'", "'yes'", "'false'", "'85099b' but not '85099B'"))
+    assert "rules.customers.exclude" in notes and "C999999" not in notes
+
+
+@pytest.mark.parametrize(
+    ("rules", "welcome", "unknown"),
+    [
+        ({"exclude": ["new-1", "unseen"]}, {"new-2", "new-3"}, 404),
+        ({"only": [*shop()["users"]["user"], "new-2"]}, {"new-2"}, 404),
+        (where("store", none_of=["Online"]), {"new-2", "new-3"}, 200),
+        (where("store", one_of=["Station"]), {"new-2"}, 200),
+        (where("days_since_purchase", at_most=30), {"new-1", "new-3"}, 200),
+    ],
+)
+def test_the_rules_on_customers_hold_for_those_who_come_later(api, rules, welcome, unknown):
+    dataset = api.dataset("purchases", **shop())
+    campaign = api.built(dataset, rules={"customers": rules})
+    api.result(api.upload(dataset, "user,store\nnew-1,Online\nnew-2,Station\n", table="users"))
+    bought = {"new-1": "2026-07-01", "new-2": "2026-01-05", "new-3": "2026-06-20"}
+    lines = [{"user": user, "item": "10001", "timestamp": day} for user, day in bought.items()]
+    api.call("POST", f"/datasets/{dataset}/interactions", lines)
+    for user, status in ({user: 200 if user in welcome else 404 for user in bought} | {"unseen": unknown}).items():
+        assert api.send("GET", f"{campaign}/users/{user}/flyer").status_code == status, user
+        assert (
+            api.send("POST", f"{campaign}/flyer", {"user": user, "basket": [{"item": "10002"}]}).status_code == status
+        )
+    assert api.call("POST", f"{campaign}/flyer", {"basket": [{"item": "10002"}]})["matched"]

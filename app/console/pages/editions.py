@@ -35,7 +35,14 @@ def show_flyers(backend: Stores, campaign: Named, number: Numbered, paging: Rows
 
 def _flyers(backend: Backend, campaign: str, number: int, form: Form, offset: int = 0) -> Response:
     page = browsing.list_sheets(backend, campaign, number, Paging(offset=offset, limit=FLYERS_A_PAGE))
-    return edition_page("flyers", backend, campaign, number, form, page=page)
+    sold_out = swaps.list_sold_out(backend, campaign, Paging(limit=10_000)).items
+    return edition_page("flyers", backend, campaign, number, form, page=page, sold_out=sold_out)
+
+
+@pages.post(f"{ONE}/release")
+def release_item(backend: Stores, campaign: Named, number: Numbered, posted: Posted) -> Response:
+    swaps.release(backend, campaign, Form(posted).text("item"))
+    return go_to("campaigns", campaign, "editions", number)
 
 
 @pages.get(f"{ONE}/groups/{{group}}")

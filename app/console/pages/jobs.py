@@ -22,7 +22,7 @@ def list_jobs(backend: Stores, paging: Rows, state: Literal["", jobs.State] = ""
 def show_job(backend: Stores, uid: Named) -> Response:
     """A job that has succeeded leads on to what it made. An import's page is its report."""
     job = jobs.get_job(backend, uid)
-    match job.kind if job.state == "succeeded" else None, job.result:
+    match job.kind if job.state == "succeeded" and not job.subject_deleted else None, job.result:
         case "edition", {"edition": number}:
             return go_to("campaigns", job.subject, "editions", number)
         case "backtest", _:

@@ -49,7 +49,7 @@ def delete_pictures(backend: Stores, dataset: Named) -> Response:
 
 
 @pages.get("/datasets/{dataset:id}/picture")
-def thumbnail(backend: Stores, dataset: Named, name: Name, file: str = "") -> Response:
+def thumbnail(backend: Stores, dataset: Named, name: Name, file: Name = "") -> Response:
     """`file` changes with the picture's content, so an address that has it can be kept."""
-    jpeg = pictures.read_picture(backend, dataset, name, thumbnail=True)
+    jpeg = pictures.read_picture(backend, dataset, name, thumbnail=True, file=file)
     return Response(jpeg, headers={"Cache-Control": "private, max-age=86400"} if file else {}, media_type="image/jpeg")

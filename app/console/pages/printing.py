@@ -19,7 +19,8 @@ BY = " × "  # between the width and height of a page size that has no name
 
 @pages.get(f"{ONE}/print")
 def print_page(backend: Stores, campaign: Named, number: Numbered, saved: bool = False) -> Response:
-    layout = campaigns.get_campaign(backend, campaign).print
+    edition = editions.get_edition(backend, campaign, number)
+    layout = (edition.settings if edition.locked else campaigns.get_campaign(backend, campaign)).print
     size = layout.page_size if isinstance(layout.page_size, str) else BY.join(map(as_text, layout.page_size))
     form = Form.of((dict(layout) | {"page_size": size}).items())
     return _page(backend, campaign, number, form, saved)
@@ -43,15 +44,25 @@ def _page(backend: Backend, campaign: str, number: int, form: Form, saved: bool 
 @pages.post(f"{ONE}/print")
 def save_layout(backend: Stores, campaign: Named, number: Numbered, posted: Posted) -> Response:
     form = Form(posted)
-    kept = campaigns.get_campaign(backend, campaign).model_dump(include=set(CampaignSettings.model_fields))
     try:
         given = {name: form.text(name) for name in PrintSettings.model_fields}
         size = given["page_size"]
         layout = PrintSettings.model_validate(given | {"page_size": size.split(BY) if BY in size else size})
-        campaigns.put_campaign(backend, campaign, CampaignSettings.model_validate(kept | {"print": layout}))
+        _save(backend, campaign, print=layout)
     except REFUSALS as error:
         return _page(backend, campaign, number, form.refused(error))
     return go_to("campaigns", campaign, "editions", number, "print", saved=1)
+
+
+@pages.post(f"{ONE}/columns")
+def save_columns(backend: Stores, campaign: Named, number: Numbered, posted: Posted) -> Response:
+    _save(backend, campaign, customer_attributes=Form(posted).texts("customer_attributes"))
+    return go_to("campaigns", campaign, "editions", number, "print")
+
+
+def _save(backend: Backend, campaign: str, **changes: object) -> None:
+    kept = campaigns.get_campaign(backend, campaign).model_dump(include=set(CampaignSettings.model_fields))
+    campaigns.put_campaign(backend, campaign, CampaignSettings.model_validate(kept | changes))
 
 
 @pages.post(f"{ONE}/prices")

@@ -50,8 +50,8 @@ def train(examples: Examples, settings: Settings, spread: Spread | None = None, 
     race.finish()
     winner = race.best(1)[0]
     progress(0.7, "Scoring the winner on untouched rows")
-    test = _test(examples, settings, winner)
-    shuffled = _test(_shuffle_target(examples, settings), settings, winner) if full and examples.target else None
+    test = score(examples, settings, winner)
+    shuffled = score(_shuffle_target(examples, settings), settings, winner) if full and examples.target else None
     progress(0.85, "Refitting the winner")
     report = Report(
         settings=settings,
@@ -150,7 +150,8 @@ def _grid(has_target: bool) -> list[Recipe]:
     ]
 
 
-def _test(examples: Examples, settings: Settings, recipe: Recipe) -> Scores:
+def score(examples: Examples, settings: Settings, recipe: Recipe) -> Scores:
+    """Fit the recipe on 70% of the rows, and score it on the rest."""
     fitted, tested = splits.hold_out(examples, settings)
     with quiet_and_serial():
         lesson = Lesson(examples, fitted, settings)

@@ -59,10 +59,10 @@ class FactorModel:
         row = np.linalg.solve(precision, self.user_precision @ self.users[-1] + features.T @ targets)
         return replace(self, users=np.vstack([row, self.users[-1]], dtype=np.float32))
 
-    def forget(self, user: int) -> Self:
-        users = self.users.copy()
-        users[user] = users[-1]
-        return replace(self, users=users)
+    def forget(self, users: Ints) -> Self:
+        factors = self.users.copy()
+        factors[users] = factors[-1]
+        return replace(self, users=factors)
 
     def _rate_all(self, rows: Floats) -> Floats:
         standard = rows[:, :-1] @ self.items[:-1, :-1].T

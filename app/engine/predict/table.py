@@ -43,9 +43,9 @@ class RatingTable:
         count = min(NEIGHBOURS, 1 + len(distances) // 10)
         return self._ratings(self.steps[np.argsort(distances, kind="stable")[:count], :-1].mean(axis=0))
 
-    def forget(self, user: int) -> Self:
+    def forget(self, users: Ints) -> Self:
         steps = self.steps.copy()
-        steps[user] = steps[-1]
+        steps[users] = steps[-1]
         return replace(self, steps=steps)
 
     def _ratings(self, steps: Ints | Floats) -> Floats:

@@ -52,11 +52,12 @@ class Ledger:
         entries = np.arange(starts[-1]) + np.repeat(self.starts[users] - starts[:-1], counts)
         return type(self)(starts, self.items[entries], self.values[entries], self.ages[entries])
 
-    def without(self, user: int) -> Self:
-        gone = slice(self.starts[user], self.starts[user + 1])
-        starts = self.starts.copy()
-        starts[user + 1 :] -= gone.stop - gone.start
-        return type(self)(starts, np.delete(self.items, gone), np.delete(self.values, gone), np.delete(self.ages, gone))
+    def without(self, users: Ints) -> Self:
+        """The same customers, of whom these have no entries."""
+        counts, stays = np.diff(self.starts), np.ones(len(self), bool)
+        stays[users] = False
+        kept = np.repeat(stays, counts)
+        return type(self)(np.append(0, np.cumsum(counts * stays)), self.items[kept], self.values[kept], self.ages[kept])
 
     def by_customer(self, amounts: Floats | Mask) -> Floats:
         return add_up(self.owners, amounts, len(self))

@@ -45,8 +45,8 @@ class Chances:
         items = np.arange(history.n_items)
         return Chances(signals, self.network, ledger, self.count_repeats).predict(np.zeros_like(items), items)
 
-    def forget(self, user: int) -> Self:
-        return replace(self, ledger=self.ledger.without(user))
+    def forget(self, users: Ints) -> Self:
+        return replace(self, ledger=self.ledger.without(users))
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,8 @@ class RatingChances(Chances):
     def predict(self, users: Ints, items: Ints) -> Floats:
         return self.signals.factors.predict(users, items)
 
-    def forget(self, user: int) -> Self:
-        return replace(self, signals=replace(self.signals, factors=self.signals.factors.forget(user)))
+    def forget(self, users: Ints) -> Self:
+        return replace(self, signals=replace(self.signals, factors=self.signals.factors.forget(users)))
 
 
 def to_keep(chances: Chances) -> Chances:

@@ -30,7 +30,7 @@ Line = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")]
 
 
 class PrintSettings(BaseModel):
-    """They apply at once, to every edition."""
+    """They apply at once, to every edition that is not locked."""
 
     model_config = ConfigDict(extra="forbid")
 
