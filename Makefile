@@ -13,7 +13,7 @@ demo: install
 
 # Once here, so that the tests' many processes do not each compile the engine.
 compile: install
-	.venv/bin/python -c "from app.engine.methods import warm_up; warm_up()"
+	.venv/bin/python -c "from app.engine.methods.registry import warm_up; warm_up()"
 
 test: compile
 	.venv/bin/pytest -rsfE --numprocesses=2 --dist=loadfile $(TESTS)

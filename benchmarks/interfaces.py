@@ -9,7 +9,7 @@ from statistics import median
 import httpx
 import polars as pl
 
-from app.services.generated_shop import LAST_DAY, generate_shop
+from app.cli.demo.generated_shop import LAST_DAY, generate_shop
 from benchmarks.measuring import followed, service, stopwatch
 from benchmarks.public import RATINGS, SIZE
 from tests.harness import ADMIN_KEY, COMMAND, Service, environment

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from tests.harness import STACKS
 from tests.operations import faults
-from tests.operations.rig import KINDS, Rig, Shop
-from tests.operations.servers import Postgres, Redis, SmallDisk, on_servers
+from tests.rig import KINDS, Rig, Shop
+from tests.servers import Postgres, Redis, SmallDisk, on_servers
 
 USERS, ITEMS = 2000, 60  # about 60,000 generated ratings
 RESTART_SECONDS = 60

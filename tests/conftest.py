@@ -3,7 +3,10 @@ from functools import cache
 
 import pytest
 
+from app.settings import Settings
+from app.storage.backend import Backend
 from tests.harness import STACKS, Service, stack_settings
+from tests.servers import Postgres, Redis, on_servers
 
 
 @pytest.fixture(scope="session", params=STACKS)
@@ -32,3 +35,44 @@ def service(stack, service_on):
 @pytest.fixture
 def api(service):
     return service.api
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def cache_server():
+    with Redis() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def new_stores(request):
+    """Makes the settings for empty stores of a stack."""
+    servers = ("postgres", "cache_server")
+    return lambda stack: {} if stack == "embedded" else on_servers(*map(request.getfixturevalue, servers))
+
+
+@pytest.fixture
+def new_backend(new_stores, tmp_path_factory):
+    """Makes migrated stores with no service on them."""
+    made = []
+
+    def make(stack, **settings):
+        settings = {"database_url": None, "redis_url": None, "file_store_url": None} | new_stores(stack) | settings
+        made.append(Backend(Settings(data_dir=tmp_path_factory.mktemp("data"), **settings)))
+        made[-1].db.migrate()
+        made[-1].broker.declare()
+        return made[-1]
+
+    yield make
+    for backend in made:
+        backend.db.engine.dispose()
+
+
+@pytest.fixture
+def backend(stack, new_backend):
+    return new_backend(stack)

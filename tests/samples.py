@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import polars as pl
 
-from app.services.generated_shop import generate_shop
+from app.cli.demo.generated_shop import generate_shop
 
 
 def ratings(users=60, items=30, seed=0):

@@ -7,9 +7,9 @@ from collections.abc import Callable
 
 from cachetools import TTLCache, cached
 
-from app.services.housekeeping import sweep
-from app.services.recovery import open_stores
-from app.services.upkeep import report_alive, report_gone, tick
+from app.services.admin.recovery import open_stores
+from app.services.admin.retention import sweep
+from app.services.jobs.scheduler import report_alive, report_gone, tick
 from app.storage.backend import Backend
 from workers.failures import logging_failure
 

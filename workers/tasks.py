@@ -1,9 +1,9 @@
 """The Celery app. Its tasks take a job's id and nothing else."""
 
-from app.services import jobs, runner
+from app.services.jobs import jobs, runner
+from app.services.jobs.queue import HELP_JOB, RUN_JOB
 from app.settings import Settings
 from app.storage.backend import Backend
-from app.storage.jobs import HELP_JOB, RUN_JOB
 from workers.failures import logging_failure
 
 backend = Backend(Settings())

@@ -8,9 +8,9 @@ import sys
 import threading
 
 from app import logs, memory
-from app.services import runner
-from app.services.housekeeping import sweep_scratch
-from app.services.upkeep import report_alive, report_gone
+from app.services.admin.retention import sweep_scratch
+from app.services.jobs import runner
+from app.services.jobs.scheduler import report_alive, report_gone
 from workers.failures import logging_failure
 from workers.scheduler import repeat
 from workers.tasks import backend, celery

@@ -22,8 +22,8 @@ from app.api import (
 )
 from app.api.batching import Batcher
 from app.api.middleware import Envelope
-from app.services.keys import identify_readers
-from app.services.lookups import user_flyers
+from app.services.keys.keys import identify_readers
+from app.services.serving.lookups import user_flyers
 from app.storage.backend import Backend
 from app.web import problems
 

@@ -5,10 +5,12 @@ from typing import Annotated
 from fastapi import Body
 
 from app.api.routing import router
-from app.services import campaigns, jobs, studies
-from app.services.campaign_settings import CampaignSettings
-from app.services.campaigns import Campaign
-from app.services.records import Page
+from app.services.campaigns import campaigns
+from app.services.campaigns.campaigns import Campaign
+from app.services.campaigns.settings import CampaignSettings
+from app.services.common.records import Page
+from app.services.evaluation import requests as studies
+from app.services.jobs import jobs
 from app.web.requests import Named, Paged, Stores
 
 admin = router("campaigns")

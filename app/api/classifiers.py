@@ -6,11 +6,13 @@ from fastapi import Query, Response
 from pydantic import Field
 
 from app.api.routing import IsAdmin, ReaderRoute, rendered, router
-from app.services import classifiers, classifying, jobs
-from app.services.classifiers import Classifier, ClassifierSettings, TrainingReport
-from app.services.classifying import Cell
-from app.services.fields import Strict
-from app.services.records import Page
+from app.services.classifiers import classifiers
+from app.services.classifiers import inference as classifying
+from app.services.classifiers.classifiers import Classifier, ClassifierSettings, TrainingReport
+from app.services.classifiers.inference import Cell
+from app.services.common.fields import Strict
+from app.services.common.records import Page
+from app.services.jobs import jobs
 from app.web.requests import Named, Paged, Stores
 
 admin = router("classifiers")

@@ -3,9 +3,10 @@
 from pydantic import Field
 
 from app.api.routing import router
-from app.services import consent, erasure
-from app.services.fields import Id, Strict
-from app.services.records import Page
+from app.services.common.fields import Id, Strict
+from app.services.common.records import Page
+from app.services.privacy import erasure
+from app.services.privacy import suppression as consent
 from app.web.requests import Named, Paged, Stores
 
 admin = router("customers")

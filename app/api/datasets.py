@@ -8,9 +8,11 @@ from fastapi.responses import StreamingResponse
 
 from app.api.routing import router
 from app.formats.read.options import TableName
-from app.services import datasets, jobs, studies
-from app.services.datasets import Dataset, DatasetSettings, DatasetSummary
-from app.services.records import Page
+from app.services.common.records import Page
+from app.services.datasets import datasets
+from app.services.datasets.datasets import Dataset, DatasetSettings, DatasetSummary
+from app.services.evaluation import requests as studies
+from app.services.jobs import jobs
 from app.web.requests import Named, Paged, Stores
 
 admin = router("datasets")

@@ -5,10 +5,12 @@ from typing import Annotated
 from fastapi import Query
 
 from app.api.routing import router
-from app.services import campaigns, comparison, editions, effect, jobs, swaps
-from app.services.editions import Edition, EditionReport
-from app.services.fields import Id, Strict
-from app.services.records import Page
+from app.services.campaigns import campaigns
+from app.services.common.fields import Id, Strict
+from app.services.common.records import Page
+from app.services.editions import comparison, editions, effect, swaps
+from app.services.editions.editions import Edition, EditionReport
+from app.services.jobs import jobs
 from app.web.requests import Named, Numbered, Paged, Stores
 
 admin = router("editions")

@@ -4,7 +4,7 @@ from fastapi import Response
 
 from app.api.editions import WhichEdition
 from app.api.routing import IsAdmin, ReaderRoute, rendered, router
-from app.services import flyers
+from app.services.editions import flyers
 from app.web.requests import Named, Numbered, Paged, Stores
 
 readers = router("flyers", ReaderRoute)

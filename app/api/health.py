@@ -7,8 +7,8 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
 from app.api.routing import router
-from app.services import upkeep
-from app.services.upkeep import Readiness
+from app.services.jobs import scheduler as upkeep
+from app.services.jobs.scheduler import Readiness
 from app.storage.backend import Backend
 from app.web.requests import Stores
 

@@ -8,9 +8,10 @@ from pydantic import Field, field_validator
 from app.api.routing import UploadRoute, router
 from app.formats.read.options import ReadOptions
 from app.formats.read.report import Preview
-from app.services import imports, jobs
-from app.services.imports import MAX_POSTED, Import, Interaction, Mode, Receipt
-from app.services.records import Page
+from app.services.common.records import Page
+from app.services.datasets import imports
+from app.services.datasets.imports import MAX_POSTED, Import, Interaction, Mode, Receipt
+from app.services.jobs import jobs
 from app.web.requests import Named, Numbered, Paged, Stores
 
 admin = router("imports")

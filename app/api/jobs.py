@@ -1,10 +1,10 @@
 """Jobs."""
 
 from app.api.routing import router
-from app.services import jobs
-from app.services.fields import Name
-from app.services.jobs import Job, State
-from app.services.records import Page
+from app.services.common.fields import Name
+from app.services.common.records import Page
+from app.services.jobs import jobs
+from app.services.jobs.jobs import Job, State
 from app.web.requests import Named, Paged, Stores
 
 admin = router("jobs")

@@ -1,9 +1,9 @@
 """Reader keys."""
 
 from app.api.routing import router
-from app.services import keys
-from app.services.keys import Key, KeySettings, NewKey
-from app.services.records import Page
+from app.services.common.records import Page
+from app.services.keys import keys
+from app.services.keys.keys import Key, KeySettings, NewKey
 from app.web.requests import Numbered, Paged, Stores
 
 admin = router("keys")

@@ -10,11 +10,11 @@ from pydantic import Field
 from app.api.editions import WhichEdition
 from app.api.routing import IsAdmin, ReaderRoute, bearer_key, rendered, router
 from app.errors import FlyerkitError
-from app.services import lookups, predictions
-from app.services.fields import Id, Strict
-from app.services.imports import BasketLine
-from app.services.keys import is_admin
-from app.services.lookups import Ask, NeedsMatching, UserFlyer
+from app.services.common.fields import Id, Strict
+from app.services.datasets.imports import BasketLine
+from app.services.keys.keys import is_admin
+from app.services.serving import lookups, predictions
+from app.services.serving.lookups import Ask, NeedsMatching, UserFlyer
 from app.web.problems import respond
 from app.web.requests import Named, Stores
 

@@ -7,9 +7,11 @@ from fastapi.responses import StreamingResponse
 
 from app.api.editions import ONE, WhichEdition
 from app.api.routing import GuardedRoute, IsAdmin, ReaderRoute, router
-from app.services import exports, pictures, printing
-from app.services.printing import PrintCheck
-from app.services.records import Page
+from app.services.common.records import Page
+from app.services.datasets import pictures
+from app.services.printing import checks as printing
+from app.services.printing import exports
+from app.services.printing.checks import PrintCheck
 from app.web.requests import Named, Numbered, Paged, Stores
 
 

@@ -8,7 +8,7 @@ from fastapi.routing import APIRoute
 
 from app.errors import Unauthorized
 from app.formats.read.options import MAX_UPLOAD_BYTES
-from app.services.keys import ADMIN, is_admin, known
+from app.services.keys.keys import ADMIN, is_admin, known
 from app.web.problems import PROBLEM_RESPONSES
 from app.web.requests import limited
 

@@ -20,7 +20,7 @@ def backup(
 ) -> None:
     """Copy the database and the stored files to a folder, while the service runs."""
     from app.cli import processes
-    from app.services import backups
+    from app.services.admin import backups
 
     backups.back_up(processes.open_backend(data_dir), folder, incomplete)
     print(f"Backed up to {folder}")
@@ -38,7 +38,7 @@ def restore(
 ) -> None:
     """Fill an empty database from a backup of either stack. Stop the service first."""
     from app.cli import processes
-    from app.services import backups
+    from app.services.admin import backups
 
     backend = processes.open_backend(data_dir)
     restored = backups.restore(backend, folder, journal, incomplete)

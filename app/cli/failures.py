@@ -3,7 +3,7 @@
 from pydantic import ValidationError
 from sqlalchemy.exc import OperationalError
 
-from app.services.fields import describe_faults
+from app.services.common.fields import describe_faults
 from app.storage.faults import store_fault
 
 

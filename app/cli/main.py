@@ -46,7 +46,7 @@ def serve(host: Host = "127.0.0.1", port: Port = 8000, data_dir: DataDir = None)
 def demo(host: Host = "127.0.0.1", port: Port = 8000, data_dir: DataDir = None) -> None:
     """Serve, with a generated shop and its flyers."""
     from app.cli import processes
-    from app.cli.demo import load_demo
+    from app.cli.demo.load import load_demo
 
     os.environ.setdefault("FLYERKIT_LOG_LEVEL", "WARNING")  # or the log would scroll the key away
     backend = processes.prepare(data_dir)

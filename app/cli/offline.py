@@ -17,9 +17,14 @@ from app.cli.tables import evaluation_tables
 from app.errors import BadInput
 from app.formats.read.options import ReadOptions
 from app.formats.read.table import preview
-from app.services import campaigns, datasets, exports, imports, jobs, pictures, printing, studies
-from app.services.campaign_settings import CampaignSettings
-from app.services.runner import run_job
+from app.services.campaigns import campaigns
+from app.services.campaigns.settings import CampaignSettings
+from app.services.datasets import datasets, imports, pictures
+from app.services.evaluation import requests as studies
+from app.services.jobs import jobs
+from app.services.jobs.runner import run_job
+from app.services.printing import checks as printing
+from app.services.printing import exports
 from app.settings import Settings
 from app.storage.backend import Backend
 

@@ -16,7 +16,7 @@ from pydantic import SecretStr
 from app import logs
 from app.cli.compiled import keep_compiled_engine_in
 from app.errors import BadInput, Conflict
-from app.services.recovery import open_stores
+from app.services.admin.recovery import open_stores
 from app.settings import Settings
 from app.storage.backend import Backend
 

@@ -7,7 +7,7 @@ from operator import getitem
 from typing import Any
 
 from app.console.forms import FieldFault, Form, as_number, join_list, split_list
-from app.services.campaign_settings import CampaignSettings
+from app.services.campaigns.settings import CampaignSettings
 
 PLAIN = (
     *("groups", "flyer_size", "method", "strategy", "seed"),

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from app.engine.types import Floats
-from app.services.editions import GroupProfile
+from app.services.editions.editions import GroupProfile
 
 TICKS = 4
 LABEL_WIDTH = 0.08  # of the plot

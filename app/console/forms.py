@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from starlette.datastructures import FormData, UploadFile
 
 from app.errors import BadInput, Conflict, NotFound
-from app.services.fields import Name, describe_faults
+from app.services.common.fields import Name, describe_faults
 
 REFUSALS = (ValidationError, BadInput, Conflict, NotFound)  # what the user can mend, so it is shown at the form
 WHOLE = ""

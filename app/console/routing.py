@@ -11,7 +11,7 @@ from starlette.requests import ClientDisconnect
 from app.console import session
 from app.console.rendering import go_to, render
 from app.formats.read.options import MAX_UPLOAD_BYTES
-from app.services.records import Page, Paging
+from app.services.common.records import Page, Paging
 from app.web.problems import as_problem
 from app.web.requests import limited
 

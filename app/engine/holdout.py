@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from app.engine.group.strategies import LIKED
+from app.engine.grouping.strategies import LIKED
 from app.engine.history import History, run_starts
 from app.engine.types import Ints, Mask
 

@@ -18,20 +18,20 @@ from app.errors import NotFound
 from app.formats.read.options import ReadOptions, TableName
 from app.formats.read.report import Preview
 from app.formats.read.table import preview
-from app.formats.write.leaflets import PrintSettings
-from app.services import jobs
-from app.services.comparison import Comparison, compare
-from app.services.datasets import DatasetSettings
-from app.services.editions import GroupProfile, cache_space, flyers_of, print_settings
-from app.services.effect import Effect, Period, measure_effect
-from app.services.flyers import FlyerItem, find_flyer, open_edition
-from app.services.imports import Mode
-from app.services.pictures import Picture, match_pictures
-from app.services.records import Page, Paging, by_id, find, page_of
+from app.formats.write.flyers import PrintSettings
+from app.services.common.records import Page, Paging, by_id, find, page_of
+from app.services.datasets.datasets import DatasetSettings
+from app.services.datasets.imports import Mode
+from app.services.datasets.pictures import Picture, match_pictures
+from app.services.datasets.rows import View
+from app.services.editions.comparison import Comparison, compare
+from app.services.editions.editions import GroupProfile, cache_space, flyers_of, print_settings
+from app.services.editions.effect import Effect, Period, measure_effect
+from app.services.editions.flyers import FlyerItem, find_flyer, open_edition
+from app.services.jobs import jobs
 from app.storage.backend import Backend
 from app.storage.cache import cached_one
 from app.storage.database import Record
-from app.storage.rows import View
 from app.storage.tables import campaigns, classifiers, datasets
 from app.storage.tables import jobs as job_rows
 

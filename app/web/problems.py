@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 
 from app.errors import BadInput, FlyerkitError
 from app.formats.read.options import Ambiguous
-from app.services.fields import describe_faults
+from app.services.common.fields import describe_faults
 from app.storage.faults import store_fault
 
 MEDIA_TYPE = "application/problem+json"

@@ -8,8 +8,8 @@ from starlette.convertors import Convertor, register_url_convertor
 from starlette.types import Message
 
 from app.errors import TooLarge
-from app.services.fields import Name
-from app.services.records import Paging
+from app.services.common.fields import Name
+from app.services.common.records import Paging
 from app.storage.backend import Backend
 
 

@@ -5,7 +5,7 @@ import zipfile
 import polars as pl
 import pytest
 
-from app.services.exports import EXPORTS
+from app.services.printing.exports import EXPORTS
 from tests.harness import COMMAND, environment
 from tests.printed import page_texts, picture, zipped
 from tests.samples import ratings

@@ -9,7 +9,7 @@ from app.api.app import create_app
 from app.console import campaign_form
 from app.console.app import add_console
 from app.console.charts import Curves, Point, round_ticks
-from app.services.campaign_settings import CampaignSettings
+from app.services.campaigns.settings import CampaignSettings
 from tests.harness import ADMIN_KEY
 from tests.samples import ratings
 

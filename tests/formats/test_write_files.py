@@ -11,8 +11,8 @@ from PIL import Image, ImageCms
 from app.errors import BadInput
 from app.formats.write.archive import zip_chunks
 from app.formats.write.data_merge import data_merge
+from app.formats.write.flyers import Offer
 from app.formats.write.images import as_jpegs
-from app.formats.write.leaflets import Offer
 from app.formats.write.picture_zip import MAX_FILE_BYTES, MAX_FILES, PictureZip
 from app.formats.write.spool import Spool
 from app.formats.write.tables import csv_chunks

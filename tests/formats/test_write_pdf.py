@@ -9,7 +9,7 @@ from PIL import Image
 from pypdf import PdfReader
 
 from app.errors import BadInput, TooLarge
-from app.formats.write.leaflets import Offer, PrintSettings
+from app.formats.write.flyers import Offer, PrintSettings
 from app.formats.write.pdf import MAX_OFFERS, pdf_chunks
 from tests.printed import page_texts, picture
 

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from app.storage.tables import editions, imports
 from tests.harness import ADMIN_KEY, Api, eventually
-from tests.operations.rig import kill, rows
+from tests.rig import kill, rows
 from tests.samples import items_of
 
 RATING = {"user": "u1", "item": "i1", "rating": 5}

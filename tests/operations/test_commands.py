@@ -9,18 +9,20 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from app.errors import BadInput, Conflict, NotFound
-from app.services import backups, consent, jobs
-from app.services.classifying import classify
-from app.services.housekeeping import sweep
-from app.services.imports import BasketLine
-from app.services.keys import KeySettings, create_key, identify_readers
-from app.services.lookups import Ask, match_flyer, user_flyers
+from app.services.admin import backups
+from app.services.admin.retention import sweep
+from app.services.classifiers.inference import classify
+from app.services.datasets.imports import BasketLine
+from app.services.jobs import jobs
+from app.services.keys.keys import KeySettings, create_key, identify_readers
+from app.services.privacy import suppression as consent
+from app.services.serving.lookups import Ask, match_flyer, user_flyers
 from app.settings import Settings
 from app.storage.backend import Backend
 from app.storage.tables import metadata
+from tests.direct import build, finish, open_shop, put_campaign, stock, upload
 from tests.harness import ADMIN_KEY, COMMAND, STACKS, environment, free_port
-from tests.operations.direct import build, finish, open_shop, put_campaign, stock, upload
-from tests.operations.rig import rows, stores_of
+from tests.rig import rows, stores_of
 from tests.samples import ratings
 
 

@@ -8,11 +8,11 @@ import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from app.services.jobs import get_job
+from app.services.jobs.jobs import get_job
 from tests.harness import ADMIN_KEY, Api, eventually
 from tests.operations import faults
-from tests.operations.rig import QUICK, Rig, Shop, is_gone
-from tests.operations.servers import Postgres, SmallDisk, on_servers
+from tests.rig import QUICK, Rig, Shop, is_gone
+from tests.servers import Postgres, SmallDisk, on_servers
 
 
 @pytest.fixture(scope="module")

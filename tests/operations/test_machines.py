@@ -16,8 +16,8 @@ from app.storage.backend import Backend
 from app.storage.tables import campaigns, job_parts
 from tests.harness import Api, environment, eventually
 from tests.operations import faults
-from tests.operations.rig import QUICK, Rig, Shop, is_gone, kill, rows
-from tests.operations.servers import S3, program
+from tests.rig import QUICK, Rig, Shop, is_gone, kill, rows
+from tests.servers import S3, program
 
 EVALUATION = faults.EVALUATION | {"folds": 4}
 PARTS = ("database", "broker", "worker", "scheduler")

@@ -6,9 +6,9 @@ import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
+from tests.direct import stock
 from tests.harness import ADMIN_KEY
-from tests.operations.direct import stock
-from tests.operations.rig import Rig, stores_of
+from tests.rig import Rig, stores_of
 
 EXAMPLES = int(os.environ.get("FLYERKIT_TEST_EXAMPLES", 4))  # for each operation
 # Made-up names would get no further than a 404.

@@ -15,9 +15,9 @@ from app.storage.backend import Backend
 from app.storage.database import Database
 from tests.harness import Service, eventually, free_port
 from tests.operations import faults
-from tests.operations.rig import QUICK, Rig
-from tests.operations.servers import Redis, program, s3_variables
+from tests.rig import QUICK, Rig
 from tests.samples import ratings
+from tests.servers import Redis, program, s3_variables
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import psycopg
 import pytest
 
-from app.services.housekeeping import sweep
+from app.services.admin.retention import sweep
 from tests.harness import COMMAND, Api, Service, environment, stack_settings
 from tests.samples import ratings
 from tests.upgrade.answers import answers, edition

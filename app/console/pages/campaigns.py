@@ -8,10 +8,14 @@ from app.console import campaign_form
 from app.console.forms import REFUSALS, Form
 from app.console.rendering import go_to, render
 from app.console.routing import Posted, Rows, router
-from app.engine.methods import METHODS, STRATEGIES
-from app.services import browsing, campaigns, editions, jobs, studies
-from app.services.campaign_settings import CampaignSettings
-from app.services.records import Paging
+from app.engine.methods.registry import METHODS, STRATEGIES
+from app.services import browsing
+from app.services.campaigns import campaigns
+from app.services.campaigns.settings import CampaignSettings
+from app.services.common.records import Paging
+from app.services.editions import editions
+from app.services.evaluation import requests as studies
+from app.services.jobs import jobs
 from app.storage.backend import Backend
 from app.web.requests import Named, Stores
 

@@ -5,10 +5,12 @@ from fastapi import Response
 from app.console.forms import REFUSALS, Form, join_list
 from app.console.rendering import go_to, render
 from app.console.routing import Posted, Rows, router, slice_of
-from app.services import browsing, classifiers, jobs
-from app.services.classifiers import ClassifierSettings
-from app.services.fields import Name
-from app.services.records import Paging
+from app.services import browsing
+from app.services.classifiers import classifiers
+from app.services.classifiers.classifiers import ClassifierSettings
+from app.services.common.fields import Name
+from app.services.common.records import Paging
+from app.services.jobs import jobs
 from app.storage.backend import Backend
 from app.web.requests import Named, Stores
 

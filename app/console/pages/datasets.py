@@ -5,8 +5,9 @@ from fastapi import Response
 from app.console.forms import Form
 from app.console.rendering import go_to, render
 from app.console.routing import Rows, router
-from app.services import browsing, datasets, imports, pictures
-from app.services.records import Paging
+from app.services import browsing
+from app.services.common.records import Paging
+from app.services.datasets import datasets, imports, pictures
 from app.web.requests import Named, Stores
 
 pages = router()

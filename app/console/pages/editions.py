@@ -8,9 +8,12 @@ from app.console.forms import REFUSALS, Form
 from app.console.rendering import go_to, render, url
 from app.console.routing import Posted, Rows, router, slice_of
 from app.errors import Conflict, NotFound
-from app.services import browsing, campaigns, editions, lookups, swaps
-from app.services.effect import Contrast, Effect, Period
-from app.services.records import Paging
+from app.services import browsing
+from app.services.campaigns import campaigns
+from app.services.common.records import Paging
+from app.services.editions import editions, swaps
+from app.services.editions.effect import Contrast, Effect, Period
+from app.services.serving import lookups
 from app.storage.backend import Backend
 from app.web.requests import Named, Numbered, Stores
 

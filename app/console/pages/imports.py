@@ -15,8 +15,10 @@ from app.errors import BadInput
 from app.formats.read.options import Ambiguous, ReadOptions, Role, TableName
 from app.formats.read.report import Preview
 from app.formats.read.vocabulary import names_for
-from app.services import browsing, datasets, imports, jobs
-from app.services.fields import Name
+from app.services import browsing
+from app.services.common.fields import Name
+from app.services.datasets import datasets, imports
+from app.services.jobs import jobs
 from app.storage.backend import Backend
 from app.web.requests import Named, Numbered, Stores
 

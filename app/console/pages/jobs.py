@@ -7,7 +7,7 @@ from fastapi.responses import JSONResponse
 
 from app.console.rendering import go_to, render
 from app.console.routing import Rows, router
-from app.services import jobs
+from app.services.jobs import jobs
 from app.web.requests import Named, Stores
 
 pages = router()

@@ -7,9 +7,13 @@ from app.console.forms import REFUSALS, Form, as_text
 from app.console.pages.editions import ONE, edition_page
 from app.console.rendering import go_to
 from app.console.routing import Posted, router
-from app.formats.write.leaflets import PAGE_SIZES, PrintSettings
-from app.services import browsing, campaigns, editions, exports, printing
-from app.services.campaign_settings import CampaignSettings
+from app.formats.write.flyers import PAGE_SIZES, PrintSettings
+from app.services import browsing
+from app.services.campaigns import campaigns
+from app.services.campaigns.settings import CampaignSettings
+from app.services.editions import editions
+from app.services.printing import checks as printing
+from app.services.printing import exports
 from app.storage.backend import Backend
 from app.web.requests import Named, Numbered, Stores
 

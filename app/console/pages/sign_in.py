@@ -7,7 +7,7 @@ from app.console import session
 from app.console.forms import Form
 from app.console.rendering import go_to, render, url
 from app.console.routing import Posted, PublicRoute, router
-from app.services.keys import is_admin
+from app.services.keys.keys import is_admin
 from app.web.requests import Stores
 
 public, pages = router(PublicRoute), router()

@@ -6,9 +6,12 @@ from app.console.charts import evaluation_curves, gain_curve
 from app.console.forms import REFUSALS, Form, join_list
 from app.console.rendering import go_to, render
 from app.console.routing import Posted, router
-from app.engine.methods import METHODS
-from app.services import browsing, campaigns, jobs, studies
-from app.services.studies import BacktestSettings, EvaluationSettings
+from app.engine.methods.registry import METHODS
+from app.services import browsing
+from app.services.campaigns import campaigns
+from app.services.evaluation import requests as studies
+from app.services.evaluation.requests import BacktestSettings, EvaluationSettings
+from app.services.jobs import jobs
 from app.storage.backend import Backend
 from app.web.requests import Named, Stores
 

@@ -9,8 +9,8 @@ from scipy.special import chdtrc
 
 from app.engine.classify.examples import Examples
 from app.engine.history import make_history
+from app.engine.methods.best_rating.factors import FactorModel, fit_factors
 from app.engine.plan import UNKNOWN
-from app.engine.predict.factors import FactorModel, fit_factors
 from app.engine.types import Arrays, Floats, Ints
 
 PRIOR_ROWS = 3  # every mean starts from this many average rows

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from app.formats.write.leaflets import Leaflets, Offer, one_line
+from app.formats.write.flyers import Leaflets, Offer, one_line
 from app.formats.write.tables import as_text
 
 ZERO_WIDTH_SPACE = "\u200b"  # stops a formula as an apostrophe does, but is not seen in print

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from app.errors import TooLarge
+from app.formats.write.flyers import PAGE_OFFERS, Leaflets, Offer, PrintSettings, one_line
 from app.formats.write.fonts import Fonts
-from app.formats.write.leaflets import PAGE_OFFERS, Leaflets, Offer, PrintSettings, one_line
 from app.formats.write.pdf_syntax import jpeg_as_pdf, page_box_update
 
 TEMPLATE = Path(__file__).with_name("flyer.typ")

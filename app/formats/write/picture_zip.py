@@ -10,7 +10,7 @@ from typing import IO
 from app.errors import BadInput, TooLarge
 from app.formats.read.options import MAX_ID_LENGTH
 from app.formats.write import images
-from app.formats.write.leaflets import PICTURE_ENDING, base_name
+from app.formats.write.flyers import PICTURE_ENDING, base_name
 
 MAX_FILE_BYTES = 64 * 2**20
 MAX_FILES = 5_000

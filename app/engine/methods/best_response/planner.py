@@ -1,0 +1,158 @@
+"""best-response: the flyers, and the readers of each, with the most expected hits."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from app.engine.grouping.assign import assign_groups
+from app.engine.grouping.kmeans import kmeans
+from app.engine.history import History
+from app.engine.methods.best_response.correction import item_corrections
+from app.engine.methods.best_response.learning import learn_chances
+from app.engine.methods.best_response.model import Chances, to_keep
+from app.engine.methods.best_response.ratings import RatingSignals
+from app.engine.methods.best_response.scoring import Scorer
+from app.engine.methods.best_response.search import Search
+from app.engine.methods.best_response.shortlist import Shortlist
+from app.engine.methods.best_response.utility import Appraisal
+from app.engine.methods.steps import best_for_stranger, spread_labels, users_to_group
+from app.engine.plan import Brief, Plan, Rules
+from app.engine.types import Floats, Ints, Progress, silent, within
+
+SEARCHED, SEARCHED_A_GROUP, SEARCH_CELLS = 30_000, 400, 50_000_000  # the sample of customers that flyers are chosen on
+KEPT_ITEMS = 128  # of each customer's best, in the search
+PROFILE_WIDTH = 32
+DESCRIBED = 2000  # a group's model is the mean of at most this many members
+
+
+def fit(history: History, seed: int, progress: Progress) -> "ResponsePlanner":
+    return ResponsePlanner(history, *learn_chances(history, seed, progress))
+
+
+@dataclass(frozen=True)
+class ResponsePlanner:
+    history: History
+    chances: Chances
+    period: str | None  # what the chances are for; None if they are uncalibrated
+
+    def plan(self, brief: Brief, progress: Progress) -> Plan:
+        rng, rules = np.random.default_rng(brief.seed), brief.rules
+        members, groups = users_to_group(self.history, brief)
+        searched = max(SEARCHED, min(SEARCHED_A_GROUP * groups, SEARCH_CELLS // groups), 10 * groups)
+        sample = np.sort(rng.permutation(members)[:searched])
+        weights = self._weights(rules)
+        shortlist = self._shortlist(brief, groups, weights)
+        scorer = self._scorer(rules, shortlist.items, sample, within(progress, 0, 0.1))
+        weights = weights[shortlist.items]
+
+        min_run = min(rules.min_run, len(members))
+        search, profiles = _search(scorer, sample, shortlist, weights, max(1, min_run * len(sample) // len(members)))
+        flyers = _distinct(search.run(kmeans(profiles, groups, brief.seed), groups, rng, within(progress, 0.2, 0.6)))
+        appraisal = Appraisal.of_flyers(scorer, members, flyers, weights)
+        flyers, labels = _assign(flyers, brief.work_out(appraisal, within(progress, 0.6, 0.9)), min_run)
+        means = _group_means(scorer, members, labels, rng, within(progress, 0.9, 1))
+
+        shares = np.bincount(labels) / len(members)
+        means = np.vstack([means, shares @ means]).astype(np.float32)
+        worth = means * weights
+        flyers = np.vstack([flyers, shortlist.fill(worth[-1:])])
+        flyers = np.take_along_axis(flyers, np.argsort(-np.take_along_axis(worth, flyers, 1), 1, kind="stable"), 1)
+        hits = np.take_along_axis(means, flyers, axis=1).sum(axis=1, dtype=np.float64)
+        scores = self._over_catalogue(means, shortlist.items)
+        return Plan(
+            groups=spread_labels(self.history, members, labels),
+            flyers=shortlist.items[flyers[:-1]].astype(np.int32),
+            group_scores=scores[:-1],
+            group_predictions=self._predictions(members, labels, scores[:-1]),
+            fallback=best_for_stranger(flyers[:-1], worth[-1]),
+            single_flyer=shortlist.items[flyers[-1]].astype(np.int32),
+            single_scores=scores[-1],
+            model=to_keep(scorer.chances),
+            expected_hits=float(shares @ hits[:-1]),
+            single_flyer_hits=float(hits[-1]),
+            calibrated=self.period is not None,
+            notes=self._notes(len(shares), brief.groups),
+        )
+
+    def personal_flyers(self, brief: Brief, users: Ints) -> Ints:
+        weights = self._weights(brief.rules)
+        shortlist = self._shortlist(brief, len(users), weights)
+        scorer = self._scorer(brief.rules, shortlist.items, users, silent)
+        flyers = scorer.map(lambda _, chances: shortlist.fill(chances * weights[shortlist.items]), users)
+        return shortlist.items[np.concatenate(flyers)]
+
+    def _weights(self, rules: Rules) -> Floats:
+        weights = np.ones(self.history.n_items) if rules.hit_weights is None else rules.hit_weights
+        return (weights / (weights.max() or 1)).astype(np.float32)
+
+    def _shortlist(self, brief: Brief, flyers: int, weights: Floats) -> Shortlist:
+        promise = self.chances.signals.popularity * (weights.astype(np.float64) + 1e-9)
+        return Shortlist(promise, flyers, brief.flyer_size, brief.rules.quotas)
+
+    def _scorer(self, rules: Rules, items: Ints, sample: Ints, progress: Progress) -> Scorer:
+        chances = replace(self.chances, count_repeats=self.chances.count_repeats and rules.count_repeats)
+        return Scorer(chances, items, item_corrections(self.chances, items, sample, progress))
+
+    def _over_catalogue(self, means: Floats, items: Ints) -> Floats:
+        """Off the shortlist, a group's chance of an item is taken to follow the item's popularity."""
+        popularity = self.chances.signals.popularity
+        rate = means.sum(axis=1, keepdims=True) / max(popularity[items].sum(), 1e-30)
+        scores = np.minimum(rate.astype(np.float32) * popularity.astype(np.float32), means.max(axis=1, keepdims=True))
+        scores[:, items] = means
+        return scores
+
+    def _predictions(self, members: Ints, labels: Ints, scores: Floats) -> Floats:
+        signals = self.chances.signals
+        return signals.factors.predict_groups(members, labels) if isinstance(signals, RatingSignals) else scores
+
+    def _notes(self, made: int, asked: int) -> tuple[str, ...]:
+        notes = [
+            f"A score is the chance of a hit in {self.period}."
+            if self.period
+            else "Scores are uncalibrated: there is too little history to learn from, so default weights serve."
+        ]
+        if made < asked:
+            notes.append(f"Only {made:,} of the {asked:,} flyers were worth printing: more would add no hits.")
+        return tuple(notes)
+
+
+def _search(scorer: Scorer, users: Ints, shortlist: Shortlist, weights: Floats, min_run: int) -> tuple[Search, Floats]:
+    """The search on each customer's best items, and their profiles: all their chances, projected to unit length."""
+    kept = min(len(weights), max(KEPT_ITEMS, 4 * shortlist.flyer_size))
+    axes = scorer.chances.signals.tastes.basis[shortlist.items, :PROFILE_WIDTH]
+
+    def best(_: slice, chances: Floats) -> tuple[Ints, Floats, Floats]:
+        chances *= weights
+        columns = np.argpartition(chances, -kept, axis=1)[:, -kept:].astype(np.int32)
+        return columns, np.take_along_axis(chances, columns, axis=1), chances @ axes
+
+    columns, values, profiles = map(np.concatenate, zip(*scorer.map(best, users), strict=True))
+    profiles /= np.linalg.norm(profiles, axis=1, keepdims=True).clip(1e-30)
+    return Search(columns, values, len(weights), shortlist.fill, min_run), profiles
+
+
+def _distinct(flyers: Ints) -> Ints:
+    return flyers[np.sort(np.unique(np.sort(flyers, axis=1), axis=0, return_index=True)[1])]
+
+
+def _assign(flyers: Ints, utility: Floats, min_run: int) -> tuple[Ints, Ints]:
+    """The flyers that somebody prefers, and each member's."""
+    wanted = np.unique(utility.argmax(axis=1))
+    return flyers[wanted], assign_groups(utility if len(wanted) == len(flyers) else utility[:, wanted], min_run)
+
+
+def _group_means(scorer: Scorer, members: Ints, labels: Ints, rng: np.random.Generator, progress: Progress) -> Floats:
+    order = rng.permutation(len(members))
+    order = order[np.argsort(labels[order], kind="stable")]
+    order = order[np.arange(len(order)) - np.searchsorted(labels[order], labels[order]) < DESCRIBED]
+    labels = labels[order]
+
+    def totals(at: slice, chances: Floats) -> tuple[Ints, Floats]:
+        groups, rows = np.unique(labels[at], return_inverse=True)
+        return groups, sparse.csr_array((np.ones(len(rows), np.float32), (rows, np.arange(len(rows))))) @ chances
+
+    means = np.zeros((labels[-1] + 1, len(scorer.items)))
+    for groups, total in scorer.map(totals, members[order], progress):
+        means[groups] += total
+    return means / np.bincount(labels)[:, None]

@@ -1,0 +1,92 @@
+"""What the rating methods share once ratings are predicted: cluster, model each group, fill its flyer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.engine.grouping.assign import assign_groups
+from app.engine.grouping.fill import fill_flyers, flyer_filler
+from app.engine.grouping.kmeans import kmeans
+from app.engine.grouping.modelling import MEMBERS_AT_ONCE, GroupModels, Predictions, model_groups
+from app.engine.grouping.strategies import STRATEGIES
+from app.engine.history import History
+from app.engine.matrices import Matrix, some_rows
+from app.engine.methods.steps import best_for_stranger, spread_labels, users_to_group
+from app.engine.parallel import map_blocks
+from app.engine.plan import Brief, Model, Plan
+from app.engine.types import Floats, Ints, Progress, within
+
+
+@dataclass(frozen=True)
+class RatingPlanner:
+    history: History
+    model: Model
+    points: Matrix  # a row for each user, to cluster
+    predictions: Predictions
+    weights: Floats | None = None  # how much each user counts in clustering
+    # (members, group averages) to how well each group suits each member, for one round of moves after k-means
+    suitability: Callable[[Ints, Floats], Floats] | None = None
+
+    def plan(self, brief: Brief, progress: Progress) -> Plan:
+        members, groups = users_to_group(self.history, brief)
+        labels = self._cluster(members, groups, brief, within(progress, 0, 0.6))
+        strategy = STRATEGIES[brief.strategy]
+        models = model_groups(self.predictions, members, labels, strategy, within(progress, 0.6, 1))
+
+        raters = np.bincount(self.history.items, minlength=self.history.n_items)
+        worth = _worth(models, raters, brief.rules.hit_weights)
+        flyers = fill_flyers(worth, brief.flyer_size, brief.rules.quotas)
+        scores = np.where(raters > 0, models.scores, 0)
+        scores = self._on_scale(scores) if strategy.is_rating else scores
+        return Plan(
+            groups=spread_labels(self.history, members, labels),
+            flyers=flyers[:-1],
+            group_scores=scores[:-1],
+            group_predictions=self._on_scale(models.averages[:-1]),
+            fallback=best_for_stranger(flyers[:-1], worth[-1]),
+            single_flyer=flyers[-1],
+            single_scores=scores[-1],
+            model=self.model,
+            notes=_notes(len(flyers) - 1, brief.groups),
+        )
+
+    def personal_flyers(self, brief: Brief, users: Ints) -> Ints:
+        fill = flyer_filler(self.history.n_items, brief.flyer_size, brief.rules.quotas)
+        raters = np.bincount(self.history.items, minlength=self.history.n_items)
+
+        def flyers(at: slice) -> Ints:
+            shares = self.predictions.shares(users[at])
+            return fill(_worth(GroupModels(shares, shares), raters, brief.rules.hit_weights))
+
+        return np.concatenate(map_blocks(flyers, len(users), MEMBERS_AT_ONCE))
+
+    def _cluster(self, members: Ints, groups: int, brief: Brief, progress: Progress) -> Ints:
+        points = some_rows(self.points, members)
+        weights = None if self.weights is None else self.weights[members]
+        labels = kmeans(points, groups, brief.seed, brief.rules.min_run, within(progress, 0, 0.5), weights)
+        if self.suitability is None or not labels.any():
+            return labels
+        models = model_groups(self.predictions, members, labels, STRATEGIES["average"], within(progress, 0.5, 1))
+        return assign_groups(self.suitability(members, models.averages[:-1]), brief.rules.min_run)
+
+    def _on_scale(self, shares: Floats) -> Floats:
+        lowest, highest = self.predictions.scale
+        return (lowest + (highest - lowest) * shares.clip(0, 1).astype(np.float64)).astype(np.float32)
+
+
+def _worth(models: GroupModels, raters: Ints, hit_weights: Floats | None) -> Floats:
+    """What flyers are filled by: the weighted score, then the average, then popularity. Unrated items come last."""
+    worth = models.scores.astype(np.float64)
+    if hit_weights is not None:
+        worth *= hit_weights / (hit_weights.max() or 1)
+    worth += 1e-9 * models.averages
+    worth += 1e-13 * raters / raters.max()
+    worth[:, raters == 0] = -1
+    return worth
+
+
+def _notes(made: int, asked: int) -> tuple[str, ...]:
+    if made == asked:
+        return ()
+    return (f"Only {made:,} of the {asked:,} groups were formed: too few mailed customers have ratings that differ.",)

@@ -1,0 +1,142 @@
+"""The methods by name, and the way in to all of them. Importing this loads nothing heavier than numpy."""
+
+from dataclasses import dataclass, replace
+from pkgutil import resolve_name
+from typing import Protocol
+
+import numpy as np
+
+from app.engine.grouping.strategies import STRATEGIES as STRATEGIES
+from app.engine.history import History
+from app.engine.methods.steps import finish_plan, settle_brief
+from app.engine.plan import Brief, Model, Plan, Quota, Rules
+from app.engine.types import Arrays, Ints, Kind, Progress, silent, within
+from app.errors import BadInput
+
+
+class Planner(Protocol):
+    """A method, fitted to one history."""
+
+    def plan(self, brief: Brief, progress: Progress) -> Plan:
+        """A draft for `steps.finish_plan`, from a brief that has passed `steps.settle_brief`."""
+
+    def personal_flyers(self, brief: Brief, users: Ints) -> Ints:
+        """(users, flyer_size): what each would get if there were no limit to the versions."""
+
+
+@dataclass(frozen=True)
+class Method:
+    """Functions are named as "module:function", and imported when first used."""
+
+    description: str
+    kinds: tuple[Kind, ...]
+    fit: str  # (history, seed, progress) -> Planner
+    load: str  # (arrays) -> Model
+    fills_matrix: bool = False  # it keeps a rating for every user and item, which limits the size
+
+
+METHODS: dict[str, Method] = {
+    "best-response": Method(
+        "The flyers that hold the most of what customers go on to pick, by chances learned from the data.",
+        ("ratings", "purchases"),
+        fit="app.engine.methods.best_response.planner:fit",
+        load="app.engine.methods.best_response.model:load",
+    ),
+    "best-rating": Method(
+        "Groups and flyers with the most accurate predicted ratings, by Bayesian matrix factorisation.",
+        ("ratings",),
+        fit="app.engine.methods.best_rating.planner:fit",
+        load="app.engine.methods.best_rating.factors:FactorModel.from_arrays",
+    ),
+    "predict-and-cluster": Method(
+        "Boratto and Carta's method: predict every rating from similar users, then cluster the full matrix.",
+        ("ratings",),
+        fit="app.engine.methods.paper.planner:predict_and_cluster",
+        load="app.engine.methods.paper.table:RatingTable.from_arrays",
+        fills_matrix=True,
+    ),
+    "cluster-and-predict": Method(
+        "Boratto and Carta's baseline: cluster the known ratings, then predict the rest from similar users.",
+        ("ratings",),
+        fit="app.engine.methods.paper.planner:cluster_and_predict",
+        load="app.engine.methods.paper.table:RatingTable.from_arrays",
+        fills_matrix=True,
+    ),
+}
+
+MATRIX_USERS, MATRIX_CELLS = 60_000, 1_000_000_000
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """One fit, from which plans for any number of groups and any rules can be made."""
+
+    history: History
+    planner: Planner
+
+    def plan(self, brief: Brief, progress: Progress = silent) -> Plan:
+        return self.plan_settled(*settle_brief(self.history, brief), progress)
+
+    def plan_settled(self, brief: Brief, notes: tuple[str, ...], progress: Progress) -> Plan:
+        from app.engine.parallel import serial_blas
+
+        with serial_blas():
+            return finish_plan(self.planner.plan(brief, progress), self.history, brief.rules, notes)
+
+
+def check_method(history: History, method: str) -> None:
+    """Refuse a method that cannot work on this history."""
+    chosen = _named(method)
+    if history.kind not in chosen.kinds:
+        suited = ", ".join(name for name, other in METHODS.items() if history.kind in other.kinds)
+        raise BadInput(
+            f"{method} needs {' or '.join(chosen.kinds)}, but this dataset holds {history.kind}. Use {suited}."
+        )
+    if len(history.users) == 0:
+        raise BadInput(f"The dataset is empty: it has no {history.kind} to learn from. Import some first.")
+    if chosen.fills_matrix and (history.n_users > MATRIX_USERS or history.n_users * history.n_items > MATRIX_CELLS):
+        raise BadInput(
+            f"{method} takes up to {MATRIX_USERS:,} users and {MATRIX_CELLS:,} user-item pairs, and this dataset has "
+            f"{history.n_users:,} users and {history.n_items:,} items. Use best-rating, which has no such limit."
+        )
+
+
+def fit(history: History, method: str, seed: int, progress: Progress = silent) -> Fitted:
+    from app.engine.parallel import serial_blas
+
+    check_method(history, method)
+    with serial_blas():
+        return Fitted(history, resolve_name(METHODS[method].fit)(history, seed, progress))
+
+
+def build_plan(history: History, method: str, brief: Brief, progress: Progress = silent) -> Plan:
+    """Fit and plan. Whatever must be refused is refused before the fit."""
+    check_method(history, method)
+    brief, notes = settle_brief(history, brief)
+    fitted = fit(history, method, brief.seed, within(progress, 0, 0.7))
+    return fitted.plan_settled(brief, notes, within(progress, 0.7, 1))
+
+
+def load_model(method: str, arrays: Arrays) -> Model:
+    return resolve_name(_named(method).load)(arrays)
+
+
+def warm_up() -> None:
+    """Compile or load every kernel, by running every method on a small generated history."""
+    rng = np.random.default_rng(0)
+    users, items = np.argwhere(rng.random((120, 40)) < 0.3).T.astype(np.int32, order="C")
+    ratings = History("ratings", 120, 40, users, items, rng.integers(1, 6, len(users)).astype(np.float32))
+    histories = {
+        "ratings": ratings,
+        "purchases": replace(ratings, kind="purchases", days=rng.uniform(0, 365, len(users))),
+    }
+    rules = Rules(quotas=(Quota("one or two of the first five", np.arange(5), least=1, most=2),), min_run=30)
+    for name, method in METHODS.items():
+        for kind in method.kinds:
+            build_plan(histories[kind], name, Brief(groups=3, flyer_size=4, rules=rules))
+
+
+def _named(method: str) -> Method:
+    if method not in METHODS:
+        raise BadInput(f"There is no method {method!r}. Choose from {', '.join(METHODS)}.")
+    return METHODS[method]

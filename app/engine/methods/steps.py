@@ -1,0 +1,82 @@
+"""The steps that every method shares, before and after its own work."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from app.engine.grouping.assign import check_min_run
+from app.engine.grouping.fill import settle_quotas
+from app.engine.grouping.strategies import STRATEGIES
+from app.engine.history import History
+from app.engine.plan import UNKNOWN, Brief, Plan, Rules
+from app.engine.types import Floats, Ints, Mask
+from app.errors import BadInput, FlyerkitError
+
+
+def mailed_mask(history: History, rules: Rules) -> Mask:
+    return np.ones(history.n_users, bool) if rules.mailed is None else rules.mailed
+
+
+def settle_brief(history: History, brief: Brief) -> tuple[Brief, tuple[str, ...]]:
+    """Refuse a brief that cannot be met. Otherwise return it with quotas that can all hold, and notes on that."""
+    rules = brief.rules
+    if brief.strategy not in STRATEGIES:
+        raise BadInput(f"There is no strategy {brief.strategy!r}. Choose from {', '.join(STRATEGIES)}.")
+    if min(brief.groups, brief.flyer_size, rules.min_run) < 1:
+        raise BadInput("The number of groups, the flyer size and the minimum run must each be at least 1.")
+    if rules.hit_weights is not None and not (np.isfinite(rules.hit_weights) & (rules.hit_weights >= 0)).all():
+        raise BadInput("The weight of a hit must be a finite number, zero or more, for every item.")
+    mailed = int(mailed_mask(history, rules).sum())
+    if mailed == 0:
+        raise BadInput("The rules leave no customer to mail. Loosen the conditions on customers.")
+    if brief.groups > mailed:
+        raise BadInput(f"There are more groups ({brief.groups:,}) than customers to mail ({mailed:,}). Ask for fewer.")
+    check_min_run(brief.groups, rules.min_run, mailed)
+    quotas, notes = settle_quotas(history.n_items, brief.flyer_size, rules.quotas)
+    return replace(brief, rules=replace(rules, quotas=quotas)), notes
+
+
+def users_to_group(history: History, brief: Brief) -> tuple[Ints, int]:
+    """The mailed users who have a history, and how many groups they can fill to the minimum run.
+
+    If nobody mailed has a history, all users with one stand in for them, as one group.
+    """
+    known = history.users_with_entries()
+    members = np.flatnonzero(known & mailed_mask(history, brief.rules))
+    if len(members) == 0:
+        return np.flatnonzero(known), 1
+    return members, max(1, min(brief.groups, len(members) // brief.rules.min_run))
+
+
+def spread_labels(history: History, members: Ints, labels: Ints) -> Ints:
+    """(n_users,): the members' labels, and UNKNOWN for everyone else."""
+    groups = np.full(history.n_users, UNKNOWN, np.int32)
+    groups[members] = labels
+    return groups
+
+
+def best_for_stranger(flyers: Ints, worth_to_everyone: Floats) -> int:
+    return int(worth_to_everyone[flyers].sum(axis=1).argmax())
+
+
+def finish_plan(draft: Plan, history: History, rules: Rules, notes: tuple[str, ...]) -> Plan:
+    """Give mailed users without a group the fallback, drop empty groups, and number the rest by size.
+
+    The draft's groups may come in any order. Its fallback group must have members.
+    """
+    if not all(np.isfinite(each).all() for each in (draft.group_scores, draft.group_predictions, draft.single_scores)):
+        raise FlyerkitError("The model's scores are not finite. Look for extreme values in the data.")
+    mailed = mailed_mask(history, rules)
+    groups = np.where(draft.groups == UNKNOWN, draft.fallback, draft.groups)
+    sizes = np.bincount(groups[mailed], minlength=len(draft.flyers))
+    order = np.argsort(-sizes, kind="stable")
+    numbers, used = np.argsort(order), order[: np.count_nonzero(sizes)]
+    return replace(
+        draft,
+        groups=np.where(mailed, numbers[groups], UNKNOWN).astype(np.int32),
+        flyers=draft.flyers[used],
+        group_scores=draft.group_scores[used],
+        group_predictions=draft.group_predictions[used],
+        fallback=int(numbers[draft.fallback]),
+        notes=notes + draft.notes,
+    )

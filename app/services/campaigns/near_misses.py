@@ -1,0 +1,130 @@
+"""Ids and values in rules that match nothing, so that the rule would silently do nothing.
+
+One that looks like a slip is refused, with what was probably meant. Any other is noted: it may match another day.
+"""
+
+import re
+from collections.abc import Collection, Iterator
+from difflib import SequenceMatcher
+
+import polars as pl
+
+from app.engine.plan import UNKNOWN
+from app.errors import BadInput
+from app.formats.read.values import parse_numbers
+from app.services.campaigns.selection import require_attribute, some
+from app.services.campaigns.settings import Condition, Selection
+from app.services.datasets.vocabulary import Roster
+
+SHOWN = 5
+LIKENESS = 0.8
+MOST_COMPARED = 200_000  # pairs of a rule's value and an attribute's
+YES_NO = ({"yes", "no"}, {"y", "n"}, {"true", "false"}, {"ja", "nein", "nee"}, {"oui", "non"})
+
+
+def check_selection(roster: Roster, selection: Selection, noun: str, known: Collection[str] = ()) -> Iterator[str]:
+    """Yields the notes. `known` are ids that exist, though the roster leaves them out."""
+    for field, ids in (("only", selection.only or []), ("exclude", selection.exclude)):
+        yield from check_ids(roster, [each for each in ids if each not in known], f"rules.{noun}.{field}", noun)
+    for condition in selection.where:
+        yield from _check_condition(roster, condition, noun)
+
+
+def check_ids(roster: Roster, ids: list[str], rule: str, noun: str) -> Iterator[str]:
+    """Notes name no customer, since they are stored with the edition."""
+    if not ids:
+        return
+    positions = roster.positions(ids)
+    absent = list(dict.fromkeys(each for each, position in zip(ids, positions, strict=True) if position == UNKNOWN))
+    others = roster.ids.filter(~roster.ids.is_in(roster.ids[positions[positions != UNKNOWN]].implode()))
+    slips = _spelt_alike(absent, others) or _named_by_attribute(absent, roster, others)
+    if slips:
+        raise _refusal(rule, f"the id of any of the {noun}", slips)
+    if absent:
+        examples = f": {some(absent, SHOWN)}" if noun == "items" else ""
+        yield f"{rule} names ids that none of the {noun} has ({len(absent):,} of {len(set(ids)):,}){examples}."
+    if noun == "items" and (twins := _spelt_alike(ids, others)):
+        pairs = "; ".join(f"{listed!r} but not {some(alike)}" for listed, alike in list(twins.items())[:SHOWN])
+        yield f"Some items have nearly the same id, and {rule} covers {pairs}."
+
+
+def _check_condition(roster: Roster, condition: Condition, noun: str) -> Iterator[str]:
+    require_attribute(roster, condition.attribute, noun)
+    for listed in filter(None, (condition.one_of, condition.none_of)):
+        present = roster.values_of(condition.attribute)["value"].unique().sort()
+        folded = [value.strip().lower() for value in listed]
+        matched = present.str.to_lowercase().is_in(folded)
+        found = set(present.filter(matched).str.to_lowercase())
+        absent = [value for value, each in zip(listed, folded, strict=True) if each not in found]
+        slips = nearest_values(absent, present.filter(~matched))
+        if not slips and not found and len(present):
+            slips = {value: present.head(SHOWN).to_list() for value in _of_another_sort(absent, present)}
+        if slips:
+            raise _refusal(f"The rule on {condition.attribute!r}", f"a value of any of the {noun}", slips)
+        if absent:
+            examples = f": {some(absent, SHOWN)}" if noun == "items" else ""
+            rule = f"The rule on {condition.attribute!r}"
+            yield f"{rule} names values that none of the {noun} has ({len(absent):,}){examples}."
+
+
+def nearest_values(absent: list[str], present: pl.Series) -> dict[str, list[str]]:
+    """For each absent value that resembles some present ones, those."""
+    if (slips := _spelt_alike(absent, present)) or len(absent) * len(present) > MOST_COMPARED:
+        return slips
+    return {value: alike for value in absent if (alike := [each for each in present if _resembles(value, each)])}
+
+
+def _resembles(one: str, other: str) -> bool:
+    """A typo, a plural, or a part of a longer name. Values with different digits are different."""
+    first, second = (re.findall(r"[^\W\d_]+", each.casefold()) for each in (one, other))
+    if not (first and second) or re.findall(r"\d+", one) != re.findall(r"\d+", other):
+        return False
+    likeness = SequenceMatcher(None, " ".join(first), " ".join(second))
+    return set(first) < set(second) or (likeness.quick_ratio() >= LIKENESS and likeness.ratio() >= LIKENESS)
+
+
+def _bare(text: pl.Series) -> pl.Series:
+    """Without letter case, accents, punctuation, and the zeros that do not change a number."""
+    text = text.str.to_lowercase().str.normalize("NFKD").str.replace(r"^-(\d)", "minus${1}")
+    text = text.str.replace(r"(\d\.\d*?)0+$", "${1}").str.replace_all(r"(\d)\.(\d)", "${1}point${2}")
+    return text.str.replace_all(r"[^\p{L}\p{N}]", "").str.replace(r"^0+(.)", "${1}")
+
+
+def _spelt_alike(wanted: list[str], present: pl.Series, answers: pl.Series | None = None) -> dict[str, list[str]]:
+    """For each wanted text, the present ones that differ from it only in form, or the `answers` beside those."""
+    if not wanted:
+        return {}
+    asked = pl.DataFrame({"wanted": wanted, "bare": _bare(pl.Series(wanted))}).filter(pl.col("bare") != "")
+    there = pl.DataFrame({"found": present if answers is None else answers, "bare": _bare(present)})
+    pairs = asked.join(there, on="bare").group_by("wanted").agg(pl.col("found").unique().sort().head(SHOWN))
+    return dict(pairs.sort("wanted").iter_rows())
+
+
+def _named_by_attribute(absent: list[str], roster: Roster, others: pl.Series) -> dict[str, list[str]]:
+    """Such as a title or an e-mail address, given in place of the id."""
+    words = [each for each in absent if re.search(r"[^\W\d_]{3}", each)]
+    unlisted = roster.ids.is_in(others.implode())
+    for values in roster.attributes.values() if words else ():
+        if slips := _spelt_alike(words, values.cast(pl.String).filter(unlisted), others):
+            return slips
+    return {}
+
+
+def _of_another_sort(absent: list[str], present: pl.Series) -> list[str]:
+    """The sorts are numbers, text, and for an attribute with at most three values, each way to write yes and no."""
+    ways = YES_NO if present.str.to_lowercase().n_unique() <= 3 else ()
+
+    def sorts(values: pl.Series) -> list[object]:
+        return [
+            "number" if number is not None else next((min(way) for way in ways if value.strip().lower() in way), "text")
+            for value, number in zip(values, parse_numbers(values), strict=True)
+        ]
+
+    usual = set(sorts(present))
+    return [value for value, sort in zip(absent, sorts(pl.Series(absent)), strict=True) if sort not in usual]
+
+
+def _refusal(rule: str, what: str, slips: dict[str, list[str]]) -> BadInput:
+    listed = "; ".join(f"{value!r} (nearest: {some(alike, SHOWN)})" for value, alike in list(slips.items())[:SHOWN])
+    more = f"; and {len(slips) - SHOWN:,} more" if len(slips) > SHOWN else ""
+    return BadInput(f"{rule} names what is not {what}: {listed}{more}. Correct the rule, or take that out of it.")

@@ -1,0 +1,90 @@
+"""The rows that a classifier learns from: one table, and for interactions the attributes of their users and items."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from app.engine.classify.examples import Examples, make_examples
+from app.errors import BadInput
+from app.services.classifiers.classifiers import ClassifierSettings
+from app.services.datasets.datasets import VALUE_NAMES
+from app.services.datasets.rows import View
+from app.services.datasets.snapshot import load_lines, load_roster
+from app.services.datasets.vocabulary import Roster
+from app.storage.backend import Backend
+
+Source = tuple[str, str]  # a table, and a column of it
+
+
+@dataclass(frozen=True)
+class Loaded:
+    examples: Examples
+    sources: dict[str, Source]  # of each feature
+    rosters: dict[str, Roster]  # whose places are the examples' users and items
+
+
+def load_examples(backend: Backend, view: View, settings: ClassifierSettings) -> Loaded:
+    columns = _columns(backend, view, settings.table)
+    target = _find(columns, settings.target) if settings.target else None
+    if settings.features is None:
+        names = [name for name, (table, _) in columns.items() if table != "interactions" and name != target]
+    else:
+        ids = {"user", "item"} - columns.keys()  # they always count, through the collaborative features
+        names = list(dict.fromkeys(_find(columns, name) for name in settings.features if name not in ids))
+    if target in names:
+        raise BadInput(f"{target!r} is the target, so it cannot be a feature too.")
+    used = {name: columns[name] for name in [*names, *filter(None, [target])]}
+    if settings.table == "interactions":
+        values, pairs, rosters = _interactions(backend, view, used)
+    else:
+        roster, listed = load_roster(backend, view.of(settings.table))
+        values = {name: roster.attributes[column].filter(listed) for name, (_, column) in used.items()}
+        pairs, rosters = {}, {}
+    frame = pl.DataFrame({name: values[name] for name in names})
+    examples = make_examples(frame, values[target].alias(target) if target else None, **pairs)
+    return Loaded(examples, {name: columns[name] for name in names}, rosters)
+
+
+def _columns(backend: Backend, view: View, table: str) -> dict[str, Source]:
+    """An attribute whose name is taken becomes `user.NAME` or `item.NAME`."""
+    tables = ("interactions", "users", "items") if table == "interactions" else (table,)
+    with backend.db.read() as connection:
+        sources = [(each, column) for each in tables for column in view.of(each).extra_columns(connection)]
+    if table == "interactions":
+        sources.insert(0, (table, VALUE_NAMES[view.dataset.kind]))
+    plain = [column for _, column in sources]
+    return {
+        column if each == "interactions" or plain.count(column) == 1 else f"{each[:-1]}.{column}": (each, column)
+        for each, column in sources
+    }
+
+
+def _find(columns: dict[str, Source], name: str) -> str:
+    alike = [column for column in columns if column.lower() == name.lower()]
+    if name not in columns and len(alike) != 1:
+        known = f"There are: {', '.join(columns)}" if columns else "The table is empty; import it first"
+        raise BadInput(f"There is no column {name!r}. {known}.")
+    return name if name in columns else alike[0]
+
+
+def _interactions(
+    backend: Backend, view: View, used: dict[str, Source]
+) -> tuple[dict[str, pl.Series], dict[str, Any], dict[str, Roster]]:
+    own = ("interactions", VALUE_NAMES[view.dataset.kind])
+    extras = [source[1] for source in used.values() if source[0] == "interactions" and source != own]
+    users, items, lines = load_lines(backend, view, extras)
+    lines, rosters = (
+        lines.sort("user", "item", "timestamp", "value", maintain_order=True),
+        {"users": users, "items": items},
+    )
+
+    def column(table: str, name: str) -> pl.Series:
+        if table == "interactions":
+            return lines["value"].cast(pl.String) if (table, name) == own else lines["extra"].struct.unnest()[name]
+        return rosters[table].attributes[name].cast(pl.Categorical).gather(lines[table[:-1]])
+
+    pairs = {"users": lines["user"].to_numpy(), "items": lines["item"].to_numpy()}
+    if view.dataset.kind == "ratings":
+        pairs["ratings"] = lines["value"].cast(pl.Float32).to_numpy()
+    return {name: column(*source) for name, source in used.items()}, pairs, rosters

@@ -1,0 +1,185 @@
+"""One revision of a dataset, read for modelling: no suppressed customers, and no postage or fees."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import cast
+
+import numpy as np
+import polars as pl
+
+from app.engine.history import History, make_history
+from app.engine.holdout import calendar_of
+from app.engine.plan import UNKNOWN
+from app.engine.types import Kind
+from app.services.datasets import rows
+from app.services.datasets.catalogue import find_non_merchandise, infer_attributes
+from app.services.datasets.data_end import StrayDates, data_end
+from app.services.datasets.datasets import OWNERS
+from app.services.datasets.ids import read_names
+from app.services.datasets.rows import SEVERAL, View
+from app.services.datasets.vocabulary import Roster
+from app.storage.backend import Backend
+
+RECEIPT_COLUMNS = ("order", "title", "price")
+MILLISECONDS_A_DAY = 86_400_000
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    users: Roster
+    items: Roster
+    history: History
+    non_merchandise: list[dict[str, str | None]]
+    data_until: datetime | None
+    strays: StrayDates | None
+
+
+def load_snapshot(backend: Backend, view: View, merchandise: Collection[str] = (), backdated: bool = False) -> Snapshot:
+    """`merchandise` names items that stay in, whatever they look like.
+
+    If `backdated`, customers' orders and last purchases are those from before the days that a back-test holds out.
+    """
+    users, items, lines = load_lines(backend, view)
+    items = _with_inferred(items, lines)
+    wanted = items.ids[items.find(merchandise)].implode()
+    left_out = _non_merchandise(view.dataset.kind, items, lines).filter(~pl.col("id").is_in(wanted))
+    if left_out.height:
+        kept = ~items.ids.is_in(left_out["id"].implode()).to_numpy()
+        items, lines = items.filter(kept), _renumber(lines.filter(kept[lines["item"]]), "item", kept)
+    data_until, strays = data_end(lines["timestamp"])
+    history = history_of(view.dataset.kind, len(users), len(items), lines)
+    if backdated and (calendar := calendar_of(history)):
+        lines = lines.filter((pl.col("timestamp").dt.epoch("ms") < calendar.cut * MILLISECONDS_A_DAY).fill_null(True))
+    today = data_end(lines["timestamp"])[0] if backdated else data_until
+    return Snapshot(
+        with_activity(users, lines, view.dataset.kind, today),
+        items,
+        history,
+        left_out.rename({"id": "item"}).to_dicts(),
+        data_until,
+        strays,
+    )
+
+
+def list_non_merchandise(backend: Backend, view: View) -> list[dict[str, str | None]]:
+    _, items, lines = load_lines(backend, view)
+    return _non_merchandise("purchases", _with_inferred(items, lines), lines).rename({"id": "item"}).to_dicts()
+
+
+def load_lines(backend: Backend, view: View, extras: Collection[str] = ()) -> tuple[Roster, Roster, pl.DataFrame]:
+    """The customers, the items, and lines of user, item, value, timestamp and any order, title and price.
+
+    Any `extras` come as the struct `extra`.
+    """
+    with backend.db.read() as connection:
+        receipt = [name for name in view.extra_columns(connection) if name in RECEIPT_COLUMNS]
+    receipt = receipt if view.dataset.kind == "purchases" else []
+    (users, listed_users), (items, listed_items) = (load_roster(backend, view.of(table)) for table in OWNERS)
+    slices = []
+    for found in rows.read_interactions(backend.db, view, list(dict.fromkeys([*receipt, *extras]))):
+        numbered = found.select(
+            "value",
+            "timestamp",
+            *(pl.col("extra").struct.field(name).cast(pl.Categorical) for name in receipt),
+            *(["extra"] if extras else []),
+            user=users.positions_by_number(found["customer_id"]),
+            item=items.positions_by_number(found["item_id"]),
+        )
+        slices.append(numbered.filter(pl.col("user") != UNKNOWN))
+    lines = pl.concat(slices)
+    # Ids that only an undone or replaced import had are not part of the dataset.
+    listed_users[lines["user"].unique()] = listed_items[lines["item"].unique()] = True
+    lines = _renumber(_renumber(lines, "user", listed_users), "item", listed_items)
+    return users.filter(listed_users), items.filter(listed_items), lines
+
+
+def history_of(kind: Kind, n_users: int, n_items: int, lines: pl.DataFrame) -> History:
+    timed = kind == "purchases" and lines["timestamp"].null_count() < lines.height
+    days = (lines["timestamp"].dt.epoch("ms") / MILLISECONDS_A_DAY).to_numpy() if timed else None
+    users, items, values = (lines[name].to_numpy() for name in ("user", "item", "value"))
+    return make_history(kind, n_users, n_items, users, items, values, days)
+
+
+def load_roster(backend: Backend, view: View) -> tuple[Roster, np.ndarray]:
+    """Every id that may be used, and whether the attribute table lists it."""
+    with backend.db.read() as connection:
+        names = read_names(connection, OWNERS[view.table_name], view.dataset.id)
+    if view.table_name == "users":
+        names = names.filter((pl.col("suppressed_at") > view.revision).fill_null(True))
+    table = names.select(number="id", id="name", inferred=pl.lit(None, pl.String)).sort("id")
+    attributes, listed = read_attributes_of(backend, view, table["number"])
+    return Roster(table, attributes), listed
+
+
+def read_attributes_of(backend: Backend, view: View, numbers: pl.Series) -> tuple[dict[str, pl.Series], np.ndarray]:
+    """The attributes in the order of `numbers`, and whether the table lists each."""
+    lowest, highest = numbers.min(), numbers.max()
+    owners, attributes = rows.read_attributes(backend.db, view, (cast(int, lowest or 0), cast(int, highest or 0)))
+    listed = owners.to_frame("number").with_row_index()
+    places = numbers.to_frame("number").join(listed, on="number", how="left", maintain_order="left")["index"]
+    return {name: values.gather(places) for name, values in attributes.items()}, places.is_not_null().to_numpy(
+        writable=True
+    )
+
+
+def with_present_attributes(backend: Backend, view: View, items: Roster) -> Roster:
+    """An edition's items as the table has them now. A title or price that it lacks stays the edition's."""
+    attributes, _ = read_attributes_of(backend, view, items.table["number"])
+    for name in items.attributes.keys() & {"title", "price"}:
+        attributes[name] = attributes.get(name, items.attributes[name]).fill_null(items.attributes[name])
+    return replace(items, attributes=attributes)
+
+
+def _renumber(lines: pl.DataFrame, column: str, kept: np.ndarray) -> pl.DataFrame:
+    if kept.all():
+        return lines
+    return lines.with_columns(pl.Series(column, np.cumsum(kept, dtype=np.int32) - 1).gather(lines[column]))
+
+
+def _spread_over(size: int, frame: pl.DataFrame, key: str) -> pl.DataFrame:
+    everyone = pl.int_range(size, dtype=pl.Int32, eager=True).to_frame(key)
+    return everyone.join(frame.cast({key: pl.Int32}), on=key, how="left", maintain_order="left")
+
+
+def _with_inferred(items: Roster, lines: pl.DataFrame) -> Roster:
+    """Fill in the titles and prices that the items table lacks from the receipts."""
+    names = [name for name in ("title", "price") if name in lines.columns]
+    if not names:
+        return items
+    guessed = _spread_over(len(items), infer_attributes(lines), "item")
+    attributes, marks = dict(items.attributes), []
+    for name in names:
+        given = attributes.get(name, guessed[name].clear(len(items)))
+        attributes[name] = given.fill_null(guessed[name])
+        marks.append(pl.when(given.is_null() & guessed[name].is_not_null()).then(pl.lit(name)))
+    inferred = pl.concat_str(marks, separator=SEVERAL, ignore_nulls=True).replace("", None)
+    return Roster(items.table.with_columns(inferred=inferred), attributes)
+
+
+def _non_merchandise(kind: Kind, items: Roster, lines: pl.DataFrame) -> pl.DataFrame:
+    if kind == "ratings" or lines.is_empty():
+        return pl.DataFrame(schema=dict.fromkeys(("id", "title", "reason"), pl.String))
+    titles = items.attributes.get("title", items.ids.clear(len(items)))
+    found = find_non_merchandise(lines, items.ids, titles).sort("item")
+    return pl.DataFrame({"id": items.ids[found["item"]], "title": titles[found["item"]], "reason": found["reason"]})
+
+
+def with_activity(users: Roster, lines: pl.DataFrame, kind: Kind, today: datetime | None) -> Roster:
+    """Derive the attributes that mailing rules most often need. Uploaded columns of the same names win."""
+    timed = lines["timestamp"].null_count() < lines.height
+    visit = "order" if "order" in lines.columns else "timestamp"
+    if not timed and visit == "timestamp":
+        return users
+    made = lines.lazy().filter(pl.col("value") > 0) if kind == "purchases" else lines.lazy()
+    # Lines with neither an order number nor a time count as one order.
+    key = (
+        pl.struct("order", pl.when(pl.col("order").is_null()).then("timestamp")) if visit == "order" else pl.col(visit)
+    )
+    activity = made.group_by("user").agg(orders=key.n_unique(), last=pl.col("timestamp").max()).collect()
+    derived = _spread_over(len(users), activity, "user").select(
+        orders=pl.col("orders").fill_null(0),
+        last_purchase=pl.col("last").dt.date(),
+        days_since_purchase=(pl.lit(today, pl.Datetime("ms")) - pl.col("last")).dt.total_days().clip(lower_bound=0),
+    )
+    return replace(users, attributes=derived.cast(pl.String).to_dict() | users.attributes)

@@ -1,0 +1,78 @@
+"""A dataset's customers or items in the order of their ids. The engine knows them by their place in it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import IO, Self
+
+import numpy as np
+import polars as pl
+
+from app.engine.plan import UNKNOWN
+from app.engine.types import Ints
+from app.services.datasets.ids import normal_id
+from app.services.datasets.rows import SEVERAL
+
+
+@dataclass(frozen=True)
+class Roster:
+    table: pl.DataFrame  # `number` in the database, `id`, and `inferred`: the attributes that were read off receipts
+    attributes: dict[str, pl.Series]
+
+    def __len__(self) -> int:
+        return self.table.height
+
+    @property
+    def ids(self) -> pl.Series:
+        return self.table["id"]
+
+    @cached_property
+    def _by_number(self) -> pl.DataFrame:
+        return self.table.select("number", position=pl.int_range(pl.len(), dtype=pl.Int32))
+
+    @cached_property
+    def _by_id(self) -> dict[str, int]:
+        return {normal_id(name): position for position, name in enumerate(self.ids.to_list())}
+
+    def positions(self, ids: Iterable[str]) -> Ints:
+        """Where each id stands, or UNKNOWN."""
+        return np.array([self._by_id.get(normal_id(name), UNKNOWN) for name in ids], np.int32)
+
+    def find(self, ids: Iterable[str]) -> Ints:
+        """The positions of those of the ids that are here."""
+        positions = self.positions(ids)
+        return positions[positions != UNKNOWN]
+
+    def positions_by_number(self, numbers: pl.Series) -> Ints:
+        asked = numbers.cast(pl.Int32).to_frame("number")
+        found = asked.join(self._by_number, on="number", how="left", maintain_order="left")
+        return found["position"].fill_null(UNKNOWN).to_numpy()
+
+    def filter(self, kept: np.ndarray) -> Self:
+        attributes = {name: values.filter(kept) for name, values in self.attributes.items()}
+        return replace(self, table=self.table.filter(kept), attributes=attributes)
+
+    def values_of(self, attribute: str) -> pl.DataFrame:
+        """Columns `position` and `value`, with a row for each of an attribute's several values."""
+        cells = (
+            self.attributes[attribute].cast(pl.String).str.split(SEVERAL).to_frame("value").with_row_index("position")
+        )
+        values = cells.explode("value").with_columns(pl.col("value").str.strip_chars())
+        return values.filter(pl.col("value") != "")
+
+    def by_value(self, attribute: str) -> dict[str, Ints]:
+        """Who has each value. Letter case does not tell values apart."""
+        groups = self.values_of(attribute).group_by(folded=pl.col("value").str.to_lowercase())
+        found = groups.agg(pl.col("value").min(), pl.col("position").unique().sort()).sort("folded")
+        return {value: np.array(positions, np.int32) for _, value, positions in found.iter_rows()}
+
+    def save(self, file: IO[bytes]) -> None:
+        self.table.hstack(
+            [values.alias(f"attribute:{name}") for name, values in self.attributes.items()]
+        ).write_parquet(file)
+
+    @classmethod
+    def load(cls, file: IO[bytes]) -> Self:
+        table = pl.read_parquet(file.read())
+        attributes = {name.partition(":")[2]: table[name] for name in table.columns[3:]}
+        return cls(table[:, :3], attributes)

@@ -1,0 +1,82 @@
+"""What an edition keeps in the file store: its copy of the catalogue, its group models, its rules and its model."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from cachetools import LRUCache, cached
+
+from app.engine.methods.registry import load_model
+from app.engine.plan import Model, Quota
+from app.engine.types import Arrays, Floats, Ints
+from app.services.datasets.rows import SEVERAL
+from app.services.datasets.vocabulary import Roster
+from app.storage.files import FileStore
+
+FOLDER = "editions"
+FILES = ("items.parquet", "quotas.json", "groups.npz", "model.npz")
+
+
+class EditionFiles:
+    """Each file is read when it is first needed."""
+
+    def __init__(self, store: FileStore, uid: str, method: str) -> None:
+        self._store, self._folder, self._method = store, f"{FOLDER}/{uid}", method
+
+    def save(self, items: Roster, groups: Arrays, quotas: Sequence[Quota], model: Model) -> None:
+        with self._store.write(f"{self._folder}/items.parquet") as file:
+            items.save(file)
+        listed = [asdict(quota) | {"items": quota.items.tolist()} for quota in quotas]
+        self._store.write_json(f"{self._folder}/quotas.json", listed)
+        self._store.write_arrays(f"{self._folder}/groups.npz", groups)
+        self.save_model(model)
+
+    def save_model(self, model: Model) -> None:
+        self._store.write_arrays(f"{self._folder}/model.npz", model.arrays())
+
+    @cached_property
+    def items(self) -> Roster:
+        with self._store.read(f"{self._folder}/items.parquet") as file:
+            return Roster.load(file)
+
+    @cached_property
+    def groups(self) -> Arrays:
+        """`scores` and `predictions`, each (groups, items), and `weights`, what a hit on each item is worth."""
+        return self._store.read_arrays(f"{self._folder}/groups.npz")
+
+    @cached_property
+    def quotas(self) -> list[Quota]:
+        listed = self._store.read_json(f"{self._folder}/quotas.json")
+        return [Quota(**quota | {"items": np.array(quota["items"], np.int32)}) for quota in listed]
+
+    @cached_property
+    def model(self) -> Model:
+        return load_model(self._method, self._store.read_arrays(f"{self._folder}/model.npz"))
+
+
+@cached(LRUCache(maxsize=4), lock=threading.Lock())
+def loaded(store: FileStore, uid: str, method: str, revision: int) -> EditionFiles:
+    """Kept in memory for one revision, since an erasure rewrites the model."""
+    return EditionFiles(store, uid, method)
+
+
+def entries(items: Roster, positions: Ints, scores: Floats) -> list[dict[str, Any]]:
+    """Items as a flyer shows them. `scores` is a group's whole model."""
+    chosen = items.table[positions]
+    columns = {name: values.gather(positions).to_list() for name, values in items.attributes.items()}
+    return [
+        {
+            "item": item,
+            "score": rounded(scores[position]),
+            "attributes": {name: values[rank] for name, values in columns.items() if values[rank] is not None},
+            "inferred": inferred.split(SEVERAL) if inferred else [],
+        }
+        for rank, (position, item, inferred) in enumerate(zip(positions, chosen["id"], chosen["inferred"], strict=True))
+    ]
+
+
+def rounded(score: float) -> float:
+    return float(f"{score:.6g}")  # all that single precision holds

@@ -1,0 +1,60 @@
+"""Ask for an evaluation of methods on a dataset, or a back-test of how many flyers a campaign should print."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from app.errors import BadInput
+from app.services.campaigns.settings import FlyerSize, Groups, MethodName, StrategyName
+from app.services.common.fields import Number, Seed, Strict
+from app.services.common.records import find
+from app.services.jobs import jobs
+from app.storage.backend import Backend
+from app.storage.tables import campaigns, datasets
+
+
+class EvaluationSettings(Strict):
+    methods: list[MethodName] = Field(
+        ["cluster-and-predict", "predict-and-cluster", "best-rating"], min_length=1, max_length=10
+    )
+    groups: list[Groups] | None = Field(
+        None, max_length=20, description="By default, those of 20, 50, 200 and 500 that the dataset has users for."
+    )
+    flyer_size: FlyerSize = 12
+    strategy: StrategyName = "average"
+    folds: int = Field(5, ge=2, le=20)
+    seed: Seed = 0
+
+
+class BacktestSettings(Strict):
+    groups: list[Groups] | None = Field(
+        None,
+        min_length=1,
+        max_length=20,
+        description="The numbers of flyers to try. By default 1, 2, 5, 10, 20 and 50.",
+    )
+    cost_per_version: Number | None = Field(None, ge=0, examples=[150])
+    value_per_hit: Number | None = Field(None, ge=0, examples=[2.5])
+
+    @model_validator(mode="after")
+    def _both_or_neither(self) -> Self:
+        if (self.cost_per_version is None) != (self.value_per_hit is None):
+            raise ValueError("cost_per_version and value_per_hit go together")
+        return self
+
+
+def queue_evaluation(backend: Backend, name: str, settings: EvaluationSettings) -> jobs.Job:
+    with backend.db.write() as connection:
+        dataset = find(connection, datasets, name)
+        if dataset.kind != "ratings":
+            raise BadInput(
+                f"An evaluation measures predicted ratings, and {name!r} holds purchases. Back-test a campaign instead."
+            )
+        return jobs.enqueue(connection, "evaluation", dataset.id, name, settings.model_dump())
+
+
+def queue_backtest(backend: Backend, name: str, settings: BacktestSettings) -> jobs.Job:
+    with backend.db.write() as connection:
+        return jobs.enqueue(
+            connection, "backtest", find(connection, campaigns, name).dataset_id, name, settings.model_dump()
+        )

@@ -1,0 +1,95 @@
+"""The files of an edition. The API, the console and `flyerkit run` offer whatever EXPORTS lists."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import polars as pl
+from sqlalchemy import Connection
+
+from app.errors import NotFound
+from app.formats.write.archive import zip_chunks
+from app.services.printing.checks import data_merge_txt, flyers_pdf, picture_files
+from app.services.printing.flyer_files import flyers_csv, quantities_csv
+from app.services.printing.mailing_list import control_list_csv, mailing_list_csv, members_of
+from app.services.printing.order import Audience, PrintOrder, open_order
+from app.storage.backend import Backend
+from app.storage.bulk import read_frame
+from app.storage.database import Record
+
+
+@dataclass(frozen=True)
+class Export:
+    description: str
+    media_type: str
+    write: Callable[[PrintOrder], Iterator[bytes]]  # refuses when it is called, never after the first chunk
+    for_readers: bool = False
+    for_printer: bool = True
+
+
+@dataclass(frozen=True)
+class Download:
+    name: str
+    media_type: str
+    edition: int
+    chunks: Iterator[bytes]
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {"Content-Disposition": f'attachment; filename="{self.name}"', "X-Edition": str(self.edition)}
+
+
+def _print_zip(order: PrintOrder) -> Iterator[bytes]:
+    order = replace(order, audience="printer")
+    wanted = {name: export for name, export in EXPORTS.items() if export.for_printer and export.write is not _print_zip}
+    files = {name: export.write(order) for name, export in wanted.items()}
+    return zip_chunks(files | picture_files(order))
+
+
+# The zip makes them in this order: the PDF can refuse, and the quantities follow the mailing list's count.
+EXPORTS = {
+    "flyers.pdf": Export("Every version, laid out for print, with bleed.", "application/pdf", flyers_pdf),
+    "data-merge.txt": Export(
+        "A row for each version, to fill your own InDesign layout.", "text/plain; charset=utf-16", data_merge_txt
+    ),
+    "flyers.csv": Export(
+        "Each group's items, for the shop: every attribute, costs too. The zip's copy has only what is printed.",
+        "text/csv",
+        flyers_csv,
+        for_readers=True,
+    ),
+    "mailing-list.csv": Export(
+        "Who gets which version, with names and addresses. The edition is kept from then on.",
+        "text/csv",
+        mailing_list_csv,
+    ),
+    "print-quantities.csv": Export(
+        "How many copies of each version the mailing list needs.", "text/csv", quantities_csv
+    ),
+    "control-list.csv": Export(
+        "Those held out with no flyer. It is for the shop, and not in the zip.",
+        "text/csv",
+        control_list_csv,
+        for_printer=False,
+    ),
+    "print.zip": Export("All that the printer needs, with the pictures.", "application/zip", _print_zip),
+}
+
+
+def open_export(
+    backend: Backend,
+    campaign: str,
+    name: str,
+    number: int | None = None,
+    version: str | None = None,
+    audience: Audience = "shop",
+) -> Download:
+    """One of EXPORTS, of the live edition or of `number`, for all versions or for one."""
+    if name not in EXPORTS:
+        raise NotFound(f"There is no export named {name!r}. There are: {', '.join(EXPORTS)}.")
+    order = open_order(backend, campaign, number, version, audience)
+    return Download(name, EXPORTS[name].media_type, order.edition.number, EXPORTS[name].write(order))
+
+
+def read_members(connection: Connection, edition: Record) -> pl.DataFrame:
+    """The mailing list's customers in one frame: id, user, group, arm."""
+    return read_frame(connection, members_of(edition)).sort("position").drop("position")
