@@ -32,7 +32,7 @@ class Rules:
     min_run: int = 1
 
 
-class Divisible(Protocol):
+class Shardable(Protocol):
     """A matrix whose rows can be worked out apart, in any process that has its arrays."""
 
     @property
@@ -43,18 +43,18 @@ class Divisible(Protocol):
     def arrays(self) -> Arrays: ...
 
 
-def all_at_once(work: Divisible, progress: Progress) -> Floats:
+def all_at_once(work: Shardable, progress: Progress) -> Floats:
     return work.rows(slice(None), progress)
 
 
 @dataclass(frozen=True)
-class Brief:
+class PlanRequest:
     groups: int
     flyer_size: int
     strategy: str = "average"
     rules: Rules = field(default_factory=Rules)
     seed: int = 0
-    work_out: Callable[[Divisible, Progress], Floats] = all_at_once
+    compute: Callable[[Shardable, Progress], Floats] = all_at_once
 
 
 class Model(Protocol):
@@ -63,7 +63,7 @@ class Model(Protocol):
     def predict(self, users: Ints, items: Ints) -> Floats:
         """A rating (ratings data) or a chance (purchases) for each pair; finite for UNKNOWN too."""
 
-    def score_newcomer(self, history: History) -> Floats:
+    def score_new_user(self, history: History) -> Floats:
         """(n_items,) for the one user in `history`: the best flyer for them has the highest sum."""
 
     def forget(self, users: Ints) -> Self:

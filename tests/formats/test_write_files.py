@@ -11,7 +11,7 @@ from PIL import Image, ImageCms
 from app.errors import BadInput
 from app.formats.write.archive import zip_chunks
 from app.formats.write.data_merge import data_merge
-from app.formats.write.flyers import Offer
+from app.formats.write.flyers import PrintedItem
 from app.formats.write.images import as_jpegs
 from app.formats.write.picture_zip import MAX_FILE_BYTES, MAX_FILES, PictureZip
 from app.formats.write.spool import Spool
@@ -29,8 +29,10 @@ def test_no_csv_cell_runs_as_a_formula_and_signed_numbers_stay():
 
 
 def test_the_data_merge_file_has_a_record_for_each_version():
-    tea = Offer("007", 'Thé "vert",\r\n\t茶', "1.50", "tea.jpg", {"category": "Drinks", "image": "x.png", "@x": "y"})
-    jam = Offer("jam", "Jam", "", "", {"image": "C:\\Photos\\jam.tif", "price": "9.99"})
+    tea = PrintedItem(
+        "007", 'Thé "vert",\r\n\t茶', "1.50", "tea.jpg", {"category": "Drinks", "image": "x.png", "@x": "y"}
+    )
+    jam = PrintedItem("jam", "Jam", "", "", {"image": "C:\\Photos\\jam.tif", "price": "9.99"})
     content = b"".join(data_merge({"V01": [tea, jam], "V02": [jam]}))
     assert content.startswith(codecs.BOM_UTF16_LE) and content.decode("utf-16").count("\r\n") == 3
     first, second = merge_records(content)
@@ -42,7 +44,7 @@ def test_the_data_merge_file_has_a_record_for_each_version():
 
 
 def test_data_merge_stops_formulas_with_nothing_that_prints():
-    [record] = merge_records(b"".join(data_merge({"V01": [Offer("a", title) for title in FORMULAS + HARMLESS]})))
+    [record] = merge_records(b"".join(data_merge({"V01": [PrintedItem("a", title) for title in FORMULAS + HARMLESS]})))
     titles = [cell for name, cell in record.items() if name.startswith("title")]
     assert titles == [f"\u200b{cell.strip()}" for cell in FORMULAS] + HARMLESS
 

@@ -9,7 +9,7 @@ from PIL import Image
 from pypdf import PdfReader
 
 from app.errors import BadInput, TooLarge
-from app.formats.write.flyers import Offer, PrintSettings
+from app.formats.write.flyers import PrintedItem, PrintSettings
 from app.formats.write.pdf import MAX_OFFERS, pdf_chunks
 from tests.printed import page_texts, picture
 
@@ -17,12 +17,12 @@ MM = 72 / 25.4
 LONG = "SET OF 3 REGENCY CAKE TINS WITH WHITE HANGING HEART T-LIGHT HOLDER"
 
 
-def pdf(leaflets, pictures=None, font_folder=None, **settings):
-    return b"".join(pdf_chunks(leaflets, PrintSettings(**settings), pictures or {}, font_folder))
+def pdf(flyers, pictures=None, font_folder=None, **settings):
+    return b"".join(pdf_chunks(flyers, PrintSettings(**settings), pictures or {}, font_folder))
 
 
 def offers(count, title="Lantern", picture=""):
-    return [Offer(f"{title}{picture}{n}", f"{title} no{n}", f"{n}.95", picture) for n in range(count)]
+    return [PrintedItem(f"{title}{picture}{n}", f"{title} no{n}", f"{n}.95", picture) for n in range(count)]
 
 
 @pytest.mark.parametrize(("size", "sides", "bleed"), [("A4", (210, 297), 3), ((200, 99), (200, 99), 0)])
@@ -42,7 +42,7 @@ def test_every_page_states_its_boxes_and_embeds_its_fonts(size, sides, bleed):
 def test_text_stays_text():
     titles = ['#panic("x")', "*b* _i_ $x$ <a> @b \\", "2x3 -> it's -- ]", "Ωμέγα Жук Łódź", "two\nlines\u200b"]
     prices = ["1.50", "1.299,00 €", "007", "3 for £5", "#1"]
-    shown = [Offer(title, title, price) for title, price in zip(titles, prices, strict=True)]
+    shown = [PrintedItem(title, title, price) for title, price in zip(titles, prices, strict=True)]
     [text] = page_texts(pdf({"V07": shown}, headline='#read("data.json")'))
     for wanted in (*titles[:-1], "two lines", *prices, '#read("data.json")', "V07"):
         assert wanted in text
@@ -50,10 +50,10 @@ def test_text_stays_text():
 
 @pytest.mark.parametrize("name", ["", "red.jpg"])
 def test_from_4_to_24_long_titles_are_whole_apart_and_inside_the_margin(name):
-    leaflets = {f"V{count:02}": offers(count, LONG, name) for count in range(4, 25)}
-    leaflets["V99"] = offers(12, "W" * 70, name) + offers(12, "word " * 100, name)
-    content = pdf(leaflets, {"red.jpg": [picture("red")]})
-    for text, shown in zip(page_texts(content), list(leaflets.values())[:-1], strict=False):
+    flyers = {f"V{count:02}": offers(count, LONG, name) for count in range(4, 25)}
+    flyers["V99"] = offers(12, "W" * 70, name) + offers(12, "word " * 100, name)
+    content = pdf(flyers, {"red.jpg": [picture("red")]})
+    for text, shown in zip(page_texts(content), list(flyers.values())[:-1], strict=False):
         assert all(offer.title.replace(" ", "") in text.replace(" ", "") and offer.price in text for offer in shown)
     for page in pypdfium2.PdfDocument(content):
         letters = page.get_textpage()
@@ -83,7 +83,7 @@ def test_what_cannot_be_printed_is_refused():
     with pytest.raises(TooLarge, match="Ask for each version"):
         pdf({"V01": offers(1) * (MAX_OFFERS + 1)})
     with pytest.raises(TooLarge, match="price of item 'a'"):
-        pdf({"V01": [Offer("a", "Tea", "9" * 61)]})
+        pdf({"V01": [PrintedItem("a", "Tea", "9" * 61)]})
     with pytest.raises(BadInput, match="no font 'Shop Sans'"):
         pdf({"V01": offers(1)}, font="Shop Sans")
     with pytest.raises(BadInput, match=r"U\+1F375\) in the headline"):
@@ -91,11 +91,11 @@ def test_what_cannot_be_printed_is_refused():
 
 
 def test_missing_glyphs_name_the_item_until_the_font_folder_has_them(tmp_path):
-    leaflets = {"V01": [*offers(3), Offer("tea-7", "Green 茶")]}
+    flyers = {"V01": [*offers(3), PrintedItem("tea-7", "Green 茶")]}
     with pytest.raises(BadInput, match=r"茶 \(U\+8336\) in item 'tea-7'"):
-        pdf(leaflets, font_folder=tmp_path)
+        pdf(flyers, font_folder=tmp_path)
     write_font(tmp_path / "tea.ttf", "Tea", "茶")
-    content = pdf(leaflets, font_folder=tmp_path)
+    content = pdf(flyers, font_folder=tmp_path)
     assert "茶" in page_texts(content)[0] and b"+Tea" in content
 
 

@@ -8,8 +8,8 @@ from app.engine.grouping.fill import fill_flyers
 from app.engine.history import History
 from app.engine.holdout import HORIZON, Holdout, calendar_of, held_out, last_days
 from app.engine.methods.registry import check_method, fit
-from app.engine.methods.steps import mailed_mask, settle_brief
-from app.engine.plan import Brief, Rules
+from app.engine.methods.steps import mailed_mask, settle_request
+from app.engine.plan import PlanRequest, Rules
 from app.engine.types import Floats, Ints, Progress, silent, within
 from app.errors import BadInput
 
@@ -29,27 +29,29 @@ def hold_out(history: History, seed: int) -> tuple[Holdout, str]:
     return held_out(history, hidden), f"a random fifth of the {history.kind}"
 
 
-def backtest(holdout: Holdout, method: str, briefs: list[Brief], progress: Progress = silent) -> Json:
-    """The briefs differ only in their number of groups. Customers are those mailed who had a history by then."""
+def backtest(holdout: Holdout, method: str, requests: list[PlanRequest], progress: Progress = silent) -> Json:
+    """The requests differ only in their number of groups. Customers are those mailed who had a history by then."""
     known = holdout.known
-    customers = mailed_mask(known, briefs[0].rules) & known.users_with_entries()
-    tally = _Tally(holdout, briefs[0].rules)
+    customers = mailed_mask(known, requests[0].rules) & known.users_with_entries()
+    tally = _Tally(holdout, requests[0].rules)
     if not customers[tally.users].any():
         raise BadInput(
             "There is too little history for a back-test: no mailed customer has a hit in the held-out part."
         )
     check_method(known, method)
-    settled = [settle_brief(known, brief) for brief in briefs]
+    settled = [settle_request(known, request) for request in requests]
     first, users = settled[0][0], np.flatnonzero(customers)
     fitted = fit(known, method, first.seed, within(progress, 0, 0.3))
 
     popular = tally.hits(users, np.tile(_popular_flyer(known, first), (len(users), 1)))
     rows = []
-    for done, (brief, notes) in enumerate(settled):
-        span = 0.3 + 0.6 * done / len(briefs), 0.3 + 0.6 * (done + 1) / len(briefs)
-        plan = fitted.plan_settled(brief, notes, within(progress, *span))
+    for done, (request, notes) in enumerate(settled):
+        span = 0.3 + 0.6 * done / len(requests), 0.3 + 0.6 * (done + 1) / len(requests)
+        plan = fitted.plan_settled(request, notes, within(progress, *span))
         hits = tally.hits(users, plan.flyers[plan.groups[users]])
-        rows.append({"groups": brief.groups, "flyers": len(plan.flyers), **_score(hits), "gain": _mean(hits - popular)})
+        rows.append(
+            {"groups": request.groups, "flyers": len(plan.flyers), **_score(hits), "gain": _mean(hits - popular)}
+        )
     progress(0.9, "trying personal flyers")
     some = np.sort(np.random.default_rng(first.seed).permutation(users)[:PERSONAL_SAMPLE])
     personal = tally.hits(some, fitted.planner.personal_flyers(first, some))
@@ -85,14 +87,14 @@ class _Tally:
         return (self._pairs.take(np.searchsorted(self._pairs, offered), mode="clip") == offered).sum(axis=1)
 
 
-def _popular_flyer(known: History, brief: Brief) -> Ints:
+def _popular_flyer(known: History, request: PlanRequest) -> Ints:
     """What a shop would print without a model: the items that most customers liked, or lately bought."""
     lately = np.ones(len(known.users), bool)
     if known.days is not None and calendar_of(known):
         lately = known.days > known.last_day() - HORIZON
     counts = np.bincount(held_out(known, lately).items, minlength=known.n_items)
-    weights = 1 if brief.rules.hit_weights is None else brief.rules.hit_weights
-    return fill_flyers((counts * weights)[None], brief.flyer_size, brief.rules.quotas)[0]
+    weights = 1 if request.rules.hit_weights is None else request.rules.hit_weights
+    return fill_flyers((counts * weights)[None], request.flyer_size, request.rules.quotas)[0]
 
 
 def _score(hits: Ints) -> Json:

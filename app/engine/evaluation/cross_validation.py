@@ -13,8 +13,8 @@ import numpy as np
 from app.engine.history import History
 from app.engine.holdout import liked_from
 from app.engine.methods.registry import check_method, fit
-from app.engine.methods.steps import settle_brief
-from app.engine.plan import Brief, Plan
+from app.engine.methods.steps import settle_request
+from app.engine.plan import Plan, PlanRequest
 from app.engine.types import Floats, Progress, silent, within
 from app.errors import BadInput
 
@@ -35,20 +35,22 @@ def evaluate_fold(
     progress: Progress = silent,
 ) -> Json:
     """Fit without one fold, counted from 0, and score on it. The seed alone decides the folds, whatever the method."""
-    briefs = [Brief(count, flyer_size, strategy, seed=seed) for count in sorted({1, *groups})]
-    _check(history, method, briefs, fold, folds)
+    requests = [PlanRequest(count, flyer_size, strategy, seed=seed) for count in sorted({1, *groups})]
+    _check(history, method, requests, fold, folds)
     held = np.random.default_rng(seed).permutation(len(history.users)) % folds == fold
     test = history.select(held)
     liked = test.select(test.values >= liked_from(history))
 
     fitted = fit(history.select(~held), method, seed, within(progress, 0, 0.6))
     rows: list[Json] = []
-    for done, brief in enumerate(briefs):
+    for done, request in enumerate(requests):
         plan = fitted.plan(
-            brief, within(progress, 0.6 + 0.4 * done / len(briefs), 0.6 + 0.4 * (done + 1) / len(briefs))
+            request, within(progress, 0.6 + 0.4 * done / len(requests), 0.6 + 0.4 * (done + 1) / len(requests))
         )
         error = _rmse(plan.group_predictions[plan.groups[test.users], test.items], test)
-        rows.append({"groups": brief.groups, "rmse": error, "hits": _hits(plan, liked) / len(np.unique(history.users))})
+        rows.append(
+            {"groups": request.groups, "rmse": error, "hits": _hits(plan, liked) / len(np.unique(history.users))}
+        )
     rows.append({"groups": PER_USER, "rmse": _rmse(plan.model.predict(test.users, test.items), test), "hits": None})
     return {"method": method, "fold": fold, "rows": rows}
 
@@ -73,7 +75,7 @@ def summarise(fold_results: list[Json]) -> Json:
     return {"rows": rows, "tests": tests}
 
 
-def _check(history: History, method: str, briefs: list[Brief], fold: int, folds: int) -> None:
+def _check(history: History, method: str, requests: list[PlanRequest], fold: int, folds: int) -> None:
     if history.kind != "ratings":
         raise BadInput("An evaluation measures errors in ratings, and this dataset holds purchases. Run a back-test.")
     check_method(history, method)
@@ -81,8 +83,8 @@ def _check(history: History, method: str, briefs: list[Brief], fold: int, folds:
         raise BadInput(f"Use at least 2 folds, and no more than there are ratings ({len(history.users):,}).")
     if not 0 <= fold < folds:
         raise BadInput(f"There is no fold {fold}: they are numbered from 0 to {folds - 1}.")
-    for brief in briefs:
-        settle_brief(history, brief)
+    for request in requests:
+        settle_request(history, request)
 
 
 def _rmse(predicted: Floats, test: History) -> float:

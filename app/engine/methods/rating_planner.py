@@ -12,9 +12,9 @@ from app.engine.grouping.modelling import MEMBERS_AT_ONCE, GroupModels, Predicti
 from app.engine.grouping.strategies import STRATEGIES
 from app.engine.history import History
 from app.engine.matrices import Matrix, some_rows
-from app.engine.methods.steps import best_for_stranger, spread_labels, users_to_group
+from app.engine.methods.steps import best_for_unknown_user, spread_labels, users_to_group
 from app.engine.parallel import map_blocks
-from app.engine.plan import Brief, Model, Plan
+from app.engine.plan import Model, Plan, PlanRequest
 from app.engine.types import Floats, Ints, Progress, within
 
 
@@ -28,15 +28,15 @@ class RatingPlanner:
     # (members, group averages) to how well each group suits each member, for one round of moves after k-means
     suitability: Callable[[Ints, Floats], Floats] | None = None
 
-    def plan(self, brief: Brief, progress: Progress) -> Plan:
-        members, groups = users_to_group(self.history, brief)
-        labels = self._cluster(members, groups, brief, within(progress, 0, 0.6))
-        strategy = STRATEGIES[brief.strategy]
+    def plan(self, request: PlanRequest, progress: Progress) -> Plan:
+        members, groups = users_to_group(self.history, request)
+        labels = self._cluster(members, groups, request, within(progress, 0, 0.6))
+        strategy = STRATEGIES[request.strategy]
         models = model_groups(self.predictions, members, labels, strategy, within(progress, 0.6, 1))
 
         raters = np.bincount(self.history.items, minlength=self.history.n_items)
-        worth = _worth(models, raters, brief.rules.hit_weights)
-        flyers = fill_flyers(worth, brief.flyer_size, brief.rules.quotas)
+        worth = _worth(models, raters, request.rules.hit_weights)
+        flyers = fill_flyers(worth, request.flyer_size, request.rules.quotas)
         scores = np.where(raters > 0, models.scores, 0)
         scores = self._on_scale(scores) if strategy.is_rating else scores
         return Plan(
@@ -44,31 +44,31 @@ class RatingPlanner:
             flyers=flyers[:-1],
             group_scores=scores[:-1],
             group_predictions=self._on_scale(models.averages[:-1]),
-            fallback=best_for_stranger(flyers[:-1], worth[-1]),
+            fallback=best_for_unknown_user(flyers[:-1], worth[-1]),
             single_flyer=flyers[-1],
             single_scores=scores[-1],
             model=self.model,
-            notes=_notes(len(flyers) - 1, brief.groups),
+            notes=_notes(len(flyers) - 1, request.groups),
         )
 
-    def personal_flyers(self, brief: Brief, users: Ints) -> Ints:
-        fill = flyer_filler(self.history.n_items, brief.flyer_size, brief.rules.quotas)
+    def personal_flyers(self, request: PlanRequest, users: Ints) -> Ints:
+        fill = flyer_filler(self.history.n_items, request.flyer_size, request.rules.quotas)
         raters = np.bincount(self.history.items, minlength=self.history.n_items)
 
         def flyers(at: slice) -> Ints:
             shares = self.predictions.shares(users[at])
-            return fill(_worth(GroupModels(shares, shares), raters, brief.rules.hit_weights))
+            return fill(_worth(GroupModels(shares, shares), raters, request.rules.hit_weights))
 
         return np.concatenate(map_blocks(flyers, len(users), MEMBERS_AT_ONCE))
 
-    def _cluster(self, members: Ints, groups: int, brief: Brief, progress: Progress) -> Ints:
+    def _cluster(self, members: Ints, groups: int, request: PlanRequest, progress: Progress) -> Ints:
         points = some_rows(self.points, members)
         weights = None if self.weights is None else self.weights[members]
-        labels = kmeans(points, groups, brief.seed, brief.rules.min_run, within(progress, 0, 0.5), weights)
+        labels = kmeans(points, groups, request.seed, request.rules.min_run, within(progress, 0, 0.5), weights)
         if self.suitability is None or not labels.any():
             return labels
         models = model_groups(self.predictions, members, labels, STRATEGIES["average"], within(progress, 0.5, 1))
-        return assign_groups(self.suitability(members, models.averages[:-1]), brief.rules.min_run)
+        return assign_groups(self.suitability(members, models.averages[:-1]), request.rules.min_run)
 
     def _on_scale(self, shares: Floats) -> Floats:
         lowest, highest = self.predictions.scale

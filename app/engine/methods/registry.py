@@ -8,8 +8,8 @@ import numpy as np
 
 from app.engine.grouping.strategies import STRATEGIES as STRATEGIES
 from app.engine.history import History
-from app.engine.methods.steps import finish_plan, settle_brief
-from app.engine.plan import Brief, Model, Plan, Quota, Rules
+from app.engine.methods.steps import finish_plan, settle_request
+from app.engine.plan import Model, Plan, PlanRequest, Quota, Rules
 from app.engine.types import Arrays, Ints, Kind, Progress, silent, within
 from app.errors import BadInput
 
@@ -17,10 +17,10 @@ from app.errors import BadInput
 class Planner(Protocol):
     """A method, fitted to one history."""
 
-    def plan(self, brief: Brief, progress: Progress) -> Plan:
-        """A draft for `steps.finish_plan`, from a brief that has passed `steps.settle_brief`."""
+    def plan(self, request: PlanRequest, progress: Progress) -> Plan:
+        """A draft for `steps.finish_plan`, from a request that has passed `steps.settle_request`."""
 
-    def personal_flyers(self, brief: Brief, users: Ints) -> Ints:
+    def personal_flyers(self, request: PlanRequest, users: Ints) -> Ints:
         """(users, flyer_size): what each would get if there were no limit to the versions."""
 
 
@@ -74,24 +74,28 @@ class Fitted:
     history: History
     planner: Planner
 
-    def plan(self, brief: Brief, progress: Progress = silent) -> Plan:
-        return self.plan_settled(*settle_brief(self.history, brief), progress)
+    def plan(self, request: PlanRequest, progress: Progress = silent) -> Plan:
+        return self.plan_settled(*settle_request(self.history, request), progress)
 
-    def plan_settled(self, brief: Brief, notes: tuple[str, ...], progress: Progress) -> Plan:
+    def plan_settled(self, request: PlanRequest, notes: tuple[str, ...], progress: Progress) -> Plan:
         from app.engine.parallel import serial_blas
 
         with serial_blas():
-            return finish_plan(self.planner.plan(brief, progress), self.history, brief.rules, notes)
+            return finish_plan(self.planner.plan(request, progress), self.history, request.rules, notes)
+
+
+def check_kind(method: str, kind: Kind) -> None:
+    """Refuse a method that cannot work on this kind of data."""
+    kinds = _named(method).kinds
+    if kind not in kinds:
+        suited = ", ".join(name for name, other in METHODS.items() if kind in other.kinds)
+        raise BadInput(f"{method} needs {' or '.join(kinds)}, but this dataset holds {kind}. Use {suited}.")
 
 
 def check_method(history: History, method: str) -> None:
     """Refuse a method that cannot work on this history."""
-    chosen = _named(method)
-    if history.kind not in chosen.kinds:
-        suited = ", ".join(name for name, other in METHODS.items() if history.kind in other.kinds)
-        raise BadInput(
-            f"{method} needs {' or '.join(chosen.kinds)}, but this dataset holds {history.kind}. Use {suited}."
-        )
+    check_kind(method, history.kind)
+    chosen = METHODS[method]
     if len(history.users) == 0:
         raise BadInput(f"The dataset is empty: it has no {history.kind} to learn from. Import some first.")
     if chosen.fills_matrix and (history.n_users > MATRIX_USERS or history.n_users * history.n_items > MATRIX_CELLS):
@@ -109,12 +113,12 @@ def fit(history: History, method: str, seed: int, progress: Progress = silent) -
         return Fitted(history, resolve_name(METHODS[method].fit)(history, seed, progress))
 
 
-def build_plan(history: History, method: str, brief: Brief, progress: Progress = silent) -> Plan:
+def build_plan(history: History, method: str, request: PlanRequest, progress: Progress = silent) -> Plan:
     """Fit and plan. Whatever must be refused is refused before the fit."""
     check_method(history, method)
-    brief, notes = settle_brief(history, brief)
-    fitted = fit(history, method, brief.seed, within(progress, 0, 0.7))
-    return fitted.plan_settled(brief, notes, within(progress, 0.7, 1))
+    request, notes = settle_request(history, request)
+    fitted = fit(history, method, request.seed, within(progress, 0, 0.7))
+    return fitted.plan_settled(request, notes, within(progress, 0.7, 1))
 
 
 def load_model(method: str, arrays: Arrays) -> Model:
@@ -133,7 +137,7 @@ def warm_up() -> None:
     rules = Rules(quotas=(Quota("one or two of the first five", np.arange(5), least=1, most=2),), min_run=30)
     for name, method in METHODS.items():
         for kind in method.kinds:
-            build_plan(histories[kind], name, Brief(groups=3, flyer_size=4, rules=rules))
+            build_plan(histories[kind], name, PlanRequest(groups=3, flyer_size=4, rules=rules))
 
 
 def _named(method: str) -> Method:

@@ -8,7 +8,7 @@ from app.engine.grouping.assign import check_min_run
 from app.engine.grouping.fill import settle_quotas
 from app.engine.grouping.strategies import STRATEGIES
 from app.engine.history import History
-from app.engine.plan import UNKNOWN, Brief, Plan, Rules
+from app.engine.plan import UNKNOWN, Plan, PlanRequest, Rules
 from app.engine.types import Floats, Ints, Mask
 from app.errors import BadInput, FlyerkitError
 
@@ -17,35 +17,37 @@ def mailed_mask(history: History, rules: Rules) -> Mask:
     return np.ones(history.n_users, bool) if rules.mailed is None else rules.mailed
 
 
-def settle_brief(history: History, brief: Brief) -> tuple[Brief, tuple[str, ...]]:
-    """Refuse a brief that cannot be met. Otherwise return it with quotas that can all hold, and notes on that."""
-    rules = brief.rules
-    if brief.strategy not in STRATEGIES:
-        raise BadInput(f"There is no strategy {brief.strategy!r}. Choose from {', '.join(STRATEGIES)}.")
-    if min(brief.groups, brief.flyer_size, rules.min_run) < 1:
+def settle_request(history: History, request: PlanRequest) -> tuple[PlanRequest, tuple[str, ...]]:
+    """Refuse a request that cannot be met. Otherwise return it with quotas that can all hold, and notes on that."""
+    rules = request.rules
+    if request.strategy not in STRATEGIES:
+        raise BadInput(f"There is no strategy {request.strategy!r}. Choose from {', '.join(STRATEGIES)}.")
+    if min(request.groups, request.flyer_size, rules.min_run) < 1:
         raise BadInput("The number of groups, the flyer size and the minimum run must each be at least 1.")
     if rules.hit_weights is not None and not (np.isfinite(rules.hit_weights) & (rules.hit_weights >= 0)).all():
         raise BadInput("The weight of a hit must be a finite number, zero or more, for every item.")
     mailed = int(mailed_mask(history, rules).sum())
     if mailed == 0:
         raise BadInput("The rules leave no customer to mail. Loosen the conditions on customers.")
-    if brief.groups > mailed:
-        raise BadInput(f"There are more groups ({brief.groups:,}) than customers to mail ({mailed:,}). Ask for fewer.")
-    check_min_run(brief.groups, rules.min_run, mailed)
-    quotas, notes = settle_quotas(history.n_items, brief.flyer_size, rules.quotas)
-    return replace(brief, rules=replace(rules, quotas=quotas)), notes
+    if request.groups > mailed:
+        raise BadInput(
+            f"There are more groups ({request.groups:,}) than customers to mail ({mailed:,}). Ask for fewer."
+        )
+    check_min_run(request.groups, rules.min_run, mailed)
+    quotas, notes = settle_quotas(history.n_items, request.flyer_size, rules.quotas)
+    return replace(request, rules=replace(rules, quotas=quotas)), notes
 
 
-def users_to_group(history: History, brief: Brief) -> tuple[Ints, int]:
+def users_to_group(history: History, request: PlanRequest) -> tuple[Ints, int]:
     """The mailed users who have a history, and how many groups they can fill to the minimum run.
 
     If nobody mailed has a history, all users with one stand in for them, as one group.
     """
     known = history.users_with_entries()
-    members = np.flatnonzero(known & mailed_mask(history, brief.rules))
+    members = np.flatnonzero(known & mailed_mask(history, request.rules))
     if len(members) == 0:
         return np.flatnonzero(known), 1
-    return members, max(1, min(brief.groups, len(members) // brief.rules.min_run))
+    return members, max(1, min(request.groups, len(members) // request.rules.min_run))
 
 
 def spread_labels(history: History, members: Ints, labels: Ints) -> Ints:
@@ -55,7 +57,7 @@ def spread_labels(history: History, members: Ints, labels: Ints) -> Ints:
     return groups
 
 
-def best_for_stranger(flyers: Ints, worth_to_everyone: Floats) -> int:
+def best_for_unknown_user(flyers: Ints, worth_to_everyone: Floats) -> int:
     return int(worth_to_everyone[flyers].sum(axis=1).argmax())
 
 

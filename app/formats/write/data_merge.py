@@ -5,16 +5,16 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from app.formats.write.flyers import Leaflets, Offer, one_line
+from app.formats.write.flyers import Flyers, PrintedItem, one_line
 from app.formats.write.tables import as_text
 
 ZERO_WIDTH_SPACE = "\u200b"  # stops a formula as an apostrophe does, but is not seen in print
 IMAGE = "@image"  # the @ tells InDesign that the field holds paths
 
 
-def data_merge(leaflets: Leaflets) -> Iterator[bytes]:
+def data_merge(flyers: Flyers) -> Iterator[bytes]:
     """Columns `version`, then `item_1`, `title_1`, `price_1`, the other attributes and `@image_1`, then `item_2`…"""
-    rows = {version: [_fields(offer) for offer in offers] for version, offers in leaflets.items()}
+    rows = {version: [_fields(offer) for offer in offers] for version, offers in flyers.items()}
     names = dict.fromkeys(name for offers in rows.values() for fields in offers for name in fields)
     columns = [(name, rank) for rank in range(max(map(len, rows.values()))) for name in names]
     header = _safe([f"{name}_{rank + 1}" for name, rank in columns])
@@ -27,7 +27,7 @@ def data_merge(leaflets: Leaflets) -> Iterator[bytes]:
         yield _record([version, *_safe(cells)])
 
 
-def _fields(offer: Offer) -> dict[str, str]:
+def _fields(offer: PrintedItem) -> dict[str, str]:
     """Without an uploaded picture, `image` is passed on: it may be a path on the designer's disk."""
     fields = {"item": offer.item, "title": offer.title, "price": offer.price}
     fields |= {name: value for name, value in offer.attributes.items() if name not in (*fields, "image", IMAGE)}

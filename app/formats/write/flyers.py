@@ -55,7 +55,7 @@ class PrintSettings(BaseModel):
 
 
 @dataclass(frozen=True)
-class Offer:
+class PrintedItem:
     item: str
     title: str
     price: str = ""
@@ -63,7 +63,7 @@ class Offer:
     attributes: dict[str, str] = field(default_factory=dict)
 
 
-Leaflets = dict[str, list[Offer]]  # by version code
+Flyers = dict[str, list[PrintedItem]]  # by version code
 
 
 def one_line(text: str) -> str:

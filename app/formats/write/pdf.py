@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from app.errors import TooLarge
-from app.formats.write.flyers import PAGE_OFFERS, Leaflets, Offer, PrintSettings, one_line
+from app.formats.write.flyers import PAGE_OFFERS, Flyers, PrintedItem, PrintSettings, one_line
 from app.formats.write.fonts import Fonts
 from app.formats.write.pdf_syntax import jpeg_as_pdf, page_box_update
 
@@ -28,12 +28,12 @@ _one_at_a_time = threading.Lock()  # a document is built in memory
 
 
 def pdf_chunks(
-    leaflets: Leaflets, settings: PrintSettings, pictures: Mapping[str, Iterable[bytes]], font_folder: Path | None
+    flyers: Flyers, settings: PrintSettings, pictures: Mapping[str, Iterable[bytes]], font_folder: Path | None
 ) -> Iterator[bytes]:
     """`pictures` are RGB JPEGs, by the names that the offers give."""
-    if (total := sum(map(len, leaflets.values()))) > MAX_OFFERS:
+    if (total := sum(map(len, flyers.values()))) > MAX_OFFERS:
         raise TooLarge(f"One PDF holds at most {MAX_OFFERS:,} items, and this has {total:,}. Ask for each version.")
-    offers = {offer.item: offer for offer in chain(*leaflets.values())}
+    offers = {offer.item: offer for offer in chain(*flyers.values())}
     cards = {item: _card(offer) for item, offer in offers.items()}
     wording = {name: one_line(getattr(settings, name)) for name in ("headline", "subline", "small_print")}
     fonts = Fonts(settings.font, font_folder)
@@ -47,9 +47,7 @@ def pdf_chunks(
         "colour": settings.colour,
         "fonts": fonts.families,
         "pages": [
-            page
-            for version, shown in leaflets.items()
-            for page in _pages(version, [cards[each.item] for each in shown])
+            page for version, shown in flyers.items() for page in _pages(version, [cards[each.item] for each in shown])
         ],
     }
     pdf = _typeset(data, pictures, fonts)
@@ -67,7 +65,7 @@ def _typeset(data: dict[str, Any], pictures: Mapping[str, Iterable[bytes]], font
             return mmap(file.fileno(), 0, access=ACCESS_READ)  # outlives the folder
 
 
-def _card(offer: Offer) -> dict[str, str]:
+def _card(offer: PrintedItem) -> dict[str, str]:
     if len(offer.price) > MAX_PRICE:
         raise TooLarge(f"The price of item {offer.item!r} is longer than {MAX_PRICE} characters.")
     return {

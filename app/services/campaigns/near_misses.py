@@ -14,7 +14,7 @@ from app.errors import BadInput
 from app.formats.read.values import parse_numbers
 from app.services.campaigns.selection import require_attribute, some
 from app.services.campaigns.settings import Condition, Selection
-from app.services.datasets.vocabulary import Roster
+from app.services.datasets.vocabulary import Vocabulary
 
 SHOWN = 5
 LIKENESS = 0.8
@@ -22,7 +22,7 @@ MOST_COMPARED = 200_000  # pairs of a rule's value and an attribute's
 YES_NO = ({"yes", "no"}, {"y", "n"}, {"true", "false"}, {"ja", "nein", "nee"}, {"oui", "non"})
 
 
-def check_selection(roster: Roster, selection: Selection, noun: str, known: Collection[str] = ()) -> Iterator[str]:
+def check_selection(roster: Vocabulary, selection: Selection, noun: str, known: Collection[str] = ()) -> Iterator[str]:
     """Yields the notes. `known` are ids that exist, though the roster leaves them out."""
     for field, ids in (("only", selection.only or []), ("exclude", selection.exclude)):
         yield from check_ids(roster, [each for each in ids if each not in known], f"rules.{noun}.{field}", noun)
@@ -30,7 +30,7 @@ def check_selection(roster: Roster, selection: Selection, noun: str, known: Coll
         yield from _check_condition(roster, condition, noun)
 
 
-def check_ids(roster: Roster, ids: list[str], rule: str, noun: str) -> Iterator[str]:
+def check_ids(roster: Vocabulary, ids: list[str], rule: str, noun: str) -> Iterator[str]:
     """Notes name no customer, since they are stored with the edition."""
     if not ids:
         return
@@ -48,7 +48,7 @@ def check_ids(roster: Roster, ids: list[str], rule: str, noun: str) -> Iterator[
         yield f"Some items have nearly the same id, and {rule} covers {pairs}."
 
 
-def _check_condition(roster: Roster, condition: Condition, noun: str) -> Iterator[str]:
+def _check_condition(roster: Vocabulary, condition: Condition, noun: str) -> Iterator[str]:
     require_attribute(roster, condition.attribute, noun)
     for listed in filter(None, (condition.one_of, condition.none_of)):
         present = roster.values_of(condition.attribute)["value"].unique().sort()
@@ -100,7 +100,7 @@ def _spelt_alike(wanted: list[str], present: pl.Series, answers: pl.Series | Non
     return dict(pairs.sort("wanted").iter_rows())
 
 
-def _named_by_attribute(absent: list[str], roster: Roster, others: pl.Series) -> dict[str, list[str]]:
+def _named_by_attribute(absent: list[str], roster: Vocabulary, others: pl.Series) -> dict[str, list[str]]:
     """Such as a title or an e-mail address, given in place of the id."""
     words = [each for each in absent if re.search(r"[^\W\d_]{3}", each)]
     unlisted = roster.ids.is_in(others.implode())

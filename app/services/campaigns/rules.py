@@ -13,7 +13,7 @@ from app.services.campaigns.near_misses import check_ids, check_selection, neare
 from app.services.campaigns.selection import numbers_in, require_attribute, selected, some, tests_of
 from app.services.campaigns.settings import CampaignSettings, ShopRules
 from app.services.datasets.snapshot import Snapshot
-from app.services.datasets.vocabulary import Roster
+from app.services.datasets.vocabulary import Vocabulary
 
 SOLD_OUT = "no item that has sold out"
 
@@ -43,7 +43,7 @@ def _check(snapshot: Snapshot, rules: ShopRules) -> Iterator[str]:
     yield from check_selection(snapshot.items, rules.items, "items", left_out)
     yield from check_selection(snapshot.users, rules.customers, "customers")
     yield from check_ids(snapshot.items, rules.pinned, "rules.pinned", "items")
-    everything = Roster(pl.DataFrame({"id": [*snapshot.items.ids, *left_out]}), {})
+    everything = Vocabulary(pl.DataFrame({"id": [*snapshot.items.ids, *left_out]}), {})
     yield from check_ids(everything, rules.merchandise, "rules.merchandise", "items")
 
 
@@ -108,12 +108,12 @@ QUOTA_SOURCES: tuple[Callable[[Snapshot, CampaignSettings], Iterable[Quota]], ..
 )
 
 
-def _repeats(items: Roster, most: int, last_flyers: dict[int, list[str]]) -> Iterator[Quota]:
+def _repeats(items: Vocabulary, most: int, last_flyers: dict[int, list[str]]) -> Iterator[Quota]:
     """Every new flyer is held against every old one, so the cap holds for a customer wherever they move."""
     for group, ids in last_flyers.items():
         yield Quota(f"at most {most} items repeated from the last flyer {group}", items.find(ids), most=most)
 
 
-def _weights(items: Roster, attribute: str) -> Floats:
+def _weights(items: Vocabulary, attribute: str) -> Floats:
     """An item with no value, or a negative one, is worth nothing."""
     return numbers_in(items, attribute, "items").fill_null(0).clip(lower_bound=0).to_numpy()

@@ -11,17 +11,17 @@ from app.engine.types import Mask
 from app.errors import BadInput
 from app.formats.read.values import parse_numbers
 from app.services.campaigns.settings import Condition, Selection
-from app.services.datasets.vocabulary import Roster
+from app.services.datasets.vocabulary import Vocabulary
 
 
-def selected(roster: Roster, selection: Selection, noun: str) -> Mask:
+def selected(roster: Vocabulary, selection: Selection, noun: str) -> Mask:
     passing = np.ones(len(roster), bool)
     for _, passes in tests_of(roster, selection, noun):
         passing &= passes
     return passing
 
 
-def tests_of(roster: Roster, selection: Selection, noun: str) -> Iterator[tuple[str, Mask]]:
+def tests_of(roster: Vocabulary, selection: Selection, noun: str) -> Iterator[tuple[str, Mask]]:
     """Each part of a selection by name, with who passes it."""
     if selection.only is not None:
         yield f"only the listed {noun}", _is_listed(roster, selection.only)
@@ -31,7 +31,7 @@ def tests_of(roster: Roster, selection: Selection, noun: str) -> Iterator[tuple[
         yield f"only {noun} that meet the condition on {condition.attribute!r}", _meets(roster, condition, noun)
 
 
-def _meets(roster: Roster, condition: Condition, noun: str) -> Mask:
+def _meets(roster: Vocabulary, condition: Condition, noun: str) -> Mask:
     require_attribute(roster, condition.attribute, noun)
     passes = np.ones(len(roster), bool)
     for listed, wanted in ((condition.one_of, True), (condition.none_of, False)):
@@ -46,12 +46,12 @@ def _meets(roster: Roster, condition: Condition, noun: str) -> Mask:
     return passes
 
 
-def numbers_in(roster: Roster, attribute: str, noun: str) -> pl.Series:
+def numbers_in(roster: Vocabulary, attribute: str, noun: str) -> pl.Series:
     text = require_attribute(roster, attribute, noun)
     return _all_read(text, parse_numbers(text), f"The attribute {attribute!r} of {noun} must hold numbers")
 
 
-def _dates(roster: Roster, attribute: str, noun: str) -> pl.Series:
+def _dates(roster: Vocabulary, attribute: str, noun: str) -> pl.Series:
     text = require_attribute(roster, attribute, noun)
     dates = text.str.head(10).str.to_date("%Y-%m-%d", strict=False)
     return _all_read(text, dates, f"The attribute {attribute!r} of {noun} must hold dates such as 2026-03-14")
@@ -64,14 +64,14 @@ def _all_read(text: pl.Series, values: pl.Series, demand: str) -> pl.Series:
     return values
 
 
-def require_attribute(roster: Roster, attribute: str, noun: str) -> pl.Series:
+def require_attribute(roster: Vocabulary, attribute: str, noun: str) -> pl.Series:
     if attribute not in roster.attributes:
         known = f"They have {some(list(roster.attributes))}" if roster.attributes else "Upload a table of them"
         raise BadInput(f"A rule uses {attribute!r}, but the {noun} have no such attribute. {known}.")
     return roster.attributes[attribute]
 
 
-def _is_listed(roster: Roster, ids: list[str]) -> Mask:
+def _is_listed(roster: Vocabulary, ids: list[str]) -> Mask:
     return np.isin(np.arange(len(roster)), roster.find(ids))
 
 

@@ -11,7 +11,7 @@ from app.services.classifiers.classifiers import ClassifierSettings
 from app.services.datasets.datasets import VALUE_NAMES
 from app.services.datasets.rows import View
 from app.services.datasets.snapshot import load_lines, load_roster
-from app.services.datasets.vocabulary import Roster
+from app.services.datasets.vocabulary import Vocabulary
 from app.storage.backend import Backend
 
 Source = tuple[str, str]  # a table, and a column of it
@@ -21,7 +21,7 @@ Source = tuple[str, str]  # a table, and a column of it
 class Loaded:
     examples: Examples
     sources: dict[str, Source]  # of each feature
-    rosters: dict[str, Roster]  # whose places are the examples' users and items
+    rosters: dict[str, Vocabulary]  # whose places are the examples' users and items
 
 
 def load_examples(backend: Backend, view: View, settings: ClassifierSettings) -> Loaded:
@@ -70,7 +70,7 @@ def _find(columns: dict[str, Source], name: str) -> str:
 
 def _interactions(
     backend: Backend, view: View, used: dict[str, Source]
-) -> tuple[dict[str, pl.Series], dict[str, Any], dict[str, Roster]]:
+) -> tuple[dict[str, pl.Series], dict[str, Any], dict[str, Vocabulary]]:
     own = ("interactions", VALUE_NAMES[view.dataset.kind])
     extras = [source[1] for source in used.values() if source[0] == "interactions" and source != own]
     users, items, lines = load_lines(backend, view, extras)

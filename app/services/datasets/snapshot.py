@@ -18,7 +18,7 @@ from app.services.datasets.data_end import StrayDates, data_end
 from app.services.datasets.datasets import OWNERS
 from app.services.datasets.ids import read_names
 from app.services.datasets.rows import SEVERAL, View
-from app.services.datasets.vocabulary import Roster
+from app.services.datasets.vocabulary import Vocabulary
 from app.storage.backend import Backend
 
 RECEIPT_COLUMNS = ("order", "title", "price")
@@ -27,8 +27,8 @@ MILLISECONDS_A_DAY = 86_400_000
 
 @dataclass(frozen=True)
 class Snapshot:
-    users: Roster
-    items: Roster
+    users: Vocabulary
+    items: Vocabulary
     history: History
     non_merchandise: list[dict[str, str | None]]
     data_until: datetime | None
@@ -67,7 +67,9 @@ def list_non_merchandise(backend: Backend, view: View) -> list[dict[str, str | N
     return _non_merchandise("purchases", _with_inferred(items, lines), lines).rename({"id": "item"}).to_dicts()
 
 
-def load_lines(backend: Backend, view: View, extras: Collection[str] = ()) -> tuple[Roster, Roster, pl.DataFrame]:
+def load_lines(
+    backend: Backend, view: View, extras: Collection[str] = ()
+) -> tuple[Vocabulary, Vocabulary, pl.DataFrame]:
     """The customers, the items, and lines of user, item, value, timestamp and any order, title and price.
 
     Any `extras` come as the struct `extra`.
@@ -101,7 +103,7 @@ def history_of(kind: Kind, n_users: int, n_items: int, lines: pl.DataFrame) -> H
     return make_history(kind, n_users, n_items, users, items, values, days)
 
 
-def load_roster(backend: Backend, view: View) -> tuple[Roster, np.ndarray]:
+def load_roster(backend: Backend, view: View) -> tuple[Vocabulary, np.ndarray]:
     """Every id that may be used, and whether the attribute table lists it."""
     with backend.db.read() as connection:
         names = read_names(connection, OWNERS[view.table_name], view.dataset.id)
@@ -109,7 +111,7 @@ def load_roster(backend: Backend, view: View) -> tuple[Roster, np.ndarray]:
         names = names.filter((pl.col("suppressed_at") > view.revision).fill_null(True))
     table = names.select(number="id", id="name", inferred=pl.lit(None, pl.String)).sort("id")
     attributes, listed = read_attributes_of(backend, view, table["number"])
-    return Roster(table, attributes), listed
+    return Vocabulary(table, attributes), listed
 
 
 def read_attributes_of(backend: Backend, view: View, numbers: pl.Series) -> tuple[dict[str, pl.Series], np.ndarray]:
@@ -123,7 +125,7 @@ def read_attributes_of(backend: Backend, view: View, numbers: pl.Series) -> tupl
     )
 
 
-def with_present_attributes(backend: Backend, view: View, items: Roster) -> Roster:
+def with_present_attributes(backend: Backend, view: View, items: Vocabulary) -> Vocabulary:
     """An edition's items as the table has them now. A title or price that it lacks stays the edition's."""
     attributes, _ = read_attributes_of(backend, view, items.table["number"])
     for name in items.attributes.keys() & {"title", "price"}:
@@ -142,7 +144,7 @@ def _spread_over(size: int, frame: pl.DataFrame, key: str) -> pl.DataFrame:
     return everyone.join(frame.cast({key: pl.Int32}), on=key, how="left", maintain_order="left")
 
 
-def _with_inferred(items: Roster, lines: pl.DataFrame) -> Roster:
+def _with_inferred(items: Vocabulary, lines: pl.DataFrame) -> Vocabulary:
     """Fill in the titles and prices that the items table lacks from the receipts."""
     names = [name for name in ("title", "price") if name in lines.columns]
     if not names:
@@ -154,10 +156,10 @@ def _with_inferred(items: Roster, lines: pl.DataFrame) -> Roster:
         attributes[name] = given.fill_null(guessed[name])
         marks.append(pl.when(given.is_null() & guessed[name].is_not_null()).then(pl.lit(name)))
     inferred = pl.concat_str(marks, separator=SEVERAL, ignore_nulls=True).replace("", None)
-    return Roster(items.table.with_columns(inferred=inferred), attributes)
+    return Vocabulary(items.table.with_columns(inferred=inferred), attributes)
 
 
-def _non_merchandise(kind: Kind, items: Roster, lines: pl.DataFrame) -> pl.DataFrame:
+def _non_merchandise(kind: Kind, items: Vocabulary, lines: pl.DataFrame) -> pl.DataFrame:
     if kind == "ratings" or lines.is_empty():
         return pl.DataFrame(schema=dict.fromkeys(("id", "title", "reason"), pl.String))
     titles = items.attributes.get("title", items.ids.clear(len(items)))
@@ -165,7 +167,7 @@ def _non_merchandise(kind: Kind, items: Roster, lines: pl.DataFrame) -> pl.DataF
     return pl.DataFrame({"id": items.ids[found["item"]], "title": titles[found["item"]], "reason": found["reason"]})
 
 
-def with_activity(users: Roster, lines: pl.DataFrame, kind: Kind, today: datetime | None) -> Roster:
+def with_activity(users: Vocabulary, lines: pl.DataFrame, kind: Kind, today: datetime | None) -> Vocabulary:
     """Derive the attributes that mailing rules most often need. Uploaded columns of the same names win."""
     timed = lines["timestamp"].null_count() < lines.height
     visit = "order" if "order" in lines.columns else "timestamp"

@@ -15,7 +15,7 @@ from app.services.datasets.rows import SEVERAL
 
 
 @dataclass(frozen=True)
-class Roster:
+class Vocabulary:
     table: pl.DataFrame  # `number` in the database, `id`, and `inferred`: the attributes that were read off receipts
     attributes: dict[str, pl.Series]
 

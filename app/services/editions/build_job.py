@@ -15,7 +15,7 @@ from sqlalchemy import Connection, insert, select, update
 from app.engine.grouping.describe import GroupDescription, describe_groups, map_groups
 from app.engine.grouping.labels import carry_over
 from app.engine.methods.registry import build_plan
-from app.engine.plan import UNKNOWN, Brief, Plan, Rules
+from app.engine.plan import UNKNOWN, Plan, PlanRequest, Rules
 from app.engine.types import Floats, Ints, within
 from app.errors import BadInput
 from app.services.campaigns.audience import draw_arms
@@ -25,7 +25,7 @@ from app.services.campaigns.settings import CampaignSettings
 from app.services.common.records import by_id, erased_since, find
 from app.services.datasets.rows import View
 from app.services.datasets.snapshot import Snapshot, load_snapshot
-from app.services.datasets.vocabulary import Roster
+from app.services.datasets.vocabulary import Vocabulary
 from app.services.editions.editions import (
     EditionSummary,
     change_print_runs,
@@ -65,8 +65,10 @@ def build_edition(run: Run) -> None:
     arms = draw_arms(snapshot.users.ids, rules.mailed, settings)
     targeted = replace(rules, mailed=arms.eq_missing("targeted").to_numpy())
     groups = settings.groups - bool(settings.holdout.single_flyer)
-    brief = Brief(groups, settings.flyer_size, settings.strategy, targeted, settings.seed, partial(score_together, run))
-    plan = build_plan(snapshot.history, settings.method, brief, within(run.progress, 0.1, 0.9))
+    request = PlanRequest(
+        groups, settings.flyer_size, settings.strategy, targeted, settings.seed, partial(score_together, run)
+    )
+    plan = build_plan(snapshot.history, settings.method, request, within(run.progress, 0.1, 0.9))
     plan = replace(plan, notes=(*plan.notes, *notes, *([snapshot.strays.note] if snapshot.strays else [])))
     run.progress(0.9, "storing the edition")
     printing = _printing(plan, arms, _old_labels(run, campaign, snapshot))
@@ -176,7 +178,7 @@ def _flyer_rows(snapshot: Snapshot, printing: Printing, n_targeted: int) -> list
     ]
 
 
-def _profile(items: Roster, description: GroupDescription, place: Floats) -> dict[str, Any]:
+def _profile(items: Vocabulary, description: GroupDescription, place: Floats) -> dict[str, Any]:
     titles = items.attributes.get("title", items.ids.clear(len(items)))
     return {
         "distinctive_items": [

@@ -13,7 +13,7 @@ from app.engine.methods.registry import load_model
 from app.engine.plan import Model, Quota
 from app.engine.types import Arrays, Floats, Ints
 from app.services.datasets.rows import SEVERAL
-from app.services.datasets.vocabulary import Roster
+from app.services.datasets.vocabulary import Vocabulary
 from app.storage.files import FileStore
 
 FOLDER = "editions"
@@ -26,7 +26,7 @@ class EditionFiles:
     def __init__(self, store: FileStore, uid: str, method: str) -> None:
         self._store, self._folder, self._method = store, f"{FOLDER}/{uid}", method
 
-    def save(self, items: Roster, groups: Arrays, quotas: Sequence[Quota], model: Model) -> None:
+    def save(self, items: Vocabulary, groups: Arrays, quotas: Sequence[Quota], model: Model) -> None:
         with self._store.write(f"{self._folder}/items.parquet") as file:
             items.save(file)
         listed = [asdict(quota) | {"items": quota.items.tolist()} for quota in quotas]
@@ -38,9 +38,9 @@ class EditionFiles:
         self._store.write_arrays(f"{self._folder}/model.npz", model.arrays())
 
     @cached_property
-    def items(self) -> Roster:
+    def items(self) -> Vocabulary:
         with self._store.read(f"{self._folder}/items.parquet") as file:
-            return Roster.load(file)
+            return Vocabulary.load(file)
 
     @cached_property
     def groups(self) -> Arrays:
@@ -63,7 +63,7 @@ def loaded(store: FileStore, uid: str, method: str, revision: int) -> EditionFil
     return EditionFiles(store, uid, method)
 
 
-def entries(items: Roster, positions: Ints, scores: Floats) -> list[dict[str, Any]]:
+def entries(items: Vocabulary, positions: Ints, scores: Floats) -> list[dict[str, Any]]:
     """Items as a flyer shows them. `scores` is a group's whole model."""
     chosen = items.table[positions]
     columns = {name: values.gather(positions).to_list() for name, values in items.attributes.items()}

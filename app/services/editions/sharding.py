@@ -4,14 +4,14 @@ from functools import cache
 
 import numpy as np
 
-from app.engine.methods.best_response.utility import Appraisal
-from app.engine.plan import Divisible, all_at_once
+from app.engine.methods.best_response.utility import UtilityMatrix
+from app.engine.plan import Shardable, all_at_once
 from app.engine.types import Floats, Progress, silent
 from app.services.jobs.context import Run
 from app.services.jobs.parts import FOLDER, Part, Solver, spread
 
 
-def score_together(run: Run, work: Divisible, progress: Progress) -> Floats:
+def score_together(run: Run, work: Shardable, progress: Progress) -> Floats:
     """The cuts depend on the settings alone, so the answer is the same however many workers there are."""
     size, (customers, _) = run.backend.settings.customers_a_part, work.shape
     if customers <= 2 * size:
@@ -36,7 +36,7 @@ def score_together(run: Run, work: Divisible, progress: Progress) -> Floats:
 
 def scoring_solver(run: Run) -> Solver:
     files = run.backend.files
-    work = cache(lambda folder: Appraisal.from_arrays(files.read_arrays(f"{folder}/work.npz")))
+    work = cache(lambda folder: UtilityMatrix.from_arrays(files.read_arrays(f"{folder}/work.npz")))
 
     def solve(part: Part) -> str:
         key = f"{part['folder']}/{part['start']}.npz"

@@ -6,7 +6,7 @@ from typing import Any
 from app.engine.evaluation.backtest import backtest, hold_out, with_advice
 from app.engine.evaluation.cross_validation import evaluate_fold, summarise
 from app.engine.methods.registry import check_method
-from app.engine.plan import Brief
+from app.engine.plan import PlanRequest
 from app.engine.types import within
 from app.services.campaigns.settings import CampaignSettings
 from app.services.common.records import find
@@ -65,7 +65,9 @@ def run_backtest(run: Run) -> None:
     rules, _ = rules_of(run, campaign, settings, replace(snapshot, history=holdout.known))
     assert rules.mailed is not None
     groups = asked.groups or [n for n in TRIAL_GROUPS if n == 1 or n * rules.min_run * 2 <= rules.mailed.sum()]
-    briefs = [Brief(n, settings.flyer_size, settings.strategy, rules, settings.seed) for n in sorted(set(groups))]
-    result = backtest(holdout, settings.method, briefs, within(run.progress, 0.1, 1))
+    requests = [
+        PlanRequest(n, settings.flyer_size, settings.strategy, rules, settings.seed) for n in sorted(set(groups))
+    ]
+    result = backtest(holdout, settings.method, requests, within(run.progress, 0.1, 1))
     with run.write() as connection:
         run.succeed(connection, {"held_out": period} | with_advice(result, asked.cost_per_version, asked.value_per_hit))

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 from sqlalchemy import update
 
 from app.formats.write.data_merge import data_merge
-from app.formats.write.flyers import Leaflets, Offer
+from app.formats.write.flyers import Flyers, PrintedItem
 from app.services.common.records import find_locked
 from app.services.datasets.pictures import SIDES, picture_content
 from app.services.editions.editions import find_edition, require_unlocked
@@ -83,16 +83,16 @@ def picture_files(order: PrintOrder, pixels: int = SIDES[-1]) -> dict[str, Itera
     return {each.print_name: picture_content(order.backend, each, pixels) for each in order.pictures.values()}
 
 
-def _leaflets(order: PrintOrder) -> Leaflets:
+def _leaflets(order: PrintOrder) -> Flyers:
     """Groups that share a version may rank its items differently; the first group's order is printed."""
     return {code: [_offer(order, entry) for entry in sheets[0].entries] for code, sheets in order.versions.items()}
 
 
-def _offer(order: PrintOrder, entry: dict[str, Any]) -> Offer:
+def _offer(order: PrintOrder, entry: dict[str, Any]) -> PrintedItem:
     attributes, settings, picture = entry["attributes"], order.settings.print, order.pictures.get(entry["item"])
     printable = "price" in attributes and (order.edition.prices_confirmed or "price" not in entry["inferred"])
     listed = [name for name in order.settings.item_attributes if name in attributes]
-    return Offer(
+    return PrintedItem(
         item=entry["item"],
         title=_title(entry),
         price=f"{settings.price_prefix}{attributes['price']}{settings.price_suffix}" if printable else "",

@@ -215,7 +215,7 @@ def _match(desk: _Desk, dataset: Record, key: bytes, basket: pl.DataFrame) -> by
     )
     if not len(history.items):
         return desk.fallback
-    worth = files.model.score_newcomer(history) * files.groups["weights"]
+    worth = files.model.score_new_user(history) * files.groups["weights"]
     sheets = desk.connection.execute(flyers_of(edition)).all()
     printed = files.items.positions(entry["item"] for sheet in sheets for entry in sheet.entries)
     return b"matched:%d" % sheets[int(np.argmax(worth[printed].reshape(len(sheets), -1).sum(axis=1)))].label

@@ -16,7 +16,7 @@ from app.services.datasets import rows
 from app.services.datasets.ids import normal_id
 from app.services.datasets.rows import View
 from app.services.datasets.snapshot import read_attributes_of, with_activity
-from app.services.datasets.vocabulary import Roster
+from app.services.datasets.vocabulary import Vocabulary
 from app.services.editions.editions import EditionSummary, cache_space
 from app.storage.backend import Backend
 from app.storage.database import Record
@@ -38,7 +38,7 @@ def meets_conditions(backend: Backend, dataset: Record, edition: Record, custome
     if not conditions.where:
         return True
     view, table = View(dataset, dataset.revision), pl.DataFrame({"number": [customer_id]}, {"number": pl.Int32})
-    customer = Roster(table, read_attributes_of(backend, view.of("users"), table["number"])[0])
+    customer = Vocabulary(table, read_attributes_of(backend, view.of("users"), table["number"])[0])
     with backend.db.read() as connection:
         orders = [name for name in view.extra_columns(connection) if name == "order"]
     (lines,) = rows.read_interactions(backend.db, view, orders, customer_id)

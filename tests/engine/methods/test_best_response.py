@@ -10,9 +10,9 @@ from app.engine.evaluation.backtest import backtest, hold_out, with_advice
 from app.engine.history import make_history
 from app.engine.holdout import calendar_of
 from app.engine.methods.best_response.scoring import Scorer
-from app.engine.methods.best_response.utility import Appraisal
+from app.engine.methods.best_response.utility import UtilityMatrix
 from app.engine.methods.registry import build_plan, fit
-from app.engine.plan import Brief, Quota, Rules
+from app.engine.plan import PlanRequest, Quota, Rules
 from app.engine.types import silent
 from app.errors import BadInput
 from tests.engine.histories import from_matrix, planted, random_ratings
@@ -52,7 +52,7 @@ def test_chances_are_calibrated_on_later_purchases(buys_again):
     for low, high in ((0, 0.01), (0.01, 0.04), (0.04, 1)):
         band = (low <= chances) & (chances < high)
         assert bought[band].mean() == pytest.approx(chances[band].mean(), rel=0.2)
-    plan = fitted.plan(Brief(TASTES, 8))
+    plan = fitted.plan(PlanRequest(TASTES, 8))
     hits = np.take_along_axis(bought, plan.flyers[plan.groups], axis=1).sum() / USERS
     assert plan.calibrated and plan.expected_hits == pytest.approx(hits, rel=0.15)
     assert plan.expected_hits > 1.5 * plan.single_flyer_hits
@@ -68,7 +68,7 @@ def test_the_data_decides_whether_what_was_bought_is_offered_again():
 
 def test_everyone_gets_the_flyer_that_is_worth_most_to_them():
     fitted, chances, _ = tried(True)
-    plan = fitted.plan(Brief(12, 6))
+    plan = fitted.plan(PlanRequest(12, 6))
     worth = chances[:, plan.flyers].sum(axis=2)
     known = np.unique(fitted.history.users)
     np.testing.assert_allclose(worth[known, plan.groups[known]], worth[known].max(axis=1), rtol=1e-4)
@@ -81,7 +81,7 @@ def test_repeats_can_be_left_uncounted():
     history = fitted.history
     owned = np.zeros((USERS, ITEMS), bool)
     owned[history.users, history.items] = True
-    counted, fresh = (fitted.plan(Brief(20, 6, rules=Rules(count_repeats=each))) for each in (True, False))
+    counted, fresh = (fitted.plan(PlanRequest(20, 6, rules=Rules(count_repeats=each))) for each in (True, False))
     share = [np.take_along_axis(owned, plan.flyers[plan.groups], axis=1).mean() for plan in (counted, fresh)]
     assert share[1] < share[0] / 2
     assert not fresh.model.predict(history.users, history.items).any()
@@ -90,7 +90,7 @@ def test_repeats_can_be_left_uncounted():
 def test_one_bulk_order_does_not_move_an_item_onto_a_flyer():
     history = tried(True)[0].history
     values = np.where(np.arange(len(history.items)) == np.flatnonzero(history.items == ITEMS - 1)[0], 1e6, 1)
-    assert ITEMS - 1 not in build_plan(replace(history, values=values), "best-response", Brief(TASTES, 6)).flyers
+    assert ITEMS - 1 not in build_plan(replace(history, values=values), "best-response", PlanRequest(TASTES, 6)).flyers
 
 
 def test_a_mistyped_date_does_not_move_the_end_of_the_data():
@@ -101,19 +101,19 @@ def test_a_mistyped_date_does_not_move_the_end_of_the_data():
 
 
 def test_purchases_without_times_are_learned_from_too():
-    plan = build_plan(replace(shop(True), days=None), "best-response", Brief(TASTES, 6))
+    plan = build_plan(replace(shop(True), days=None), "best-response", PlanRequest(TASTES, 6))
     assert plan.calibrated and "a quarter as many" in plan.notes[0]
     assert (plan.flyers[plan.groups] % TASTES == np.arange(USERS)[:, None] % TASTES).mean() > 0.85
 
 
 def test_too_little_history_is_said_to_be_uncalibrated():
-    plan = build_plan(from_matrix(random_ratings(20, 15, 0.4), "purchases"), "best-response", Brief(2, 3))
+    plan = build_plan(from_matrix(random_ratings(20, 15, 0.4), "purchases"), "best-response", PlanRequest(2, 3))
     assert not plan.calibrated and "uncalibrated" in plan.notes[0]
 
 
 def test_no_version_is_printed_twice():
     rules = Rules(quotas=(Quota("only four items", np.arange(4, ITEMS), most=0),))
-    plan = tried(True)[0].plan(Brief(10, 3, rules=rules))
+    plan = tried(True)[0].plan(PlanRequest(10, 3, rules=rules))
     assert len({frozenset(flyer) for flyer in plan.flyers.tolist()}) == len(plan.flyers) <= 4
     assert "worth printing" in plan.notes[-1]
 
@@ -125,7 +125,7 @@ def test_rules_reach_items_that_are_off_the_usual_shortlist():
         quotas=(Quota("rare", rarest, least=2), Quota("others", np.setdiff1d(np.arange(3000), rarest), most=3))
     )
     assert (
-        np.isin(build_plan(history, "best-response", Brief(3, 8, rules=rules)).flyers, rarest).sum(axis=1) >= 5
+        np.isin(build_plan(history, "best-response", PlanRequest(3, 8, rules=rules)).flyers, rarest).sum(axis=1) >= 5
     ).all()
 
 
@@ -138,7 +138,7 @@ def test_the_kernel_agrees_with_the_network_and_can_run_elsewhere(kind):
     assert len(chances.network.outputs)
     np.testing.assert_allclose(scorer.block(users), expected, rtol=1e-3, atol=1e-9)
     flyers = np.array([[0, 4], [4, 9]])
-    elsewhere = Appraisal.from_arrays(Appraisal.of_flyers(scorer, users, flyers, np.ones(30)).arrays())
+    elsewhere = UtilityMatrix.from_arrays(UtilityMatrix.of_flyers(scorer, users, flyers, np.ones(30)).arrays())
     np.testing.assert_allclose(
         elsewhere.rows(slice(7, 90), silent), expected[7:90, flyers].sum(2), rtol=1e-3, atol=1e-9
     )
@@ -148,18 +148,18 @@ def test_a_backtest_finds_no_gain_in_noise_and_advises_one_flyer():
     rng = np.random.default_rng(0)
     users, items = rng.integers(USERS, size=20_000), rng.integers(ITEMS, size=20_000)
     noise = make_history("purchases", USERS, ITEMS, users, items, np.ones(20_000), rng.uniform(0, 240, 20_000))
-    result = backtest(hold_out(noise, 0)[0], "best-response", [Brief(1, 8), Brief(20, 8)])
+    result = backtest(hold_out(noise, 0)[0], "best-response", [PlanRequest(1, 8), PlanRequest(20, 8)])
     assert all(row["gain"]["low"] < 0 < row["gain"]["high"] for row in result["rows"])
     assert with_advice(result, cost_per_version=10, value_per_hit=1)["best_groups"] == 1
 
 
 @pytest.mark.parametrize("method", ["best-response", "best-rating"])
 def test_a_backtest_on_ratings_finds_the_planted_gain(method):
-    result = backtest(hold_out(planted(), 0)[0], method, [Brief(3, 6)])
+    result = backtest(hold_out(planted(), 0)[0], method, [PlanRequest(3, 6)])
     assert result["rows"][0]["gain"]["low"] > 0
     assert result["personal"]["hits"]["mean"] > result["popular"]["hits"]["high"]
 
 
 def test_a_backtest_with_nothing_to_hit_is_refused():
     with pytest.raises(BadInput, match="too little history"):
-        backtest(hold_out(from_matrix([[3]]), 0)[0], "best-response", [Brief(1, 1)])
+        backtest(hold_out(from_matrix([[3]]), 0)[0], "best-response", [PlanRequest(1, 1)])

@@ -6,7 +6,7 @@ import pytest
 from app.engine.methods.best_rating.factors import fit_factors
 from app.engine.methods.paper.neighbours import fill_table
 from app.engine.methods.registry import STRATEGIES, build_plan, fit
-from app.engine.plan import Brief, Rules
+from app.engine.plan import PlanRequest, Rules
 from app.engine.types import silent
 from tests.engine.histories import NONE, from_matrix, planted, random_ratings
 
@@ -40,7 +40,7 @@ def test_the_neighbour_kernel_agrees_with_the_formulas(neighbours):
 
 
 def test_the_papers_table_3():
-    plan = build_plan(from_matrix(TABLE_3), "predict-and-cluster", Brief(1, 3))
+    plan = build_plan(from_matrix(TABLE_3), "predict-and-cluster", PlanRequest(1, 3))
     np.testing.assert_allclose(plan.group_scores[0] * 3, [20, 21, 21, 25, 26, 28, 22, 15], rtol=1e-5)
     assert plan.flyers.tolist() == [[5, 4, 3]]
 
@@ -56,7 +56,7 @@ def test_the_papers_table_3():
     ],
 )
 def test_strategies_on_the_papers_example(strategy, scores, flyer):
-    plan = build_plan(from_matrix(TABLE_3), "predict-and-cluster", Brief(1, 3, strategy))
+    plan = build_plan(from_matrix(TABLE_3), "predict-and-cluster", PlanRequest(1, 3, strategy))
     np.testing.assert_allclose(plan.group_scores[0], scores, rtol=1e-5)
     np.testing.assert_allclose(plan.group_predictions[0], np.mean(TABLE_3, axis=0), rtol=1e-5)
     assert plan.flyers.tolist() == [flyer]
@@ -65,7 +65,9 @@ def test_strategies_on_the_papers_example(strategy, scores, flyer):
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_a_large_group_is_modelled_as_a_small_one_is(strategy):
     small, large = (
-        build_plan(from_matrix(np.repeat(TABLE_3, copies, axis=0)), "cluster-and-predict", Brief(groups, 3, strategy))
+        build_plan(
+            from_matrix(np.repeat(TABLE_3, copies, axis=0)), "cluster-and-predict", PlanRequest(groups, 3, strategy)
+        )
         for copies, groups in ((1, 1), (1100, 2))
     )
     np.testing.assert_allclose(large.single_scores, small.group_scores[0], rtol=1e-4)
@@ -73,14 +75,14 @@ def test_a_large_group_is_modelled_as_a_small_one_is(strategy):
 
 @pytest.mark.parametrize("method", RATING_METHODS)
 def test_identical_users_share_a_group(method):
-    plan = build_plan(from_matrix([[5, 1, NONE, 2]] * 7 + [[1, 5, 4, NONE]] * 4), method, Brief(5, 2))
+    plan = build_plan(from_matrix([[5, 1, NONE, 2]] * 7 + [[1, 5, 4, NONE]] * 4), method, PlanRequest(5, 2))
     assert plan.groups.tolist() == [0] * 7 + [1] * 4
     assert "Only 2 of the 5 groups" in plan.notes[0]
 
 
 @pytest.mark.parametrize("method", RATING_METHODS)
 def test_groups_with_one_flyer_stay_apart(method):
-    plan = build_plan(planted(), method, Brief(5, 60))
+    plan = build_plan(planted(), method, PlanRequest(5, 60))
     assert len(plan.flyers) == 5
 
 
@@ -89,14 +91,14 @@ def test_groups_with_one_flyer_stay_apart(method):
 def test_the_rating_scale_does_not_matter(method, strategy):
     history = planted()
     moved = replace(history, values=history.values * 4 + (0 if method == "cluster-and-predict" else -12))
-    first, second = (fit(each, method, 0).plan(Brief(3, 5, strategy)) for each in (history, moved))
+    first, second = (fit(each, method, 0).plan(PlanRequest(3, 5, strategy)) for each in (history, moved))
     np.testing.assert_array_equal(first.flyers[first.groups], second.flyers[second.groups])
 
 
 @pytest.mark.parametrize("method", RATING_METHODS)
 def test_groups_are_formed_from_the_mailed_users_alone(method):
     mailed = np.arange(240) % 3 > 0
-    plan = build_plan(planted(n_items=90), method, Brief(2, 5, rules=Rules(mailed=mailed)))
+    plan = build_plan(planted(n_items=90), method, PlanRequest(2, 5, rules=Rules(mailed=mailed)))
     assert (plan.flyers[plan.groups[mailed]] % 3 == np.flatnonzero(mailed)[:, None] % 3).all()
 
 

@@ -46,10 +46,10 @@ class FactorModel:
         np.add.at(totals, labels, self.users[members])
         return self._rate_all((totals / np.bincount(labels)[:, None]).astype(np.float32))
 
-    def score_newcomer(self, history: History) -> Floats:
-        return self.of_newcomer(history).predict_block(slice(1))[0]
+    def score_new_user(self, history: History) -> Floats:
+        return self.of_new_user(history).predict_block(slice(1))[0]
 
-    def of_newcomer(self, history: History) -> Self:
+    def of_new_user(self, history: History) -> Self:
         """A model of the one user in `history`: their most probable factors, with the items held fixed."""
         mean, spread, lowest, highest = self.scale
         features = self.items[history.items].astype(np.float64)

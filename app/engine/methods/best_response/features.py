@@ -51,7 +51,7 @@ class Signals(Protocol):
     def evidence(self, ledger: Ledger) -> Floats:
         """How much each entry says of its item's hits to come, from 0 to 1."""
 
-    def with_newcomer(self, history: History) -> tuple[Self, Ledger]:
+    def with_new_user(self, history: History) -> tuple[Self, Ledger]:
         """What describes the one customer in `history`, as number 0."""
 
 

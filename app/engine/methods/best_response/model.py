@@ -40,8 +40,8 @@ class Chances:
             chances[at] = expit(self.network.log_odds(pair_features(customers, self.signals.items, *pairs))) * counted
         return chances
 
-    def score_newcomer(self, history: History) -> Floats:
-        signals, ledger = self.signals.with_newcomer(history)
+    def score_new_user(self, history: History) -> Floats:
+        signals, ledger = self.signals.with_new_user(history)
         items = np.arange(history.n_items)
         return Chances(signals, self.network, ledger, self.count_repeats).predict(np.zeros_like(items), items)
 

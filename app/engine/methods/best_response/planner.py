@@ -15,9 +15,9 @@ from app.engine.methods.best_response.ratings import RatingSignals
 from app.engine.methods.best_response.scoring import Scorer
 from app.engine.methods.best_response.search import Search
 from app.engine.methods.best_response.shortlist import Shortlist
-from app.engine.methods.best_response.utility import Appraisal
-from app.engine.methods.steps import best_for_stranger, spread_labels, users_to_group
-from app.engine.plan import Brief, Plan, Rules
+from app.engine.methods.best_response.utility import UtilityMatrix
+from app.engine.methods.steps import best_for_unknown_user, spread_labels, users_to_group
+from app.engine.plan import Plan, PlanRequest, Rules
 from app.engine.types import Floats, Ints, Progress, silent, within
 
 SEARCHED, SEARCHED_A_GROUP, SEARCH_CELLS = 30_000, 400, 50_000_000  # the sample of customers that flyers are chosen on
@@ -36,21 +36,21 @@ class ResponsePlanner:
     chances: Chances
     period: str | None  # what the chances are for; None if they are uncalibrated
 
-    def plan(self, brief: Brief, progress: Progress) -> Plan:
-        rng, rules = np.random.default_rng(brief.seed), brief.rules
-        members, groups = users_to_group(self.history, brief)
+    def plan(self, request: PlanRequest, progress: Progress) -> Plan:
+        rng, rules = np.random.default_rng(request.seed), request.rules
+        members, groups = users_to_group(self.history, request)
         searched = max(SEARCHED, min(SEARCHED_A_GROUP * groups, SEARCH_CELLS // groups), 10 * groups)
         sample = np.sort(rng.permutation(members)[:searched])
         weights = self._weights(rules)
-        shortlist = self._shortlist(brief, groups, weights)
+        shortlist = self._shortlist(request, groups, weights)
         scorer = self._scorer(rules, shortlist.items, sample, within(progress, 0, 0.1))
         weights = weights[shortlist.items]
 
         min_run = min(rules.min_run, len(members))
         search, profiles = _search(scorer, sample, shortlist, weights, max(1, min_run * len(sample) // len(members)))
-        flyers = _distinct(search.run(kmeans(profiles, groups, brief.seed), groups, rng, within(progress, 0.2, 0.6)))
-        appraisal = Appraisal.of_flyers(scorer, members, flyers, weights)
-        flyers, labels = _assign(flyers, brief.work_out(appraisal, within(progress, 0.6, 0.9)), min_run)
+        flyers = _distinct(search.run(kmeans(profiles, groups, request.seed), groups, rng, within(progress, 0.2, 0.6)))
+        utility = UtilityMatrix.of_flyers(scorer, members, flyers, weights)
+        flyers, labels = _assign(flyers, request.compute(utility, within(progress, 0.6, 0.9)), min_run)
         means = _group_means(scorer, members, labels, rng, within(progress, 0.9, 1))
 
         shares = np.bincount(labels) / len(members)
@@ -65,20 +65,20 @@ class ResponsePlanner:
             flyers=shortlist.items[flyers[:-1]].astype(np.int32),
             group_scores=scores[:-1],
             group_predictions=self._predictions(members, labels, scores[:-1]),
-            fallback=best_for_stranger(flyers[:-1], worth[-1]),
+            fallback=best_for_unknown_user(flyers[:-1], worth[-1]),
             single_flyer=shortlist.items[flyers[-1]].astype(np.int32),
             single_scores=scores[-1],
             model=to_keep(scorer.chances),
             expected_hits=float(shares @ hits[:-1]),
             single_flyer_hits=float(hits[-1]),
             calibrated=self.period is not None,
-            notes=self._notes(len(shares), brief.groups),
+            notes=self._notes(len(shares), request.groups),
         )
 
-    def personal_flyers(self, brief: Brief, users: Ints) -> Ints:
-        weights = self._weights(brief.rules)
-        shortlist = self._shortlist(brief, len(users), weights)
-        scorer = self._scorer(brief.rules, shortlist.items, users, silent)
+    def personal_flyers(self, request: PlanRequest, users: Ints) -> Ints:
+        weights = self._weights(request.rules)
+        shortlist = self._shortlist(request, len(users), weights)
+        scorer = self._scorer(request.rules, shortlist.items, users, silent)
         flyers = scorer.map(lambda _, chances: shortlist.fill(chances * weights[shortlist.items]), users)
         return shortlist.items[np.concatenate(flyers)]
 
@@ -86,9 +86,9 @@ class ResponsePlanner:
         weights = np.ones(self.history.n_items) if rules.hit_weights is None else rules.hit_weights
         return (weights / (weights.max() or 1)).astype(np.float32)
 
-    def _shortlist(self, brief: Brief, flyers: int, weights: Floats) -> Shortlist:
+    def _shortlist(self, request: PlanRequest, flyers: int, weights: Floats) -> Shortlist:
         promise = self.chances.signals.popularity * (weights.astype(np.float64) + 1e-9)
-        return Shortlist(promise, flyers, brief.flyer_size, brief.rules.quotas)
+        return Shortlist(promise, flyers, request.flyer_size, request.rules.quotas)
 
     def _scorer(self, rules: Rules, items: Ints, sample: Ints, progress: Progress) -> Scorer:
         chances = replace(self.chances, count_repeats=self.chances.count_repeats and rules.count_repeats)

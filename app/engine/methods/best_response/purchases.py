@@ -107,7 +107,7 @@ class PurchaseSignals:
         latest[pairs.first] = _fade(np.minimum.reduceat(ledger.ages, pairs.first), EVIDENCE_HALF_LIFE)
         return latest
 
-    def with_newcomer(self, history: History) -> tuple[Self, Ledger]:
+    def with_new_user(self, history: History) -> tuple[Self, Ledger]:
         return self, Ledger.of_history(history, None if np.isnan(self.today) else self.today)
 
 

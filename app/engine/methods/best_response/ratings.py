@@ -82,5 +82,5 @@ class RatingSignals:
     def evidence(self, ledger: Ledger) -> Floats:
         return (ledger.values >= self.liked_from).astype(np.float32)
 
-    def with_newcomer(self, history: History) -> tuple[Self, Ledger]:
-        return replace(self, factors=self.factors.of_newcomer(history)), Ledger.of_history(history)
+    def with_new_user(self, history: History) -> tuple[Self, Ledger]:
+        return replace(self, factors=self.factors.of_new_user(history)), Ledger.of_history(history)

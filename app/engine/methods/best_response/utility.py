@@ -12,7 +12,7 @@ from app.engine.types import Arrays, Floats, Ints, Progress
 
 
 @dataclass(frozen=True)
-class Appraisal:
+class UtilityMatrix:
     chances: Chances
     users: Ints
     items: Ints  # those on any flyer

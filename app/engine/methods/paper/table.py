@@ -33,7 +33,7 @@ class RatingTable:
         """(users, n_items): ratings as shares of the scale."""
         return self.steps[users, :-1] / np.float32(STEPS)
 
-    def score_newcomer(self, history: History) -> Floats:
+    def score_new_user(self, history: History) -> Floats:
         """The mean row of the users whose rows are nearest on the items that the newcomer rated."""
         if len(history.items) == 0:
             return self._ratings(self.steps[-1, :-1])
