@@ -20,27 +20,29 @@ ROUNDS = 3
 def _bare_insert(database, rows):
     """One transaction of ready numbers, in the order of the key: executemany on SQLite, COPY on PostgreSQL."""
     ready = rows.rows()
-    with stopwatch() as time, database.write() as connection:
+    with stopwatch() as time, database.write() as session:
         if database.is_sqlite:
             marks = ", ".join("?" * rows.width)
-            connection.exec_driver_sql(f"INSERT INTO interactions ({', '.join(rows.columns)}) VALUES ({marks})", ready)
+            session.connection().exec_driver_sql(
+                f"INSERT INTO interactions ({', '.join(rows.columns)}) VALUES ({marks})", ready
+            )
         else:
-            insert_frame(connection, interactions, rows)
-    with database.write() as connection:
-        connection.execute(delete(interactions).where(interactions.c.batch_id == rows["batch_id"][0]))
+            insert_frame(session, interactions, rows)
+    with database.write() as session:
+        session.execute(delete(interactions).where(interactions.c.batch_id == rows["batch_id"][0]))
     return time.seconds
 
 
 def measure(data):
     rows = read_ratings(data, "ml-1m").select(
         batch_id=2**31 - 1,
-        customer_id=pl.col("user").cast(pl.Int32),
+        customer_key=pl.col("user").cast(pl.Int32),
         line=pl.int_range(pl.len()),
-        item_id=pl.col("item").cast(pl.Int32),
+        item_key=pl.col("item").cast(pl.Int32),
         value="rating",
         timestamp=0,
     )
-    rows = rows.sort("customer_id", "line")
+    rows = rows.sort("customer_key", "line")
     with tempfile.TemporaryDirectory() as folder:
         tenfold = generated.write(Path(folder) / "large.csv", "ratings", 100_000, 20_000, 10**7, tastes=100)
         for stack in STACKS:

@@ -42,7 +42,7 @@ def stack_settings(stack):
         unavailable("set FLYERKIT_TEST_DATABASE_URL and FLYERKIT_TEST_REDIS_URL to test on PostgreSQL and Redis")
     name = f"flyerkit_test_{secrets.token_hex(4)}"
     own_url = make_url(database_url).set(database=name).render_as_string(hide_password=False)
-    with Database(database_url).read() as server, redis.Redis.from_url(redis_url) as cache:
+    with Database(database_url).engine.connect() as server, redis.Redis.from_url(redis_url) as cache:
         server.exec_driver_sql(f"CREATE DATABASE {name}")
         try:
             yield {"database_url": own_url, "redis_url": redis_url, "redis_prefix": name}

@@ -30,20 +30,24 @@ class Rig(Service):
 
     @contextmanager
     def gate(self, name):
-        """Shuts one of gates/sitecustomize.py's gates. Yields a wait for the pid of the next worker to get there."""
-        shut, reached = self.gates / name, self.gates / f"{name}.reached"
+        """Holds workers at a failpoint. Yields a wait for the pid of the next worker to get there."""
+        shut = self.gates / name
 
         def arrival():
-            pid = int(eventually(lambda: reached.exists() and reached.read_text()))
+            reached = eventually(lambda: self.waiting_at(name))[0]
             reached.unlink()
-            return pid
+            return int(reached.suffix[1:])
 
-        reached.unlink(missing_ok=True)
+        for reached in self.waiting_at(name):
+            reached.unlink()
         shut.touch()
         try:
             yield arrival
         finally:
             shut.unlink(missing_ok=True)
+
+    def waiting_at(self, name):
+        return list(self.gates.glob(f"{name}.*"))
 
     def processes(self):
         parent = psutil.Process(self.process.pid)
@@ -74,8 +78,8 @@ def stores_of(backend):
 
 
 def rows(backend, *columns, where=()):
-    with backend.db.read() as connection:
-        return connection.execute(select(*columns).where(*where)).all()
+    with backend.db.read() as session:
+        return session.execute(select(*columns).where(*where)).all()
 
 
 def shelves(count=30):

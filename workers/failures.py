@@ -1,4 +1,4 @@
-"""Background work has nobody to raise an error to."""
+"""Log the errors of background work, which has no caller to raise them to."""
 
 import logging
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def logging_failure() -> Iterator[None]:
-    """Celery would log the error's text, which may quote a customer's id."""
+    """Log an error without its text, which may quote a customer's id and which Celery would include."""
     try:
         yield
     except Exception as error:

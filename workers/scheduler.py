@@ -1,4 +1,4 @@
-"""The scheduler. It is no Celery task, since as one it would wait behind long jobs."""
+"""The scheduler. It is not a Celery task, since a task would wait behind long jobs."""
 
 import os
 import socket
@@ -7,9 +7,10 @@ from collections.abc import Callable
 
 from cachetools import TTLCache, cached
 
+from app.services.admin.health import report_alive, report_gone
 from app.services.admin.recovery import open_stores
-from app.services.admin.retention import sweep
-from app.services.jobs.scheduler import report_alive, report_gone, tick
+from app.services.admin.retention import prune
+from app.services.jobs.scheduler import tick
 from app.storage.backend import Backend
 from workers.failures import logging_failure
 
@@ -22,7 +23,7 @@ def run_scheduler(backend: Backend, stop: threading.Event) -> None:
 
     def tidy() -> None:
         open_stores(backend)
-        sweep(backend)
+        prune(backend)
 
     @cached(TTLCache(1, lease / 4))
     def check_in() -> None:
@@ -32,7 +33,7 @@ def run_scheduler(backend: Backend, stop: threading.Event) -> None:
         tick(backend)
         check_in()  # after the tick, so that a scheduler that hangs or keeps failing counts as dead
 
-    # Sweeping can take long, and lost jobs must not wait for it.
+    # Pruning can take long, and lost jobs must not wait for it.
     threading.Thread(target=repeat, args=(tidy, lease, stop), daemon=True).start()
     try:
         repeat(step, min(TICK_SECONDS, lease / 4), stop)
@@ -42,7 +43,7 @@ def run_scheduler(backend: Backend, stop: threading.Event) -> None:
 
 
 def repeat(step: Callable[[], None], seconds: float, stop: threading.Event) -> None:
-    """Whatever fails is tried again next time."""
+    """A step that fails is logged, and runs again next time."""
     while not stop.is_set():
         with logging_failure():
             step()

@@ -8,9 +8,9 @@ import sys
 import threading
 
 from app import logs, memory
-from app.services.admin.retention import sweep_scratch
+from app.services.admin.health import report_alive, report_gone
 from app.services.jobs import runner
-from app.services.jobs.scheduler import report_alive, report_gone
+from app.services.jobs.runner import prune_scratch
 from workers.failures import logging_failure
 from workers.scheduler import repeat
 from workers.tasks import backend, celery
@@ -22,7 +22,7 @@ log = logging.getLogger("workers.worker")
 def main() -> None:
     memory.collect_less()
     logs.configure(backend.settings.log_level)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # systemd sends it to every process; the parent's word is enough
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # systemd sends it to every process, but the parent stops this one
     threading.Thread(target=_leave_with_parent, daemon=True).start()
     runner.start_warming_up()
     beat = (_check_in, backend.settings.lease_seconds / 4, threading.Event())
@@ -36,18 +36,18 @@ def _check_in() -> None:
     if runner.is_stuck():
         log.warning("A job did not stop when it was told to, so its process is ended")
         _leave()
-    report_alive(backend, NAME)
-    sweep_scratch(backend)
+    report_alive(backend, NAME, "worker")
+    prune_scratch(backend)
 
 
 def _leave_with_parent() -> None:
-    """The parent holds the other end of standard input, so it closes however that process ends."""
+    """Standard input closes when the parent ends, however it ends."""
     os.read(sys.stdin.fileno(), 1)
     _leave()
 
 
 def _leave() -> None:
-    """At once: the main thread may be deep in a kernel, and nothing that it has done is visible yet."""
+    """Exit at once. The main thread may be busy in compiled code, and none of its work is visible yet."""
     with logging_failure():
         runner.give_back(backend)
         report_gone(backend, NAME)

@@ -1,5 +1,8 @@
 """The HTTP application."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -26,6 +29,7 @@ from app.services.keys.keys import identify_readers
 from app.services.serving.lookups import user_flyers
 from app.storage.backend import Backend
 from app.web import problems
+from app.web.guards import require_guards
 
 ROUTERS = (
     lookups.direct,  # first, since routes are tried in order
@@ -53,6 +57,7 @@ def create_app(backend: Backend) -> FastAPI:
         title="flyerkit",
         version=version("flyerkit"),
         summary="Decides which N flyers a shop prints, and who gets which.",
+        lifespan=_lifespan,
         redoc_url=None,
         redirect_slashes=False,
         # FastAPI's own telemetry would record paths, which hold customers' ids.
@@ -60,8 +65,8 @@ def create_app(backend: Backend) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.backend = backend
-    app.state.readers = Batcher(lambda shown: identify_readers(backend, shown))
-    app.state.flyers = Batcher(lambda asks: user_flyers(backend, asks))
+    app.state.readers = Batcher(partial(identify_readers, backend))
+    app.state.flyers = Batcher(partial(user_flyers, backend))
     for router in ROUTERS:
         app.include_router(router)
     problems.install(app)
@@ -70,8 +75,14 @@ def create_app(backend: Backend) -> FastAPI:
     return app
 
 
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    require_guards(app)
+    yield
+
+
 def _document_keys(app: FastAPI) -> None:
-    """Keys are checked before FastAPI's dependencies run, so it does not know of them."""
+    """Add the bearer key to the OpenAPI document. FastAPI does not know of it, since the guards check it."""
     describe = app.openapi
 
     def with_keys() -> dict[str, Any]:

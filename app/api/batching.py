@@ -1,4 +1,4 @@
-"""Requests that arrive together share one trip to the database."""
+"""Lets requests that arrive together share one database query."""
 
 import asyncio
 from collections.abc import Callable, Hashable, Mapping
@@ -8,11 +8,11 @@ from typing import Generic, TypeVar
 Question = TypeVar("Question", bound=Hashable)
 Answer = TypeVar("Answer")
 
-GATHERING_TURNS = 4  # of the event loop, in which the last answers go out and requests on their way come in
+GATHERING_TURNS = 4  # turns of the event loop to wait, so that more requests can join the batch
 
 
 class Batcher(Generic[Question, Answer]):
-    """A question is answered by a trip that starts after it was asked, so no answer is stale."""
+    """Answers many questions with one call. That call starts after they were asked, so no answer is stale."""
 
     def __init__(self, answer_all: Callable[[list[Question]], Mapping[Question, Answer]]) -> None:
         self._answer_all = answer_all
@@ -21,7 +21,7 @@ class Batcher(Generic[Question, Answer]):
         self._task: asyncio.Task[None] | None = None
 
     def ask(self, question: Question) -> asyncio.Future[Answer | None]:
-        """None if `answer_all` leaves the question out."""
+        """The answer is None if `answer_all` gives none."""
         answer: asyncio.Future[Answer | None] = asyncio.get_running_loop().create_future()
         self._waiting.append((question, answer))
         self._task = self._task or asyncio.create_task(self._serve())

@@ -8,8 +8,8 @@ from app.api.routing import router
 from app.services.campaigns import campaigns
 from app.services.campaigns.campaigns import Campaign
 from app.services.campaigns.settings import CampaignSettings
-from app.services.common.records import Page
-from app.services.evaluation import requests as studies
+from app.services.common.paging import Page
+from app.services.evaluation import requests
 from app.services.jobs import jobs
 from app.web.requests import Named, Paged, Stores
 
@@ -51,6 +51,6 @@ def delete_campaign(backend: Stores, campaign: Named) -> None:
 
 
 @admin.post("/campaigns/{campaign:id}/backtests", status_code=202)
-def backtest(backend: Stores, campaign: Named, settings: studies.BacktestSettings | None = None) -> jobs.Job:
+def backtest(backend: Stores, campaign: Named, settings: requests.BacktestSettings | None = None) -> jobs.Job:
     """How many flyers are worth printing? Held-out hits for each number, under the campaign's rules."""
-    return jobs.submit(backend, studies.queue_backtest(backend, campaign, settings or studies.BacktestSettings()))
+    return jobs.submit(backend, requests.queue_backtest(backend, campaign, settings or requests.BacktestSettings()))

@@ -6,12 +6,11 @@ from fastapi import Query, Response
 from pydantic import Field
 
 from app.api.routing import IsAdmin, ReaderRoute, rendered, router
-from app.services.classifiers import classifiers
-from app.services.classifiers import inference as classifying
+from app.services.classifiers import classifiers, inference
 from app.services.classifiers.classifiers import Classifier, ClassifierSettings, TrainingReport
 from app.services.classifiers.inference import Cell
 from app.services.common.fields import Strict
-from app.services.common.records import Page
+from app.services.common.paging import Page
 from app.services.jobs import jobs
 from app.web.requests import Named, Paged, Stores
 
@@ -61,12 +60,12 @@ def get_report(backend: Stores, classifier: Named) -> TrainingReport:
     return classifiers.get_report(backend, classifier)
 
 
-@readers.post(f"{ONE}/predictions", response_model=classifying.Classifications)
+@readers.post(f"{ONE}/predictions", response_model=inference.Classifications)
 def classify(backend: Stores, classifier: Named, body: Rows) -> Response:
-    return rendered(classifying.classify(backend, classifier, body.rows))
+    return rendered(inference.classify(backend, classifier, body.rows))
 
 
-@readers.get(f"{ONE}/users/{{user:id}}/top", response_model=classifying.TopItems)
+@readers.get(f"{ONE}/users/{{user:id}}/top", response_model=inference.TopItems)
 def get_top_items(
     admin: IsAdmin,
     backend: Stores,
@@ -76,4 +75,4 @@ def get_top_items(
     wanted: Annotated[str | None, Query(alias="class", description="Rank by the chance of this class.")] = None,
 ) -> Response:
     """The best items among those that the user has not rated. A reader key gets at most 20."""
-    return rendered(classifying.top_items(backend, classifier, user, n, wanted, admin=admin))
+    return rendered(inference.top_items(backend, classifier, user, n, wanted, admin=admin))

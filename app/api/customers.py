@@ -4,9 +4,8 @@ from pydantic import Field
 
 from app.api.routing import router
 from app.services.common.fields import Id, Strict
-from app.services.common.records import Page
-from app.services.privacy import erasure
-from app.services.privacy import suppression as consent
+from app.services.common.paging import Page
+from app.services.privacy import erasure, suppression
 from app.web.requests import Named, Paged, Stores
 
 admin = router("customers")
@@ -17,19 +16,19 @@ class Suppressions(Strict):
 
 
 @admin.post("/datasets/{dataset:id}/suppressions")
-def suppress(backend: Stores, dataset: Named, body: Suppressions) -> consent.Suppressed:
+def suppress(backend: Stores, dataset: Named, body: Suppressions) -> suppression.Suppressed:
     """From now on they are in no lookup, export or new model, whatever is imported."""
-    return consent.suppress(backend, dataset, body.users)
+    return suppression.suppress(backend, dataset, body.users)
 
 
 @admin.get("/datasets/{dataset:id}/suppressions")
 def list_suppressed(backend: Stores, dataset: Named, paging: Paged) -> Page[str]:
-    return consent.list_suppressed(backend, dataset, paging)
+    return suppression.list_suppressed(backend, dataset, paging)
 
 
 @admin.delete("/datasets/{dataset:id}/suppressions/{user:id}", status_code=204)
 def lift_suppression(backend: Stores, dataset: Named, user: Named) -> None:
-    consent.lift_suppression(backend, dataset, user)
+    suppression.lift_suppression(backend, dataset, user)
 
 
 @admin.delete("/datasets/{dataset:id}/users/{user:id}", status_code=204)

@@ -8,10 +8,10 @@ from fastapi.responses import StreamingResponse
 
 from app.api.routing import router
 from app.formats.read.options import TableName
-from app.services.common.records import Page
+from app.services.common.paging import Page
 from app.services.datasets import datasets
 from app.services.datasets.datasets import Dataset, DatasetSettings, DatasetSummary
-from app.services.evaluation import requests as studies
+from app.services.evaluation import requests
 from app.services.jobs import jobs
 from app.web.requests import Named, Paged, Stores
 
@@ -59,6 +59,6 @@ def _drain(file: IO[bytes]) -> Iterator[bytes]:
 
 
 @admin.post("/datasets/{dataset:id}/evaluations", status_code=202)
-def evaluate(backend: Stores, dataset: Named, settings: studies.EvaluationSettings | None = None) -> jobs.Job:
+def evaluate(backend: Stores, dataset: Named, settings: requests.EvaluationSettings | None = None) -> jobs.Job:
     """Cross-validated RMSE and hits of each method at each number of groups, with Welch's t-tests."""
-    return jobs.submit(backend, studies.queue_evaluation(backend, dataset, settings or studies.EvaluationSettings()))
+    return jobs.submit(backend, requests.queue_evaluation(backend, dataset, settings or requests.EvaluationSettings()))

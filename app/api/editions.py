@@ -7,7 +7,7 @@ from fastapi import Query
 from app.api.routing import router
 from app.services.campaigns import campaigns
 from app.services.common.fields import Id, Strict
-from app.services.common.records import Page
+from app.services.common.paging import Page
 from app.services.editions import comparison, editions, effect, swaps
 from app.services.editions.editions import Edition, EditionReport
 from app.services.jobs import jobs

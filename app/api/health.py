@@ -7,8 +7,8 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
 from app.api.routing import router
-from app.services.jobs import scheduler as upkeep
-from app.services.jobs.scheduler import Readiness
+from app.services.admin import health
+from app.services.admin.health import Readiness
 from app.storage.backend import Backend
 from app.web.requests import Stores
 
@@ -24,7 +24,7 @@ async def is_alive() -> dict[str, str]:
 @public.get("/readyz", responses={503: {"model": Readiness}}, openapi_extra={"security": []})
 def is_ready(backend: Stores, response: Response) -> Readiness:
     """503 unless the database, the broker, a worker and a scheduler all answer."""
-    state = upkeep.readiness(backend)
+    state = health.readiness(backend)
     response.status_code = 200 if all(dict(state).values()) else 503
     return state
 
@@ -33,7 +33,7 @@ def is_ready(backend: Stores, response: Response) -> Readiness:
 def get_metrics(backend: Stores) -> bytes:
     """For Prometheus. Request figures are this process's own; jobs and workers are the whole service's."""
     shared = CollectorRegistry()
-    state, up = upkeep.readiness(backend), Gauge("flyerkit_up", "As in /readyz.", ["part"], registry=shared)
+    state, up = health.readiness(backend), Gauge("flyerkit_up", "As in /readyz.", ["part"], registry=shared)
     for part, answers in state:
         up.labels(part).set(answers)
     if state.database:
@@ -44,7 +44,7 @@ def get_metrics(backend: Stores) -> bytes:
 def _measure_jobs(backend: Backend, registry: CollectorRegistry) -> None:
     gauge = partial(Gauge, registry=registry)
     jobs = gauge("flyerkit_jobs", "Jobs that have not been pruned.", ["kind", "state"])
-    for kind, state, count in upkeep.job_counts(backend):
+    for kind, state, count in health.job_counts(backend):
         jobs.labels(kind, state).set(count)
-    gauge("flyerkit_workers", "Worker processes that have reported lately.").set(upkeep.live_workers(backend))
-    gauge("flyerkit_queue_wait_seconds", "The age of the oldest queued job.").set(upkeep.longest_wait(backend))
+    gauge("flyerkit_workers", "Worker processes that have reported lately.").set(health.count_alive(backend, "worker"))
+    gauge("flyerkit_queue_wait_seconds", "The age of the oldest queued job.").set(health.longest_wait(backend))

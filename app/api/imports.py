@@ -8,9 +8,10 @@ from pydantic import Field, field_validator
 from app.api.routing import UploadRoute, router
 from app.formats.read.options import ReadOptions
 from app.formats.read.report import Preview
-from app.services.common.records import Page
-from app.services.datasets import imports
-from app.services.datasets.imports import MAX_POSTED, Import, Interaction, Mode, Receipt
+from app.services.common.paging import Page
+from app.services.datasets import datasets, imports, posts
+from app.services.datasets.imports import Import, Mode
+from app.services.datasets.posts import MAX_POSTED, Interaction, Receipt
 from app.services.jobs import jobs
 from app.web.requests import Named, Numbered, Paged, Stores
 
@@ -46,7 +47,7 @@ def import_file(backend: Stores, dataset: Named, form: UploadForm) -> jobs.Job:
 @uploads.post("/datasets/{dataset:id}/previews")
 def preview_file(backend: Stores, dataset: Named, form: UploadForm) -> Preview:
     """How the file would be read. Nothing is stored."""
-    return imports.preview_import(backend, dataset, form.file.file, form.options())
+    return imports.preview_import(form.file.file, form.options(), datasets.get_summary(backend, dataset))
 
 
 @admin.post("/datasets/{dataset:id}/interactions")
@@ -57,7 +58,7 @@ def post_interactions(
     idempotency_key: Annotated[str | None, Header(description="A repeat of the request then stores nothing.")] = None,
 ) -> Receipt:
     """Stored before it answers. A later rating of a pair replaces the earlier one."""
-    return imports.post_interactions(backend, dataset, interactions, idempotency_key)
+    return posts.post_interactions(backend, dataset, interactions, idempotency_key)
 
 
 @admin.get("/datasets/{dataset:id}/imports")

@@ -2,7 +2,7 @@
 
 from app.api.routing import router
 from app.services.common.fields import Name
-from app.services.common.records import Page
+from app.services.common.paging import Page
 from app.services.jobs import jobs
 from app.services.jobs.jobs import Job, State
 from app.web.requests import Named, Paged, Stores

@@ -1,7 +1,7 @@
 """Reader keys."""
 
 from app.api.routing import router
-from app.services.common.records import Page
+from app.services.common.paging import Page
 from app.services.keys import keys
 from app.services.keys.keys import Key, KeySettings, NewKey
 from app.web.requests import Numbered, Paged, Stores

@@ -1,20 +1,19 @@
 """A customer's flyer, and predictions."""
 
-from collections.abc import Callable, Coroutine
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import Body, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
 from app.api.editions import WhichEdition
-from app.api.routing import IsAdmin, ReaderRoute, bearer_key, rendered, router
+from app.api.routing import IsAdmin, ReaderRoute, rendered, router
 from app.errors import FlyerkitError
 from app.services.common.fields import Id, Strict
-from app.services.datasets.imports import BasketLine
-from app.services.keys.keys import is_admin
+from app.services.datasets.posts import BasketLine
 from app.services.serving import lookups, predictions
-from app.services.serving.lookups import Ask, NeedsMatching, UserFlyer
+from app.services.serving.lookups import Lookup, UserFlyer
+from app.web.guards import Handler
 from app.web.problems import respond
 from app.web.requests import Named, Stores
 
@@ -22,11 +21,8 @@ from app.web.requests import Named, Stores
 class DirectRoute(ReaderRoute):
     """Calls its endpoint with the path's values. FastAPI's parameter handling would cost more than the lookup."""
 
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        async def call(request: Request) -> Response:
-            return await self.endpoint(request, **request.path_params)
-
-        return call
+    def endpoint_handler(self) -> Handler:
+        return lambda request: self.endpoint(request, **request.path_params)
 
 
 direct = router("flyers", DirectRoute)
@@ -45,11 +41,9 @@ class PredictionRequest(Strict):
 @direct.get("/campaigns/{campaign:id}/users/{user:id}/flyer", response_model=UserFlyer)
 async def get_user_flyer(request: Request, campaign: str, user: str) -> Response:
     """From the live edition. A customer who must get no flyer (suppressed, held out, left out by a rule) is a 404."""
-    key, state = bearer_key(request), request.app.state
-    admin = is_admin(state.backend, key)
-    answer = await state.flyers.ask(Ask(campaign, user, None if admin else key))
-    if isinstance(answer, NeedsMatching):
-        answer = await run_in_threadpool(lookups.match_flyer, state.backend, campaign, user, [], admin=admin)
+    admin, state = request.state.access.admin, request.app.state
+    answer = await state.flyers.ask(Lookup(campaign, user, admin))
+    answer = answer or await run_in_threadpool(lookups.match_flyer, state.backend, campaign, user, [], admin=admin)
     return respond(answer) if isinstance(answer, FlyerkitError) else rendered(answer)
 
 

@@ -6,16 +6,15 @@ from fastapi import Query, Response, UploadFile
 from fastapi.responses import StreamingResponse
 
 from app.api.editions import ONE, WhichEdition
-from app.api.routing import GuardedRoute, IsAdmin, ReaderRoute, router
-from app.services.common.records import Page
+from app.api.routing import AdminRoute, IsAdmin, ReaderRoute, router
+from app.services.common.paging import Page
 from app.services.datasets import pictures
-from app.services.printing import checks as printing
-from app.services.printing import exports
+from app.services.printing import checks, exports
 from app.services.printing.checks import PrintCheck
 from app.web.requests import Named, Numbered, Paged, Stores
 
 
-class PictureRoute(GuardedRoute):
+class PictureRoute(AdminRoute):
     max_bytes = pictures.MAX_ZIP_BYTES
 
 
@@ -56,18 +55,18 @@ for name, export in exports.EXPORTS.items():
 @admin.get(f"{ONE}/print-check")
 def check_print(backend: Stores, campaign: Named, number: Numbered) -> PrintCheck:
     """Copies by version, the prices that were read off receipts, and the items with no price or picture."""
-    return printing.check_print(backend, campaign, number)
+    return checks.check_print(backend, campaign, number)
 
 
 @admin.put(f"{ONE}/price-confirmation")
 def confirm_prices(backend: Stores, campaign: Named, number: Numbered) -> PrintCheck:
     """Let this edition print the prices that were read off receipts."""
-    return printing.confirm_prices(backend, campaign, number)
+    return checks.confirm_prices(backend, campaign, number)
 
 
 @admin.delete(f"{ONE}/price-confirmation")
 def withdraw_price_confirmation(backend: Stores, campaign: Named, number: Numbered) -> PrintCheck:
-    return printing.confirm_prices(backend, campaign, number, False)
+    return checks.confirm_prices(backend, campaign, number, False)
 
 
 @uploads.post(PICTURES)

@@ -1,57 +1,52 @@
-"""Routers that check the key and the body's size before the body is read."""
+"""The API's routes. This is the one place where keys are checked."""
 
-from collections.abc import Callable, Coroutine
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar, final
 
 from fastapi import APIRouter, Depends, Request, Response
-from fastapi.routing import APIRoute
 
 from app.errors import Unauthorized
 from app.formats.read.options import MAX_UPLOAD_BYTES
-from app.services.keys.keys import ADMIN, is_admin, known
+from app.services.keys.keys import ADMIN, Access, is_admin
+from app.web.guards import GuardedRoute, Handler
 from app.web.problems import PROBLEM_RESPONSES
 from app.web.requests import limited
 
 MAX_JSON_BYTES = 64 * 2**20
 
 
-def bearer_key(request: Request) -> str:
-    scheme, _, key = request.headers.get("authorization", "").partition(" ")
-    if scheme.lower() != "bearer" or not key.strip():
-        raise Unauthorized("Send the header `Authorization: Bearer KEY`.")
-    return key.strip()
-
-
-class GuardedRoute(APIRoute):
+class AdminRoute(GuardedRoute):
     for_readers: ClassVar[bool] = False
     max_bytes: ClassVar[int] = MAX_JSON_BYTES
 
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
-
-        async def guarded(request: Request) -> Response:
-            key, state = bearer_key(request), request.app.state
-            access = request.state.access = (
-                ADMIN if is_admin(state.backend, key) else known(await state.readers.ask(key))
-            )
-            if not self.for_readers or "edition" in request.query_params:  # only the live edition is published
-                access.require_admin()
-            access.require_reader(request.path_params.get("campaign"), request.path_params.get("classifier"))
-            return await handle(limited(request, self.max_bytes))
-
-        return guarded
+    @final
+    async def guard(self, request: Request, handle: Handler) -> Response:
+        access = request.state.access = await _identify(request)
+        # Only the live edition is published.
+        if not self.for_readers or (request.scope["query_string"] and "edition" in request.query_params):
+            access.require_admin()
+        access.require_reader(request.path_params.get("campaign"), request.path_params.get("classifier"))
+        return await handle(request if request.method == "GET" else limited(request, self.max_bytes))
 
 
-class ReaderRoute(GuardedRoute):
+async def _identify(request: Request) -> Access:
+    scheme, _, key = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not (key := key.strip()):
+        raise Unauthorized("Send the header `Authorization: Bearer KEY`.")
+    access = ADMIN if is_admin(request.app.state.backend, key) else await request.app.state.readers.ask(key)
+    if access is None:
+        raise Unauthorized("This key is unknown or has been revoked.")
+    return access
+
+
+class ReaderRoute(AdminRoute):
     for_readers = True
 
 
-class UploadRoute(GuardedRoute):
+class UploadRoute(AdminRoute):
     max_bytes = MAX_UPLOAD_BYTES
 
 
-def router(tag: str, route_class: type[APIRoute] = GuardedRoute) -> APIRouter:
-    """Its routes are for the admin unless `route_class` says otherwise."""
+def router(tag: str, route_class: type[AdminRoute] = AdminRoute) -> APIRouter:
     return APIRouter(prefix="/v1", tags=[tag], route_class=route_class, responses=PROBLEM_RESPONSES)
 
 

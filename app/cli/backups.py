@@ -5,11 +5,9 @@ from typing import Annotated
 
 import typer
 
-from app.cli.options import DataDir
+from app.cli.options import DataDir, Incomplete
 
 commands = typer.Typer()
-
-Incomplete = Annotated[bool, typer.Option("--incomplete", help="Go on although some files are missing.")]
 
 
 @commands.command()
@@ -40,17 +38,15 @@ def restore(
     from app.cli import processes
     from app.services.admin import backups
 
-    backend = processes.open_backend(data_dir)
-    restored = backups.restore(backend, folder, journal, incomplete)
+    restored = backups.restore(processes.open_backend(data_dir), folder, journal, incomplete)
     print(f"Restored from {folder}")
     if restored.journals:
         print(
             f"Later changes of consent and keys, replayed from {' and '.join(restored.journals)}: {restored.replayed:,}"
         )
-    else:
-        print(
-            "No later journal was found, so suppressions, erasures and revocations since the backup are unknown. "
-            "If the old data folder or a later backup survives, restore again with --journal."
-        )
-    if restored.set_aside:
-        print(f"Files newer than the backup were moved to {backend.files.location}/set-aside: {restored.set_aside:,}")
+    known_until = f"{restored.last_entry:%Y-%m-%d %H:%M} UTC" if restored.last_entry else "the backup"
+    print(
+        f"{'' if restored.journals else 'No later journal was found. '}"
+        f"No suppression, erasure or revocation since {known_until} is known. If a data folder or backup with later "
+        "ones survives, restore again into an empty database, with --journal."
+    )

@@ -9,7 +9,7 @@ import typer
 
 from app import memory
 from app.cli import backups
-from app.cli.options import DataDir
+from app.cli.options import DataDir, Incomplete
 from app.errors import FlyerkitError
 
 cli = typer.Typer(
@@ -78,11 +78,11 @@ def scheduler(data_dir: DataDir = None) -> None:
 
 
 @cli.command()
-def migrate(data_dir: DataDir = None) -> None:
+def migrate(data_dir: DataDir = None, incomplete: Incomplete = False) -> None:
     """Bring the database's schema up to date."""
     from app.cli import processes
 
-    processes.migrate(processes.open_backend(data_dir))
+    processes.migrate(processes.open_backend(data_dir), incomplete)
 
 
 @cli.command()

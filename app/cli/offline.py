@@ -20,11 +20,11 @@ from app.formats.read.table import preview
 from app.services.campaigns import campaigns
 from app.services.campaigns.settings import CampaignSettings
 from app.services.datasets import datasets, imports, pictures
-from app.services.evaluation import requests as studies
+from app.services.editions.build_job import EditionResult
+from app.services.evaluation import requests
 from app.services.jobs import jobs
 from app.services.jobs.runner import run_job
-from app.services.printing import checks as printing
-from app.services.printing import exports
+from app.services.printing import checks, exports
 from app.settings import Settings
 from app.storage.backend import Backend
 
@@ -63,8 +63,8 @@ def write_edition(sources: list[Source], chosen: dict[str, Any], settings_file: 
             with out.pictures.open("rb") as file:
                 console.print(f"{out.pictures.name}: {pictures.upload_pictures(backend, NAME, file).stored:,} pictures")
         campaigns.put_campaign(backend, NAME, settings)
-        result = _finish(backend, campaigns.queue_edition(backend, NAME))
-        check = printing.confirm_prices(backend, NAME, None, out.confirm_prices)
+        result = EditionResult(**_finish(backend, campaigns.queue_edition(backend, NAME)))
+        check = checks.confirm_prices(backend, NAME, None, out.confirm_prices)
         names = (
             [name for name, export in exports.EXPORTS.items() if export.for_printer] if out.for_print else BY_DEFAULT
         )
@@ -73,17 +73,17 @@ def write_edition(sources: list[Source], chosen: dict[str, Any], settings_file: 
             chunks = exports.open_export(backend, NAME, name, audience="printer" if out.for_print else "shop").chunks
             with (out.folder / name).open("wb") as file:
                 file.writelines(chunks)
-    for item in result["non_merchandise"]:
-        console.print(f"Left out as non-merchandise: {item['item']} {item['title'] or ''} ({item['reason']})")
-    for note in (*result["notes"], *(_print_notes(check, out) if out.for_print else ())):
+    for item in result.non_merchandise:
+        console.print(f"Left out as non-merchandise: {item.item} {item.title or ''} ({item.reason})")
+    for note in (*result.notes, *(_print_notes(check, out) if out.for_print else ())):
         console.print(note)
     if check.withheld_columns:
         left_off = ", ".join(check.withheld_columns)
         console.print(f"Left off the mailing list, unless `customer_attributes` in --settings names them: {left_off}")
-    console.print(f"Wrote {result['groups']:,} flyers for {sum(check.copies.values()):,} customers to {out.folder}")
+    console.print(f"Wrote {result.groups:,} flyers for {sum(check.copies.values()):,} customers to {out.folder}")
 
 
-def _print_notes(check: printing.PrintCheck, out: Output) -> Iterator[str]:
+def _print_notes(check: checks.PrintCheck, out: Output) -> Iterator[str]:
     if check.inferred_prices and not check.prices_confirmed:
         yield (
             f"Prices read off receipts, and left blank in print: {len(check.inferred_prices):,}. "
@@ -95,9 +95,9 @@ def _print_notes(check: printing.PrintCheck, out: Output) -> Iterator[str]:
 
 
 def print_evaluation(ratings: Source, chosen: dict[str, Any], as_json: bool) -> None:
-    settings = studies.EvaluationSettings.model_validate(_given(chosen))
+    settings = requests.EvaluationSettings.model_validate(_given(chosen))
     with _loaded([ratings]) as backend:
-        result = _finish(backend, studies.queue_evaluation(backend, NAME, settings))
+        result = _finish(backend, requests.queue_evaluation(backend, NAME, settings))
     if as_json:
         print(json.dumps(result, indent=2))
     else:
@@ -120,7 +120,7 @@ def _loaded(sources: list[Source]) -> Iterator[Backend]:
         for each in sources:
             with each.path.open("rb") as file:
                 report = _finish(backend, imports.queue_import(backend, NAME, file, each.options, "append"))
-            _describe(each.path, report)
+            _describe(each.path, imports.ImportReport(**report))
         yield backend
 
 
@@ -134,12 +134,12 @@ def _finish(backend: Backend, job: jobs.Job) -> dict[str, Any]:
     return job.result
 
 
-def _describe(path: Path, report: dict[str, Any]) -> None:
-    fates = {"stored": report["stored"], "replaced by a later row": report["replaced"]}
-    fates |= {f"skipped ({reason})": count for reason, count in report["skipped"].items()}
+def _describe(path: Path, report: imports.ImportReport) -> None:
+    counts = {"stored": report.stored, "replaced by a later row": report.replaced}
+    counts |= {f"skipped ({reason})": count for reason, count in report.skipped.items()}
     console.print(
-        f"{path.name}: {report['rows']:,} rows: " + ", ".join(f"{n:,} {fate}" for fate, n in fates.items() if n)
+        f"{path.name}: {report.rows:,} rows: " + ", ".join(f"{n:,} {what}" for what, n in counts.items() if n)
     )
-    console.print("  " + ", ".join(f"{role} = {column}" for role, column in report["layout"]["roles"].items()))
-    for note in (*report["layout"]["notes"], *report["notes"]):
+    console.print("  " + ", ".join(f"{role} = {column}" for role, column in report.layout.roles.items()))
+    for note in (*report.layout.notes, *report.notes):
         console.print(f"  {note}")

@@ -8,3 +8,4 @@ import typer
 DataDir = Annotated[
     Path | None, typer.Option(help="Where data is kept.  [default: FLYERKIT_DATA_DIR or ./flyerkit-data]")
 ]
+Incomplete = Annotated[bool, typer.Option("--incomplete", help="Go on although some files are missing.")]

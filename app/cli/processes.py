@@ -45,10 +45,10 @@ def prepare(data_dir: Path | None) -> Backend:
     return backend
 
 
-def migrate(backend: Backend) -> None:
+def migrate(backend: Backend, incomplete: bool) -> None:
     with _alone_in(backend.settings.data_dir):
         backend.db.migrate()
-        open_stores(backend)
+        open_stores(backend, incomplete)
 
 
 @contextmanager
@@ -105,7 +105,7 @@ def _load_admin_key(backend: Backend) -> bool:
 
 @contextmanager
 def _until_stopped() -> Iterator[None]:
-    """SIGTERM and Ctrl-C as one exception, which lets everything clean up. Uvicorn raises its signal again."""
+    """Treat SIGTERM as Ctrl-C, so that both unwind and clean up. Uvicorn catches the signal, and raises it again."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         yield

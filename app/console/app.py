@@ -8,12 +8,12 @@ from app.console.pages import (
     classifiers,
     datasets,
     editions,
+    evaluation,
     imports,
     jobs,
     pictures,
     printing,
     sign_in,
-    studies,
 )
 from app.console.rendering import go_to
 from app.console.routing import router
@@ -31,7 +31,7 @@ ROUTERS = (
     pictures.pages,
     pictures.uploads,
     printing.pages,
-    studies.pages,
+    evaluation.pages,
     classifiers.pages,
     jobs.pages,
     elsewhere,

@@ -14,7 +14,7 @@ from markupsafe import Markup
 
 from app.console import charts
 from app.console.forms import Form
-from app.services.common.records import Page
+from app.services.common.paging import Page
 
 
 def url(*parts: object, **query: object) -> str:

@@ -1,17 +1,17 @@
 """Routes that check the session and the request's origin before the body is read, and answer errors with a page."""
 
-from collections.abc import AsyncIterator, Callable, Coroutine
-from typing import Annotated, Any, ClassVar
+from collections.abc import AsyncIterator
+from typing import Annotated, ClassVar, final
 
 from fastapi import APIRouter, Depends, Query, Request, Response
-from fastapi.routing import APIRoute
 from starlette.datastructures import FormData
 from starlette.requests import ClientDisconnect
 
 from app.console import session
 from app.console.rendering import go_to, render
 from app.formats.read.options import MAX_UPLOAD_BYTES
-from app.services.common.records import Page, Paging
+from app.services.common.paging import Paging
+from app.web.guards import GuardedRoute, Handler
 from app.web.problems import as_problem
 from app.web.requests import limited
 
@@ -28,34 +28,28 @@ HEADERS = {
 ROWS = 25
 
 
-class PageRoute(APIRoute):
+class PageRoute(GuardedRoute):
     public: ClassVar[bool] = False
     max_bytes: ClassVar[int] = 2**20
 
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
-
-        async def admitted(request: Request) -> Response:
-            reads = request.method == "GET"
+    @final
+    async def guard(self, request: Request, handle: Handler) -> Response:
+        reads = request.method == "GET"
+        try:
             if not reads:
                 session.require_own_page(request)
-            if not (self.public or session.is_signed_in(request)):
-                return go_to("sign-in", then=request.scope["path"] if reads else None)
-            return await handle(limited(request, self.max_bytes))
-
-        async def guarded(request: Request) -> Response:
-            try:
-                response = await admitted(request)
-            except ClientDisconnect:
-                raise
-            except Exception as error:
-                problem = as_problem(error)
-                response = render("problem", problem=problem, status=problem.status)
-            for name, value in HEADERS.items():
-                response.headers.setdefault(name, value)
-            return response
-
-        return guarded
+            if self.public or session.is_signed_in(request):
+                response = await handle(limited(request, self.max_bytes))
+            else:
+                response = go_to("sign-in", then=request.scope["path"] if reads else None)
+        except ClientDisconnect:
+            raise
+        except Exception as error:
+            problem = as_problem(error)
+            response = render("problem", problem=problem, status=problem.status)
+        for name, value in HEADERS.items():
+            response.headers.setdefault(name, value)
+        return response
 
 
 class PublicRoute(PageRoute):
@@ -77,10 +71,6 @@ async def _posted(request: Request) -> AsyncIterator[FormData]:
 
 async def _rows(offset: Annotated[int, Query(ge=0, le=2**31 - 1)] = 0) -> Paging:
     return Paging(offset=offset, limit=ROWS)
-
-
-def slice_of(entries: list[Any], paging: Paging) -> Page[Any]:
-    return Page(items=entries[paging.offset : paging.offset + paging.limit], total=len(entries), **dict(paging))
 
 
 Posted = Annotated[FormData, Depends(_posted)]

@@ -1,4 +1,4 @@
-"""Tells Celery workers that a job is waiting. The job's row is the truth, so a lost message costs only time."""
+"""Tells Celery workers that a job is waiting. The job is stored in the database, so a lost message only delays it."""
 
 import logging
 import sqlite3
@@ -52,7 +52,7 @@ class Broker:
                 connection.default_channel.queue_declare("jobs")
 
     def send(self, task: str, job: str) -> bool:
-        """Whether the broker took the message."""
+        """Returns whether the broker took the message."""
         sent = self._attempt(lambda link: self.celery.send_task(task, [job], connection=link, ignore_result=True))
         return sent is not None
 
@@ -75,7 +75,7 @@ class Broker:
                 return None
 
     def prune(self) -> None:
-        """The SQLite transport never deletes a delivered message."""
+        """Delete delivered messages, which the SQLite transport never does."""
         if self._file:
             self._on_file("DELETE FROM kombu_message WHERE NOT visible")
 

@@ -6,20 +6,8 @@ from itertools import chain, groupby
 from typing import Any, TypeVar
 
 import polars as pl
-from sqlalchemy import (
-    BigInteger,
-    ColumnElement,
-    Connection,
-    Double,
-    Integer,
-    Select,
-    Table,
-    Text,
-    case,
-    cast,
-    func,
-    select,
-)
+from sqlalchemy import BigInteger, ColumnElement, Double, Integer, Select, Table, Text, case, cast, func, select
+from sqlalchemy.orm import Session
 
 T = TypeVar("T")
 BATCH_ROWS = 100_000  # about a tenth of a second of SQLite's write lock
@@ -27,9 +15,10 @@ ROWS_A_STATEMENT = 120  # on SQLite, where starting a statement costs more than 
 DTYPES = {Integer: pl.Int32, BigInteger: pl.Int64, Double: pl.Float64, Text: pl.String}
 
 
-def insert_frame(connection: Connection, table: Table, frame: pl.DataFrame) -> None:
+def insert_frame(session: Session, table: Table, frame: pl.DataFrame) -> None:
     if frame.is_empty():
         return
+    connection = session.connection()
     quote = connection.dialect.identifier_preparer.quote
     target = f"{table.name} ({', '.join(map(quote, frame.columns))})"
     if connection.dialect.name == "sqlite":
@@ -46,9 +35,9 @@ def insert_frame(connection: Connection, table: Table, frame: pl.DataFrame) -> N
         copy.write(text.getbuffer())
 
 
-def read_frame(connection: Connection, query: Select[*tuple[Any, ...]]) -> pl.DataFrame:
-    """The rows, in no promised order. Each column comes as one JSON array, several times faster than row by row."""
-    columns = query.subquery().c
+def read_frame(session: Session, query: Select[*tuple[Any, ...]]) -> pl.DataFrame:
+    """The rows, in any order. Each column is fetched as one JSON array, which is several times faster than by row."""
+    columns, connection = query.subquery().c, session.connection()
     arrays = connection.execute(select(*(_as_json(column, connection.dialect.name) for column in columns))).one()
     return pl.DataFrame(
         pl.Series([array or "[]"]).str.json_decode(pl.List(DTYPES[type(column.type)]))[0].alias(column.name)
@@ -61,7 +50,7 @@ def _as_json(column: ColumnElement[Any], dialect: str) -> ColumnElement[str]:
         return cast(func.json_agg(column), Text)
     if not isinstance(column.type, Double):
         return func.json_group_array(column)
-    # SQLite's JSON rounds to 15 digits. `quote` is exact but slow, so whole numbers go round it.
+    # SQLite's JSON rounds to 15 digits. `quote` is exact but slow, so it is used only for fractions.
     whole = cast(column, Integer)
     return (
         "[" + func.group_concat(case((column == whole, whole), else_=func.lower(func.quote(column))), type_=Text) + "]"

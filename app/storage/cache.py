@@ -1,4 +1,4 @@
-"""Rendered answers, in spaces whose names hold a revision. A change moves to a new space; nothing is invalidated."""
+"""Cached answers, grouped in spaces whose names hold a revision. A change starts a new space, so none is stale."""
 
 import logging
 import threading
@@ -82,7 +82,7 @@ class RedisCache:
         self._attempt(lambda: self._redis.unlink(self._prefix + space))
 
     def clear(self) -> None:
-        """This alone must not fail in silence: it is for when revisions are about to be used again."""
+        """A restore reuses revision numbers, so here a failure is an error: stale entries would be served."""
         try:
             for name in self._redis.scan_iter(f"{self._prefix}*"):
                 self._redis.unlink(name)

@@ -4,16 +4,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import Connection, Row, Table, create_engine, event, make_url
+from sqlalchemy import Connection, create_engine, event, make_url
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.orm import Session
 
 from app.errors import Conflict
+from app.storage.tables import Row
 
 if TYPE_CHECKING:
     from alembic.config import Config
 
-Record = Row[*tuple[Any, ...]]
-# Each end gives up on a silent other end within half a minute, so that a machine that vanishes keeps no lock.
+# Client and server each drop a silent connection within half a minute, so that a lost machine keeps no lock.
 KEEPALIVES = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}
 POSTGRES_OPTIONS = {"connect_timeout": 3, **KEEPALIVES}
 
@@ -36,58 +37,71 @@ class Database:
         )
         event.listen(self.engine, "connect", _prepare_sqlite if self.is_sqlite else _prepare_postgres)
 
-    def read(self) -> Connection:
-        """A connection on which each statement sees all that was committed before it."""
-        return self.engine.connect()
+    @contextmanager
+    def read(self) -> Iterator[Session]:
+        """A session in which each statement sees all that was committed before it. It never saves a changed row."""
+        with self.engine.connect() as connection, _session(connection, autoflush=False) as session:
+            yield session
 
     @contextmanager
-    def write(self) -> Iterator[Connection]:
-        """One transaction. Keep it short: SQLite has one writer at a time."""
+    def write(self) -> Iterator[Session]:
+        """One transaction, which saves changed rows. Keep it short: SQLite has one writer at a time."""
         with self.engine.connect() as connection:
             # Taking SQLite's lock at once makes writers queue; upgrading a read lock would fail instead.
             connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN")
             try:
-                yield connection
+                with _session(connection, autoflush=True) as session:
+                    yield session
+                    session.flush()
             except BaseException:
                 connection.rollback()
                 raise
             connection.commit()
 
     @contextmanager
-    def snapshot(self) -> Iterator[Connection]:
-        """A connection that sees one moment, however long it is kept. Writers do not wait for it."""
+    def snapshot(self) -> Iterator[Session]:
+        """A session that sees one moment, however long it is kept. Writers do not wait for it."""
         with self.engine.connect() as connection:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN")
             else:
                 connection.execution_options(isolation_level="REPEATABLE READ")
             connection.exec_driver_sql("SELECT * FROM alembic_version").all()  # the first read fixes the moment
-            yield connection
+            with _session(connection, autoflush=False) as session:
+                yield session
 
     def migrate(self) -> None:
         from alembic import command
 
-        with self.write() as connection:
+        with self.write() as session:
+            connection = session.connection()
             if not self.is_sqlite:
                 connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('flyerkit migrations'))")
             if not _is_current(connection):
                 command.upgrade(_alembic_config(connection), "head")
 
     def require_current_schema(self) -> None:
-        with self.read() as connection:
+        with self.engine.connect() as connection:
             if not _is_current(connection):
-                raise Conflict("The database's schema is missing or out of date. Run `flyerkit migrate` first.")
+                advice = "Run `flyerkit migrate`, after backing up any data with the release that stored it."
+                raise Conflict(f"The database's schema is missing or out of date. {advice}")
 
     def drop_old_pages(self) -> None:
         """Empty SQLite's write-ahead log, which still holds the bytes of deleted rows."""
         if self.is_sqlite:
-            with self.read() as connection:
+            with self.engine.connect() as connection:
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
-def upsert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
+def upsert(session: Session, model: type[Row]) -> sqlite.Insert | postgresql.Insert:
     """An INSERT that takes an ON CONFLICT clause."""
-    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
+    return (sqlite.insert if session.get_bind().dialect.name == "sqlite" else postgresql.insert)(model.__table__)
+
+
+def _session(connection: Connection, *, autoflush: bool) -> Session:
+    # Other processes change rows too, so each query refreshes the objects that it returns.
+    options: Any = {"populate_existing": True, "synchronize_session": False}
+    return Session(connection, autoflush=autoflush, execution_options=options)
 
 
 def _alembic_config(connection: Connection) -> "Config":

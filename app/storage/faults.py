@@ -1,4 +1,4 @@
-"""Tells a store's own trouble from a fault in the program, whichever library reports it."""
+"""Recognises faults of the database, the disk and the file store, whichever library reports them."""
 
 import errno
 import os
@@ -36,7 +36,7 @@ def _kinds(error: BaseException | None) -> set[str]:
 
 @contextmanager
 def if_stores_allow() -> Iterator[None]:
-    """For a step that the answer does not depend on."""
+    """Ignore a store's fault, in a step that the answer does not depend on."""
     try:
         yield
     except Exception as error:
@@ -51,6 +51,6 @@ def _is_disk_full(error: BaseException) -> bool:
         or getattr(error, "errno", None) in NO_SPACE
         or (
             not isinstance(error, FlyerkitError)  # which may quote a user's text
-            and any(f"{os.strerror(number)} (os error" in str(error) for number in NO_SPACE)  # polars has only words
+            and any(f"{os.strerror(number)} (os error" in str(error) for number in NO_SPACE)  # polars gives no errno
         )
     )

@@ -1,6 +1,9 @@
-"""The schema. Times are Unix seconds, except an interaction's, which is in milliseconds."""
+"""The schema. Times are Unix seconds, except an interaction's, which is in milliseconds.
 
-from typing import Any
+Small tables are mapped to classes. Tables of millions of rows are read and written as frames.
+"""
+
+from typing import Annotated, Any, ClassVar, TypedDict
 
 from sqlalchemy import (
     JSON,
@@ -11,7 +14,6 @@ from sqlalchemy import (
     ForeignKey,
     Index,
     Integer,
-    LargeBinary,
     MetaData,
     Table,
     Text,
@@ -19,6 +21,9 @@ from sqlalchemy import (
     false,
     text,
 )
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+
+from app.engine.types import Kind
 
 metadata = MetaData(
     naming_convention={
@@ -29,216 +34,290 @@ metadata = MetaData(
     }
 )
 Json = JSON(none_as_null=True)
+Document = dict[str, Any]
+DatasetId = Annotated[int, mapped_column(ForeignKey("datasets.id", ondelete="CASCADE"))]
+EditionId = Annotated[int, mapped_column(ForeignKey("editions.id", ondelete="CASCADE"), primary_key=True)]
+NEVER_REUSED = {"sqlite_autoincrement": True}  # files and other rows may outlive a deleted row's number
+IS_ALIAS = text("same_as IS NOT NULL")
 
 
-def _numbered(name: str, *columns: Any) -> Table:
-    """A table whose numbers are never used twice, since files and other rows may outlive a deleted one."""
-    return Table(name, metadata, Column("id", Integer, primary_key=True), *columns, sqlite_autoincrement=True)
+class Row(DeclarativeBase):
+    __table__: ClassVar[Table]
+    metadata = metadata
+    type_annotation_map = {str: Text, float: Double, Kind: Text, Document: Json, list[str]: Json}
 
 
-def _bulk(name: str, key: list[str], *columns: Any) -> Table:
-    """A table of millions of rows: one index, and no foreign keys to check on each insert."""
-    keys = [Column(part, Integer, primary_key=True, autoincrement=False) for part in key]
-    return Table(name, metadata, *keys, *columns, sqlite_with_rowid=False)
+class NumberedRow(Row):
+    __abstract__ = True
+    __table_args__: Any = NEVER_REUSED
+    id: Mapped[int] = mapped_column(primary_key=True, sort_order=-1)
 
 
-def _dataset_id(*, index: bool = True) -> Column[int]:
-    return Column("dataset_id", ForeignKey("datasets.id", ondelete="CASCADE"), nullable=False, index=index)
+class NamedRow(NumberedRow):
+    __abstract__ = True
+    name: Mapped[str] = mapped_column(unique=True)
 
 
-def _names(name: str, *columns: Any) -> Table:
-    """The one place where an id stands. Rows are found by its digest, so that a suppression can outlive the id."""
-    digest = Column("digest", LargeBinary, nullable=False)
-    unique = UniqueConstraint("dataset_id", "digest")
-    return _numbered(name, _dataset_id(index=False), digest, Column("name", Text), unique, *columns)
+class IdentityRow(Row):
+    """The only row of its table. A restore keeps `service`, and gives a new `database`."""
+
+    __tablename__ = "identity"
+    service: Mapped[str] = mapped_column(primary_key=True)
+    database: Mapped[str]
 
 
-def _recipe(name: str, *columns: Any) -> Table:
-    """Named settings that a job turns into a result, on request or on a schedule."""
-    return _numbered(
-        name,
-        Column("name", Text, nullable=False, unique=True),
-        _dataset_id(),
-        Column("settings", Json, nullable=False),
-        Column("next_run_at", Double),
-        Column("built_from", Text),  # a digest of the revision and settings behind the newest result
-        *columns,
+class JournalRow(Row):
+    """An entry of the consent journal that this database has applied."""
+
+    __tablename__ = "journal"
+    name: Mapped[str] = mapped_column(primary_key=True)
+    entry: Mapped[Document]
+
+
+class DatasetRow(NamedRow):
+    __tablename__ = "datasets"
+    kind: Mapped[Kind]
+    scale: Mapped[tuple[float, float] | None] = mapped_column(Json)
+    salt: Mapped[bytes]
+    revision: Mapped[int] = mapped_column(default=0)
+    counts: Mapped[Document | None]  # of this revision; null until someone asks
+    # The revision of the last erasure or lifted suppression. Earlier revisions no longer read as they did.
+    rewritten_at: Mapped[int] = mapped_column(server_default="0")
+
+
+class IdRow(Row):
+    """The one place where the shop's id of a customer or item is stored. Every other table holds the key."""
+
+    __abstract__ = True
+    key: Mapped[int] = mapped_column(primary_key=True, sort_order=-1)
+    dataset_id: Mapped[DatasetId]
+    digest: Mapped[bytes]  # rows are found by it, so that a suppression can outlive the id
+    id: Mapped[str | None]  # null once erased
+
+
+class CustomerRow(IdRow):
+    __tablename__ = "customers"
+    __table_args__ = (
+        UniqueConstraint("dataset_id", "digest"),
+        Index(None, "same_as", sqlite_where=IS_ALIAS, postgresql_where=IS_ALIAS),
+        NEVER_REUSED,
     )
+    suppressed_at: Mapped[int | None]  # a revision
+    erased_at: Mapped[int | None]  # a revision
+    same_as: Mapped[int | None]  # set on a second spelling that an edition of schema 0001 lists separately
 
 
-# One row. `service` is kept by a restore, and `database` is not.
-identity = Table(
-    "identity", metadata, Column("service", Text, primary_key=True), Column("database", Text, nullable=False)
-)
-# The entries of the consent journal that have been applied here. `unsaved` is null once the file store has the entry.
-journal = Table("journal", metadata, Column("name", Text, primary_key=True), Column("unsaved", Json))
+class ItemRow(IdRow):
+    __tablename__ = "items"
+    __table_args__ = (UniqueConstraint("dataset_id", "digest"), NEVER_REUSED)
 
-datasets = _numbered(
-    "datasets",
-    Column("name", Text, nullable=False, unique=True),
-    Column("kind", Text, nullable=False),
-    Column("scale", Json),
-    Column("salt", LargeBinary, nullable=False),
-    Column("revision", Integer, nullable=False, default=0),
-    Column("counts", Json),  # of this revision; null until someone asks
-    # The last erasure or lifted suppression. Earlier revisions no longer read as they did.
-    Column("rewritten_at", Integer, nullable=False, server_default="0"),
-)
-_IS_ALIAS = text("same_as IS NOT NULL")
-customers = _names(
-    "customers",
-    Column("suppressed_at", Integer),  # a revision
-    Column("erased_at", Integer),  # a revision
-    Column("same_as", Integer),  # for a second spelling that an edition of schema 0001 lists as a customer of its own
-    Index(None, "same_as", sqlite_where=_IS_ALIAS, postgresql_where=_IS_ALIAS),
-)
-items = _names("items")
 
-imports = _numbered(
-    "imports",
-    Column("dataset_id", ForeignKey("datasets.id", ondelete="SET NULL")),
-    Column("table_name", Text, nullable=False),
-    Column("token", Text),  # of the job that is still writing it
-    Column("shown_at", Integer),  # its rows belong to the revisions from shown_at up to, not including, hidden_at
-    Column("hidden_at", Integer),
-    Column("sweep_after", Double),
-    Column("replaces", Boolean, nullable=False, default=False),  # while it is shown, the earlier imports are not
-    Column("undoable_until", Double),  # if it replaces
-    Column("row_count", Integer, nullable=False, default=0),
-    Column("extra_columns", Json, nullable=False, default=[]),
-    Column("fingerprint", Text),
-    Column("idempotency_key", Text),
-    Column("report", Json),
-    Column("created_at", Double, nullable=False),
-    UniqueConstraint("dataset_id", "idempotency_key"),
-    Index(None, "dataset_id", "replaces"),
-)
-# The rows of one transaction. Keys begin with the batch, so that every insert is an append, however large the table.
-batches = _numbered(
-    "batches", Column("import_id", ForeignKey("imports.id", ondelete="CASCADE"), nullable=False, index=True)
-)
+class ImportRow(NumberedRow):
+    __tablename__ = "imports"
+    __table_args__ = (
+        UniqueConstraint("dataset_id", "idempotency_key"),
+        Index(None, "dataset_id", "replaces"),
+        NEVER_REUSED,
+    )
+    dataset_id: Mapped[int | None] = mapped_column(ForeignKey("datasets.id", ondelete="SET NULL"))
+    table_name: Mapped[str]
+    token: Mapped[str | None]  # of the job that is still writing it
+    shown_at: Mapped[int | None]  # its rows count in the revisions from shown_at up to, not including, hidden_at
+    hidden_at: Mapped[int | None]
+    sweep_after: Mapped[float | None]
+    replaces: Mapped[bool] = mapped_column(default=False)  # while it counts, earlier imports of the table do not
+    undoable_until: Mapped[float | None]  # if it replaces
+    row_count: Mapped[int] = mapped_column(default=0)
+    extra_columns: Mapped[list[str]] = mapped_column(default=[])
+    fingerprint: Mapped[str | None]
+    idempotency_key: Mapped[str | None]
+    report: Mapped[Document | None]
+    created_at: Mapped[float]
+
+
+class BatchRow(NumberedRow):
+    """The rows that an import wrote in one transaction."""
+
+    __tablename__ = "batches"
+    import_id: Mapped[int] = mapped_column(ForeignKey("imports.id", ondelete="CASCADE"), index=True)
+
+
+class PictureRow(Row):
+    __tablename__ = "pictures"
+    dataset_id: Mapped[DatasetId] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)  # as it was uploaded
+    file: Mapped[str]  # a digest of its content, which is its name in the file store
+
+
+class PictureFileRow(Row):
+    """A picture's file that this database wrote. It prunes no others, which may be from a later state of it."""
+
+    __tablename__ = "picture_files"
+    file: Mapped[str] = mapped_column(primary_key=True)
+
+
+class SubjectRow(NamedRow):
+    """A campaign or classifier: named settings that a job turns into a result, on request or on a schedule."""
+
+    __abstract__ = True
+    job_kinds: ClassVar[tuple[str, ...]]  # the first makes its result
+    dataset_id: Mapped[DatasetId] = mapped_column(index=True)
+    settings: Mapped[Document]
+    next_run_at: Mapped[float | None]
+    built_from: Mapped[str | None]  # a digest of the revision and settings behind the newest result
+
+
+class CampaignRow(SubjectRow):
+    __tablename__ = "campaigns"
+    job_kinds = ("edition", "backtest")
+    dataset: Mapped[DatasetRow] = relationship(lazy="joined", viewonly=True)
+    revision: Mapped[int] = mapped_column(server_default="0")  # rises whenever its settings are saved
+    live_edition_id: Mapped[int | None]
+    editions_made: Mapped[int] = mapped_column(default=0)
+    sold_out: Mapped[list[str]] = mapped_column(server_default="[]")  # kept off its flyers until they are released
+
+
+class EditionRow(NumberedRow):
+    """One that is being built or has been retired has no number, and one of a deleted campaign has no campaign.
+
+    Only the build job and pruning load those, so the types leave that out.
+    """
+
+    __tablename__ = "editions"
+    __table_args__ = (UniqueConstraint("campaign_id", "number"), NEVER_REUSED)
+    campaign_id: Mapped[int | None] = mapped_column(ForeignKey("campaigns.id", ondelete="SET NULL"), index=True)
+    campaign: Mapped[CampaignRow] = relationship(lazy="joined", viewonly=True)
+    uid: Mapped[str]  # names its files and cache entries
+    token: Mapped[str | None]  # of the job that is still writing it
+    number: Mapped[int] = mapped_column(nullable=True)
+    revision: Mapped[int] = mapped_column(default=0)  # rises whenever its flyers or members change
+    dataset_revision: Mapped[int]
+    settings: Mapped[Document]
+    summary: Mapped[Document]
+    fallback_group: Mapped[int]
+    locked: Mapped[bool] = mapped_column(default=False)
+    locked_at: Mapped[int | None]  # the dataset's revision, whose names and addresses a locked edition keeps
+    prices_confirmed: Mapped[bool] = mapped_column(default=False)  # those inferred from receipts
+    sold_out: Mapped[list[str]] = mapped_column(default=[])
+    created_at: Mapped[float]
+    exported_at: Mapped[float | None]
+
+    @property
+    def cache_space(self) -> str:
+        return f"{self.uid}:{self.revision}"
+
+
+class LockedPictureRow(Row):
+    """One of the pictures that the dataset had when the edition was locked."""
+
+    __tablename__ = "locked_pictures"
+    edition_id: Mapped[EditionId]
+    name: Mapped[str] = mapped_column(primary_key=True)
+    file: Mapped[str]
+
+
+class StoredItem(TypedDict):
+    item: str
+    score: float
+    attributes: dict[str, str]
+    inferred: list[str]
+
+
+class FlyerRow(Row):
+    __tablename__ = "flyers"
+    edition_id: Mapped[EditionId]
+    group: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    group_index: Mapped[int]  # its row in the edition's arrays
+    arm: Mapped[str]
+    version: Mapped[str]
+    print_run: Mapped[int]
+    items: Mapped[list[StoredItem]] = mapped_column(Json)
+    profile: Mapped[Document]
+
+    @property
+    def item_ids(self) -> list[str]:
+        return [each["item"] for each in self.items]
+
+
+class ClassifierRow(SubjectRow):
+    __tablename__ = "classifiers"
+    job_kinds = ("training", "refit")
+    dataset: Mapped[DatasetRow] = relationship(lazy="joined", viewonly=True)
+    model_uid: Mapped[str | None]
+    version: Mapped[int] = mapped_column(default=0)
+    trained: Mapped[Document | None]  # the settings and recipe of the stored model
+    report: Mapped[Document | None] = mapped_column(deferred=True)
+
+
+class JobRow(NumberedRow):
+    __tablename__ = "jobs"
+    uid: Mapped[str] = mapped_column(unique=True)
+    kind: Mapped[str]
+    dataset_id: Mapped[DatasetId] = mapped_column(index=True)
+    subject: Mapped[str]  # the name of the dataset, campaign or classifier
+    subject_deleted: Mapped[bool] = mapped_column(server_default=false())  # the name may now be another's
+    arguments: Mapped[Document]
+    state: Mapped[str] = mapped_column(index=True)
+    progress: Mapped[float] = mapped_column(default=0)
+    stage: Mapped[str | None]
+    result: Mapped[Document | None]
+    error: Mapped[str | None]
+    attempts: Mapped[int] = mapped_column(default=0)
+    revision: Mapped[int | None]  # of the dataset, when the job was claimed
+    token: Mapped[str | None]
+    lease_until: Mapped[float | None]
+    sent_at: Mapped[float | None]
+    created_at: Mapped[float]
+    started_at: Mapped[float | None]
+    finished_at: Mapped[float | None]
+
+
+class PartRow(NumberedRow):
+    __tablename__ = "job_parts"
+    owner: Mapped[str] = mapped_column(index=True)
+    arguments: Mapped[Document]
+    result: Mapped[Document | None]
+    lease_until: Mapped[float] = mapped_column(default=0)
+
+
+class ProcessRow(Row):
+    __tablename__ = "workers"
+    name: Mapped[str] = mapped_column(primary_key=True)
+    seen_at: Mapped[float]
+    role: Mapped[str] = mapped_column(server_default="worker")  # or "scheduler"
+
+
+class ReaderKeyRow(NumberedRow):
+    __tablename__ = "keys"
+    name: Mapped[str]
+    digest: Mapped[bytes] = mapped_column(unique=True)
+    campaigns: Mapped[list[str] | None]  # null for all
+    classifiers: Mapped[list[str] | None]
+    created_at: Mapped[float]
+    revoked_at: Mapped[float | None]
+
+
+def _bulk(name: str, primary_key: list[str], *columns: Column[Any]) -> Table:
+    """A table with one index, and no foreign keys to check on each insert."""
+    leading = [Column(part, Integer, primary_key=True, autoincrement=False) for part in primary_key]
+    return Table(name, metadata, *leading, *columns, sqlite_with_rowid=False)
+
+
+# The batch comes first in the primary key, so that every insert is an append, however large the table.
 interactions = _bulk(
     "interactions",
-    ["batch_id", "customer_id", "line"],
-    Column("item_id", Integer, nullable=False),
+    ["batch_id", "customer_key", "line"],
+    Column("item_key", Integer, nullable=False),
     Column("value", Double, nullable=False),
     Column("timestamp", BigInteger),
     Column("extra", Text),  # a JSON object of text
 )
-attributes = _bulk("attributes", ["batch_id", "owner_id", "line"], Column("extra", Text))
-
-pictures = Table(
-    "pictures",
-    metadata,
-    Column("dataset_id", ForeignKey("datasets.id", ondelete="CASCADE"), primary_key=True),
-    Column("name", Text, primary_key=True),
-    Column("file", Text, nullable=False),  # in the file store's folder `pictures`
-)
-
-campaigns = _recipe(
-    "campaigns",
-    Column("live_edition_id", Integer),
-    Column("editions_made", Integer, nullable=False, default=0),
-    Column("sold_out", Json, nullable=False, server_default="[]"),  # kept off its flyers until they are released
-)
-editions = _numbered(
-    "editions",
-    Column("campaign_id", ForeignKey("campaigns.id", ondelete="SET NULL"), index=True),
-    Column("uid", Text, nullable=False),  # names its files and cache entries
-    Column("token", Text),  # of the job that is still writing it
-    Column("number", Integer),  # null until it is complete, and again once it is pruned
-    Column("revision", Integer, nullable=False, default=0),  # rises whenever an answer about it could change
-    Column("dataset_revision", Integer, nullable=False),
-    Column("settings", Json, nullable=False),
-    Column("summary", Json, nullable=False),
-    Column("fallback_group", Integer, nullable=False),
-    Column("locked", Boolean, nullable=False, default=False),
-    Column("locked_at", Integer),  # the dataset's revision, whose addresses a locked edition keeps
-    Column("prices_confirmed", Boolean, nullable=False, default=False),  # those inferred from receipts
-    Column("sold_out", Json, nullable=False, default=[]),
-    Column("created_at", Double, nullable=False),
-    Column("exported_at", Double),
-    UniqueConstraint("campaign_id", "number"),
-)
-locked_pictures = Table(  # the dataset's pictures when the edition was locked
-    "locked_pictures",
-    metadata,
-    Column("edition_id", ForeignKey("editions.id", ondelete="CASCADE"), primary_key=True),
-    Column("name", Text, primary_key=True),
-    Column("file", Text, nullable=False),
-)
-flyers = Table(
-    "flyers",
-    metadata,
-    Column("edition_id", ForeignKey("editions.id", ondelete="CASCADE"), primary_key=True),
-    Column("label", Integer, primary_key=True, autoincrement=False),
-    Column("position", Integer, nullable=False),  # its row in the edition's arrays
-    Column("arm", Text, nullable=False),
-    Column("version", Text, nullable=False),
-    Column("print_run", Integer, nullable=False),
-    Column("entries", Json, nullable=False),
-    Column("profile", Json, nullable=False),
-)
+attributes = _bulk("attributes", ["batch_id", "owner_key", "line"], Column("extra", Text))
 members = _bulk(
     "members",
-    ["edition_id", "customer_id"],
-    Column("position", Integer, nullable=False),  # the customer's row in the edition's model
-    Column("label", Integer),
+    ["edition_id", "customer_key"],
+    Column("user_index", Integer, nullable=False),  # the customer's row in the edition's model
+    Column("group", Integer),  # null for a customer who gets no flyer
     Column("arm", Text),  # null for a customer whom the rules leave out
     Column("fallback", Boolean, nullable=False),
-)
-
-classifiers = _recipe(
-    "classifiers",
-    Column("model_uid", Text),
-    Column("version", Integer, nullable=False, default=0),
-    Column("trained", Json),  # the settings and recipe of the stored model
-    Column("report", Json),
-)
-
-jobs = _numbered(
-    "jobs",
-    Column("uid", Text, nullable=False, unique=True),
-    Column("kind", Text, nullable=False),
-    _dataset_id(),
-    Column("subject", Text, nullable=False),  # the name of the dataset, campaign or classifier
-    Column("subject_deleted", Boolean, nullable=False, server_default=false()),  # the name may now be another's
-    Column("arguments", Json, nullable=False),
-    Column("state", Text, nullable=False, index=True),
-    Column("progress", Double, nullable=False, default=0),
-    Column("stage", Text),
-    Column("result", Json),
-    Column("error", Text),
-    Column("attempts", Integer, nullable=False, default=0),
-    Column("revision", Integer),
-    Column("token", Text),
-    Column("lease_until", Double),
-    Column("sent_at", Double),
-    Column("created_at", Double, nullable=False),
-    Column("started_at", Double),
-    Column("finished_at", Double),
-)
-job_parts = _numbered(
-    "job_parts",
-    Column("owner", Text, nullable=False, index=True),
-    Column("arguments", Json, nullable=False),
-    Column("result", Json),
-    Column("lease_until", Double, nullable=False, default=0),
-)
-workers = Table(
-    "workers",
-    metadata,
-    Column("name", Text, primary_key=True),
-    Column("seen_at", Double, nullable=False),
-    Column("role", Text, nullable=False, server_default="worker"),  # or "scheduler"
-)
-
-keys = _numbered(
-    "keys",
-    Column("name", Text, nullable=False),
-    Column("digest", LargeBinary, nullable=False, unique=True),
-    Column("campaigns", Json),  # null for all
-    Column("classifiers", Json),
-    Column("created_at", Double, nullable=False),
-    Column("revoked_at", Double),
 )

@@ -9,7 +9,7 @@ from starlette.types import Message
 
 from app.errors import TooLarge
 from app.services.common.fields import Name
-from app.services.common.records import Paging
+from app.services.common.paging import Paging
 from app.storage.backend import Backend
 
 

@@ -21,6 +21,7 @@ EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.[^@\s]+")
 def upgrade() -> None:
     _change_schema()
     _run("INSERT INTO identity VALUES (:service, :database)", service=_uid(), database=_uid())
+    _run("INSERT INTO picture_files SELECT DISTINCT file FROM pictures")
     _run("UPDATE customers SET erased_at = 0 WHERE name IS NULL")
     _run("UPDATE editions SET revision = revision + 1")  # so that no cached answer is used
     for dataset in _run("SELECT id, salt FROM datasets").all():
@@ -44,7 +45,7 @@ def _change_schema() -> None:
     op.create_table(
         "journal",
         sa.Column("name", sa.Text(), nullable=False),
-        sa.Column("unsaved", sa.JSON(), nullable=True),
+        sa.Column("entry", sa.JSON(), nullable=False),
         sa.PrimaryKeyConstraint("name", name="pk_journal"),
     )
     op.create_table(
@@ -56,6 +57,11 @@ def _change_schema() -> None:
             ["edition_id"], ["editions.id"], name="fk_locked_pictures_edition_id", ondelete="CASCADE"
         ),
         sa.PrimaryKeyConstraint("edition_id", "name", name="pk_locked_pictures"),
+    )
+    op.create_table(
+        "picture_files",
+        sa.Column("file", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("file", name="pk_picture_files"),
     )
     op.add_column("datasets", sa.Column("rewritten_at", sa.Integer(), nullable=False, server_default="0"))
     op.add_column("customers", sa.Column("erased_at", sa.Integer()))
@@ -108,16 +114,22 @@ def _normalise_ids(dataset: Any) -> None:
 
 
 def _merge_customers(dataset: int, kept: int, other: int) -> None:
-    """`other` stays as an alias only where one edition has both, so that its mailing list does not change."""
+    """`other` stays as an alias if it has attributes or an edition lists both, so that no mailing list changes."""
     ids = {"dataset": dataset, "kept": kept, "other": other}
     batches = "SELECT b.id FROM batches b JOIN imports i ON i.id = b.import_id WHERE i.dataset_id = :dataset"
-    about_users, has_rows = f"{batches} AND i.table_name = 'users'", False
-    for table, column, among in (("interactions", "customer_id", batches), ("attributes", "owner_id", about_users)):
-        rows_of = f"batch_id IN ({among}) AND {column}"
-        has_rows |= bool(_run(f"SELECT 1 FROM {table} WHERE {rows_of} = :kept LIMIT 1", **ids).first())
-        _run(f"UPDATE {table} SET {column} = :kept WHERE {rows_of} = :other", **ids)
-    if not has_rows:  # it was only suppressed, so the imported spelling is the shop's own
-        _run("UPDATE customers SET name = (SELECT name FROM customers WHERE id = :other) WHERE id = :kept", **ids)
+    lines = f"interactions WHERE batch_id IN ({batches}) AND customer_id"
+    attributes = f"attributes WHERE batch_id IN ({batches} AND i.table_name = 'users') AND owner_id"
+
+    def has(rows: str) -> bool:
+        return bool(_run(f"SELECT 1 FROM {rows} LIMIT 1", **ids).first())
+
+    if not has(f"{attributes} = :kept"):
+        if not has(f"{lines} = :kept"):  # it was only suppressed, so the imported spelling is the shop's own
+            _run("UPDATE customers SET name = (SELECT name FROM customers WHERE id = :other) WHERE id = :kept", **ids)
+        _run(f"INSERT INTO attributes SELECT batch_id, :kept, line, extra FROM {attributes} = :other", **ids)
+        if not has("members WHERE edition_id IN (SELECT id FROM editions) AND customer_id = :kept"):
+            _run(f"DELETE FROM {attributes} = :other", **ids)
+    _run(f"UPDATE interactions SET customer_id = :kept WHERE batch_id IN ({batches}) AND customer_id = :other", **ids)
     theirs = "edition_id IN (SELECT id FROM editions) AND customer_id"
     shared = f"SELECT edition_id FROM members WHERE {theirs} = :kept"
     _run(f"UPDATE members SET customer_id = :kept WHERE {theirs} = :other AND edition_id NOT IN ({shared})", **ids)
@@ -127,7 +139,7 @@ def _merge_customers(dataset: int, kept: int, other: int) -> None:
         f"UPDATE customers SET suppressed_at = (SELECT min(suppressed_at) FROM customers WHERE {both}) WHERE {both}",
         **ids,
     )
-    if not _run(f"SELECT 1 FROM members WHERE {theirs} = :other", **ids).first():
+    if not has(f"members WHERE {theirs} = :other") and not has(f"{attributes} = :other"):
         _run("DELETE FROM customers WHERE id = :other", **ids)
     _run("UPDATE datasets SET counts = NULL, revision = revision + 1 WHERE id = :dataset", **ids)
 
@@ -156,7 +168,7 @@ def _journal(action: str, scope: str | None, digests: sa.CursorResult[Any]) -> N
     entry = {"action": action, "dataset": scope, "digests": sorted(digest.hex() for digest in digests.scalars())}
     if entry["digests"]:
         name = f"{0:020}-{hashlib.sha256(json.dumps(entry).encode()).hexdigest()[:16]}"  # before every later entry
-        op.get_bind().execute(_table("journal", "unsaved", key="name").insert().values(name=name, unsaved=entry))
+        op.get_bind().execute(_table("journal", "entry", key="name").insert().values(name=name, entry=entry))
 
 
 def _freeze_locked_editions() -> None:

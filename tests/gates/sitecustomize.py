@@ -1,41 +1,26 @@
-"""Holds a worker still at a named point, so that a test can harm it exactly there.
+"""Holds a worker still at a failpoint, so that a test can harm it exactly there.
 
 Python loads this at start when its folder is on PYTHONPATH. While the file gates/NAME exists beside the data folder,
-a worker that gets to NAME writes its pid to gates/NAME.reached and waits. Its heartbeat goes on.
+a worker that reaches the failpoint NAME creates gates/NAME.PID and waits. Its heartbeat goes on.
 """
 
 import os
 import sys
 import time
+from functools import partial
 from pathlib import Path
+from typing import get_args
 
 
 def gate(name):
     shut = Path(os.environ["FLYERKIT_DATA_DIR"]).with_name("gates") / name
     if shut.exists():
-        shut.with_suffix(".writing").write_text(str(os.getpid()))
-        shut.with_suffix(".writing").replace(shut.with_suffix(".reached"))
+        shut.with_suffix(f".{os.getpid()}").touch()
     while shut.exists():
         time.sleep(0.01)
 
 
-def followed_by_gate(function, name):
-    def gated(*arguments):
-        answer = function(*arguments)
-        gate(name)
-        return answer
-
-    return gated
-
-
 if sys.orig_argv[-1] == "workers.worker":
-    from app.services.jobs import context as run
-    from app.services.jobs import parts, runner
+    from app import failpoints
 
-    def solve_next(job, solver, solve_next=parts.solve_next):
-        return solve_next(job, followed_by_gate(solver, "part"))  # it holds a part
-
-    parts.solve_next = runner.solve_next = solve_next
-    runner._wait_for_engine = followed_by_gate(runner._wait_for_engine, "start")  # it holds the job, and no more
-    run.Run.progress = followed_by_gate(run.Run.progress, "progress")  # it has begun, and is in no transaction
-    run.Run.succeed = followed_by_gate(run.Run.succeed, "commit")  # all is written, and only COMMIT is left
+    failpoints.actions |= {name: partial(gate, name) for name in get_args(failpoints.Failpoint)}

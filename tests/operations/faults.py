@@ -6,7 +6,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from app.storage.tables import editions, imports
+from app.storage.tables import EditionRow, ImportRow
 from tests.harness import ADMIN_KEY, Api, eventually
 from tests.rig import kill, rows
 from tests.samples import items_of
@@ -18,7 +18,7 @@ EVALUATION = {"methods": ["best-rating"], "groups": [3], "flyer_size": 4, "folds
 def kill_before_commit(rig, shop, kind, everything):
     """Returns the seconds from the restart until the job ran again."""
     before = shop.visible()
-    with rig.gate("commit") as arrival:
+    with rig.gate("job-commit") as arrival:
         job = shop.start(kind)
         worker = arrival()
         assert shop.visible() == before
@@ -31,14 +31,16 @@ def kill_before_commit(rig, shop, kind, everything):
     rig.api.result(job)
     assert shop.visible() == shop.after(before, kind)
     backend = rig.backend()
-    eventually(lambda: not any(rows(backend, each, where=[each.c.token.is_not(None)]) for each in (imports, editions)))
+    eventually(
+        lambda: not any(rows(backend, each, where=[each.token.is_not(None)]) for each in (ImportRow, EditionRow))
+    )
     eventually(lambda: not any(backend.scratch.iterdir()))
     return seconds
 
 
 def kill_every_attempt(rig, shop, kind):
     before = shop.visible()
-    with rig.gate("progress") as arrival:
+    with rig.gate("job-progress") as arrival:
         job = shop.start(kind)
         for _ in range(3):
             kill(arrival())
@@ -61,7 +63,7 @@ def is_ready(rig):
 def lose_redis(rig, shop, harm, mend, kinds):
     """One job is running, one has its message in Redis, and the others are asked for while Redis is away."""
     before, flyers = shop.visible(), [rig.api.flyer(shop.campaign, f"u{n}") for n in range(10)]
-    with rig.gate("progress") as arrival:
+    with rig.gate("job-progress") as arrival:
         jobs = [rig.api.call("POST", f"{shop.dataset}/evaluations", EVALUATION)]
         arrival()
         jobs.append(shop.start(kinds[0]))
@@ -90,7 +92,7 @@ def redis_faults(server):
 
 def restart_postgres(rig, shop, server, kind):
     before, processes = shop.visible(), rig.processes()
-    with rig.gate("commit") as arrival:
+    with rig.gate("job-commit") as arrival:
         job = shop.start(kind)
         arrival()
         server.stop()
@@ -112,7 +114,7 @@ def fill_disk(rig, shop, fill, kinds):
     """The disk fills while each job runs. The job says so, or waits for room if even that cannot be written."""
     for kind in kinds:
         before, flyer = shop.visible(), rig.api.flyer(shop.campaign, "u1")
-        with rig.gate("start") as arrival:
+        with rig.gate("job-claimed") as arrival:
             job = shop.start(kind)
             arrival()
             filler = fill()

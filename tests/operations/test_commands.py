@@ -8,15 +8,16 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from app import failpoints
 from app.errors import BadInput, Conflict, NotFound
 from app.services.admin import backups
-from app.services.admin.retention import sweep
+from app.services.admin.retention import prune
 from app.services.classifiers.inference import classify
-from app.services.datasets.imports import BasketLine
+from app.services.datasets.posts import BasketLine
 from app.services.jobs import jobs
 from app.services.keys.keys import KeySettings, create_key, identify_readers
-from app.services.privacy import suppression as consent
-from app.services.serving.lookups import Ask, match_flyer, user_flyers
+from app.services.privacy import suppression
+from app.services.serving.lookups import Lookup, match_flyer, user_flyers
 from app.settings import Settings
 from app.storage.backend import Backend
 from app.storage.tables import metadata
@@ -64,21 +65,21 @@ def test_a_url_that_cannot_be_read_is_named(tmp_path, setting):
 
 
 def test_a_newer_schema_is_left_alone(backend):
-    with backend.db.write() as connection:
-        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+    with backend.db.write() as session:
+        session.connection().exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
     for start in (backend.db.migrate, backend.db.require_current_schema):
         with pytest.raises(Conflict, match="newer flyerkit"):
             start()
 
 
 def test_the_migrations_match_the_tables(backend):
-    with backend.db.read() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+    with backend.db.read() as session:
+        assert compare_metadata(MigrationContext.configure(session.connection()), metadata) == []
 
 
 def answers(backend):
     """From the tables, the edition's model and the classifier's."""
-    flyers = user_flyers(backend, [Ask("spring", f"u{n}") for n in range(5)])
+    flyers = user_flyers(backend, [Lookup("spring", f"u{n}") for n in range(5)])
     matched = match_flyer(backend, "spring", None, [BasketLine(item="i1", rating=5)])
     return {ask: str(flyer) for ask, flyer in flyers.items()}, matched, classify(backend, "shelf", [{"aisle": "a1"}])
 
@@ -91,7 +92,7 @@ def contents(backend):
 def test_a_backup_restores_to_either_stack(backend, new_backend, stack, tmp_path):
     stock(backend)
     key = create_key(backend, KeySettings()).key
-    consent.suppress(backend, "shop", ["u2"])
+    suppression.suppress(backend, "shop", ["u2"])
     waiting = upload(backend, ratings(seed=1))
     assert command("backup", tmp_path / "nightly", **stores_of(backend)).returncode == 0
     assert (tmp_path / "nightly").stat().st_mode & 0o077 == 0
@@ -115,19 +116,20 @@ def test_a_backup_restores_to_either_stack(backend, new_backend, stack, tmp_path
 
 
 @pytest.mark.parametrize(("keep_editions", "edition"), [(10, 1), (1, 2)])
-def test_a_backup_is_whole_though_the_service_moves_on(backend, new_backend, tmp_path, keep_editions, edition):
+def test_a_backup_is_whole_though_the_service_moves_on(
+    backend, new_backend, tmp_path, monkeypatch, keep_editions, edition
+):
     """It holds the moment when it began, or a later one if files of that moment were pruned."""
     open_shop(backend)
     build(backend)
     backend.settings.keep_editions = keep_editions
 
-    def move_on(folder):
-        del backend.files.whole_files
+    def move_on():
+        monkeypatch.undo()
         build(backend)
-        sweep(backend)
-        return backend.files.whole_files(folder)
+        prune(backend)
 
-    backend.files.whole_files = move_on
+    monkeypatch.setitem(failpoints.actions, "backup-started", move_on)
     backups.back_up(backend, tmp_path / "nightly")
     backups.restore(restored := new_backend("embedded"), tmp_path / "nightly")
     matched = json.loads(match_flyer(restored, "spring", None, [BasketLine(item="i1", rating=5)]))
@@ -143,6 +145,6 @@ def test_a_restore_forgets_what_redis_learned_after_the_backup(new_backend, tmp_
     match_flyer(backend, "spring", "u2", [])
     restored = new_backend("postgres", redis_prefix=backend.settings.redis_prefix)
     backups.restore(restored, tmp_path / "nightly")
-    consent.suppress(restored, "shop", ["u2"])
+    suppression.suppress(restored, "shop", ["u2"])
     with pytest.raises(NotFound, match="suppression list"):
         match_flyer(restored, "spring", "u2", [])

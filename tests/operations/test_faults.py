@@ -71,7 +71,7 @@ def test_a_job_that_always_kills_its_worker_fails_after_three_attempts(running):
 def test_a_cancelled_job_changes_nothing_and_cannot_keep_its_worker(running):
     rig, shop = running("embedded")
     before = shop.visible()
-    with rig.gate("progress") as arrival:
+    with rig.gate("job-progress") as arrival:
         job = shop.start("import")
         worker = psutil.Process(arrival())
         assert rig.api.call("POST", f"/jobs/{job['id']}/cancel")["state"] == "cancelled"
@@ -84,7 +84,7 @@ def test_a_cancelled_job_changes_nothing_and_cannot_keep_its_worker(running):
 def test_a_stop_leaves_nothing_behind_and_costs_no_attempt(running, on, how):
     rig, shop = running(on)
     backend, logged = rig.backend(), len(rig.log.read_text())
-    with rig.gate("progress") as arrival:
+    with rig.gate("job-progress") as arrival:
         job = shop.start("import")
         arrival()
         processes = rig.processes()

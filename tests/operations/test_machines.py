@@ -13,7 +13,7 @@ from sqlalchemy import update
 
 from app.settings import Settings
 from app.storage.backend import Backend
-from app.storage.tables import campaigns, job_parts
+from app.storage.tables import CampaignRow, PartRow
 from tests.harness import Api, environment, eventually
 from tests.operations import faults
 from tests.rig import QUICK, Rig, Shop, is_gone, kill, rows
@@ -82,7 +82,7 @@ def site(compose, new_stores, tmp_path_factory):
 
 def hold_a_part_each(site, stack):
     """Starts an evaluation. Returns it, and the pids of its own worker and of the other, which wait at a gate."""
-    arrivals = [stack.enter_context(worker.gate("part")) for worker in site.workers]
+    arrivals = [stack.enter_context(worker.gate("part-claimed")) for worker in site.workers]
     job = site.shop.api.call("POST", f"{site.shop.dataset}/evaluations", EVALUATION)
     pids = {worker: arrival() for worker, arrival in zip(site.workers, arrivals, strict=True)}
     helper, owner = sorted(site.workers, key=lambda worker: any((worker.data_dir / "scratch").iterdir()))
@@ -105,18 +105,18 @@ def test_a_killed_helper_costs_only_its_part(site):
 
 def test_the_killed_owner_of_a_job_costs_only_its_part_too(site):
     def solved():
-        theirs = [job_parts.c.owner.startswith(job["id"]), job_parts.c.result.is_not(None)]
-        return set(rows(site.stores, job_parts.c.id, job_parts.c.lease_until, where=theirs))
+        theirs = [PartRow.owner.startswith(job["id"]), PartRow.result.is_not(None)]
+        return set(rows(site.stores, PartRow.id, PartRow.lease_until, where=theirs))
 
     with ExitStack() as later:
         for worker in site.workers:
-            later.enter_context(worker.gate("commit"))
+            later.enter_context(worker.gate("job-commit"))
         with ExitStack() as gates:
             job, owner, helper = hold_a_part_each(site, gates)
-            (helper.rig.gates / "part").unlink()
+            (helper.rig.gates / "part-claimed").unlink()
             before = eventually(lambda: len(done := solved()) == EVALUATION["folds"] - 1 and done)
             kill(owner.pid)
-        eventually(lambda: any((worker.gates / "commit.reached").exists() for worker in site.workers))
+        eventually(lambda: any(worker.waiting_at("job-commit") for worker in site.workers))
         assert before < solved()
     assert site.shop.api.result(job) == site.alone["evaluation"]
 
@@ -129,7 +129,7 @@ def test_two_api_processes_agree_at_once(site):
     one.build(shop.campaign)
     assert reader.get(path)["edition"] == edition + 1
     one.call("POST", f"{shop.dataset}/suppressions", {"users": ["u5"]})
-    assert "suppression" in reader.refused(404, "GET", path)
+    assert "no flyer" in reader.refused(404, "GET", path)
     one.call("DELETE", f"/keys/{key['id']}")
     reader.refused(401, "GET", path)
 
@@ -137,8 +137,8 @@ def test_two_api_processes_agree_at_once(site):
 def test_two_schedulers_build_one_edition_and_prune_the_bucket(site):
     api = site.shop.api
     campaign = api.campaign(site.shop.name, "weekly", method="best-rating", schedule={"cron": "0 6 29 2 *"})
-    with site.stores.db.write() as connection:
-        connection.execute(update(campaigns).where(campaigns.c.name == "weekly").values(next_run_at=time.time()))
+    with site.stores.db.write() as session:
+        session.execute(update(CampaignRow).where(CampaignRow.name == "weekly").values(next_run_at=time.time()))
     eventually(lambda: api.get(campaign)["live_edition"])
     assert api.get("/jobs", subject="weekly")["total"] == 1
     files = len(site.s3.client.find("flyerkit/files/editions"))

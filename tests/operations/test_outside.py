@@ -66,7 +66,7 @@ def test_a_worker_takes_jobs_through_a_redis_socket(redis_server, tmp_path):
 
 def test_the_database_url_sets_its_own_timeout(postgres):
     for query, seconds in (("", "3"), ("?connect_timeout=45", "45")):
-        with Database(postgres.url("postgres") + query).read() as connection:
+        with Database(postgres.url("postgres") + query).engine.connect() as connection:
             assert connection.connection.driver_connection.info.get_parameters()["connect_timeout"] == seconds
 
 

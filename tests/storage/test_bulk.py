@@ -20,9 +20,9 @@ def test_awkward_values_survive(stack, tmp_path):
     columns = map(Column, frame.columns, (Integer, Double, BigInteger, Text))
     table = Table("sample", MetaData(), *columns)
     embedded = f"sqlite:///{tmp_path}/db"
-    with stack_settings(stack) as settings, Database(settings.get("database_url", embedded)).write() as connection:
-        table.create(connection)
-        assert_frame_equal(read_frame(connection, select(table)), frame.clear())
-        insert_frame(connection, table, frame)
-        assert_frame_equal(read_frame(connection, select(table)).sort("line"), frame, check_exact=True)
-        assert_frame_equal(read_frame(connection, select(table).where(table.c.line == 1)), frame[1])
+    with stack_settings(stack) as settings, Database(settings.get("database_url", embedded)).write() as session:
+        table.create(session.connection())
+        assert_frame_equal(read_frame(session, select(table)), frame.clear())
+        insert_frame(session, table, frame)
+        assert_frame_equal(read_frame(session, select(table)).sort("line"), frame, check_exact=True)
+        assert_frame_equal(read_frame(session, select(table).where(table.c.line == 1)), frame[1])

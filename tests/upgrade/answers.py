@@ -19,7 +19,7 @@ def answers(api):
     found["lookups"] = _lookups(api, "/campaigns/weekly")
     found["newsletter"] = {
         "rows": api.table("/datasets/newsletter/interactions.parquet").rows(),
-        "mailed": api.table("/campaigns/newsletter/mailing-list.csv")["user"].to_list(),
+        "mailed": api.table("/campaigns/newsletter/mailing-list.csv").select("user", "street", "version").rows(),
     }
     return json.loads(json.dumps(found, default=str))
 

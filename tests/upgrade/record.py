@@ -78,7 +78,12 @@ def _fill_newsletter(api):
     """Ids that are spelt in several ways."""
     spelt = pl.when(pl.col("user") == "u11").then(pl.lit("u1@example.com")).otherwise(pl.format("U{}@Example.com", "n"))
     rows = ratings(12).with_columns(n=pl.col("user").str.slice(1)).with_columns(user=spelt).drop("n")
-    _load(api, "newsletter", "ratings", interactions=rows)
+    users = (
+        rows.select("user")
+        .unique(maintain_order=True)
+        .with_columns(street=pl.format("{} Road", pl.int_range(pl.len())))
+    )
+    _load(api, "newsletter", "ratings", interactions=rows, users=users)
     api.built("newsletter", name="newsletter", method="best-rating")
     listed = ["u2@example.com", " U3@Example.com", "U4@Example.com"]
     api.call("POST", "/datasets/newsletter/suppressions", {"users": listed})

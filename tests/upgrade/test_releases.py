@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import psycopg
 import pytest
 
-from app.services.admin.retention import sweep
+from app.services.admin.retention import prune
 from tests.harness import COMMAND, Api, Service, environment, stack_settings
 from tests.samples import ratings
 from tests.upgrade.answers import answers, edition
@@ -57,7 +57,7 @@ def upgraded(request, tmp_path_factory):
         elif source == "postgres":
             load_dump(settings["database_url"], folder / "database.sql")
         service = stack.enter_context(Service(folder, **settings))
-        sweep(service.backend())
+        prune(service.backend())
         recorded = json.loads((folder / "recorded.json").read_text())
         yield SimpleNamespace(api=service.api, now=answers(service.api), **recorded)
 
@@ -70,11 +70,15 @@ def test_every_answer_is_the_same(upgraded):
 def test_spellings_of_one_id_become_one_customer_and_no_suppression_is_lost(upgraded):
     api, then, now = upgraded.api, upgraded.answers["newsletter"], upgraded.now["newsletter"]
     asked_not_to = {"U2@Example.com", "U3@Example.com"}
-    assert now["mailed"] == [user for user in then["mailed"] if user not in asked_not_to]
+    assert now["mailed"] == [row for row in then["mailed"] if row[0] not in asked_not_to]
     assert sum(flyer["print_run"] for flyer in api.get("/campaigns/newsletter/flyers")["items"]) == len(now["mailed"])
     pairs_then = {(user.lower(), item) for user, item, *_ in then["rows"] if user not in asked_not_to}
     assert sorted((user.lower(), item) for user, item, *_ in now["rows"]) == sorted(pairs_then)
 
+    rebuilt = api.table(f"{api.built('newsletter')}/mailing-list.csv")
+    assert rebuilt.height == len(now["mailed"]) - 1 and rebuilt["street"].str.contains(r"^\d+ Road$").all(
+        ignore_nulls=False
+    )
     api.refused(404, "GET", "/campaigns/newsletter/users/U4@Example.com/flyer")
     api.result(api.upload("newsletter", "user,item,rating\nU4@Example.com,i1,5\n"))
     api.refused(404, "GET", "/campaigns/newsletter/users/u4@example.com/flyer")

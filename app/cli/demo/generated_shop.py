@@ -104,12 +104,12 @@ def _receipts(rng: np.random.Generator, users: pl.Series, items: pl.DataFrame) -
     return lines.sort("timestamp", maintain_order=True)
 
 
-def generate_response(rng: np.random.Generator, readers: list[str], chances: dict[str, float]) -> pl.DataFrame:
-    """A planted effect of one flyer: each reader buys each of its items once more, with that item's chance."""
-    reader, offer = np.nonzero(rng.random((len(readers), len(chances))) < list(chances.values()))
-    times = np.datetime64(LAST_DAY, "ms") - rng.integers(RESPONSE_DAYS, size=len(reader)).astype("timedelta64[D]")
+def generate_response(rng: np.random.Generator, members: list[str], chances: dict[str, float]) -> pl.DataFrame:
+    """A planted effect of one flyer: each member buys each of its items once more, with that item's chance."""
+    member, item = np.nonzero(rng.random((len(members), len(chances))) < list(chances.values()))
+    times = np.datetime64(LAST_DAY, "ms") - rng.integers(RESPONSE_DAYS, size=len(member)).astype("timedelta64[D]")
     items = pl.Series(list(chances))
-    return pl.DataFrame({"user": pl.Series(readers)[reader], "item": items[offer], "quantity": 1, "timestamp": times})
+    return pl.DataFrame({"user": pl.Series(members)[member], "item": items[item], "quantity": 1, "timestamp": times})
 
 
 def generate_panel(tasters: int = 240, seed: int = 0) -> dict[TableName, pl.DataFrame]:

@@ -16,15 +16,15 @@ from app.cli.demo.generated_shop import LAST_DAY, RESPONSE_DAYS, generate_panel,
 from app.engine.types import Kind
 from app.errors import FlyerkitError
 from app.formats.read.options import ReadOptions, TableName
-from app.services import browsing
 from app.services.campaigns import campaigns
 from app.services.campaigns.settings import CampaignSettings
 from app.services.classifiers import classifiers
-from app.services.common.records import Paging
+from app.services.common.paging import Paging
 from app.services.datasets import datasets, imports
 from app.services.editions import editions, flyers
-from app.services.evaluation import requests as studies
+from app.services.evaluation import requests
 from app.services.jobs import jobs
+from app.services.printing import previews
 from app.storage.backend import Backend
 
 SHOP, PANEL, CAMPAIGN, CLASSIFIER = "generated-shop", "generated-ratings", "weekly", "next-rating"
@@ -39,8 +39,8 @@ SETTINGS = {
     "holdout": {"no_flyer": 0.15, "single_flyer": 0.1},
     "print": {"price_prefix": "£"},
 }
-BACKTEST = studies.BacktestSettings(groups=[1, 2, 4, 8, 12, 20], cost_per_version=300, value_per_hit=2.5)
-EVALUATION = studies.EvaluationSettings(groups=[2, 5, 10, 20], folds=3)
+BACKTEST = requests.BacktestSettings(groups=[1, 2, 4, 8, 12, 20], cost_per_version=300, value_per_hit=2.5)
+EVALUATION = requests.EvaluationSettings(groups=[2, 5, 10, 20], folds=3)
 LEARNING = classifiers.ClassifierSettings(dataset=PANEL, features=["aisle", "category"], folds=3)
 BEFORE_MAILING = pl.col("timestamp") <= LAST_DAY - timedelta(days=RESPONSE_DAYS)
 EVERYONE = Paging(limit=10_000)
@@ -88,18 +88,18 @@ def _load(backend: Backend, name: str, kind: Kind, tables: Mapping[TableName, pl
 
 
 def _build_first_edition(backend: Backend, shop: dict[TableName, pl.DataFrame]) -> None:
-    if CAMPAIGN not in browsing.campaign_names(backend):
+    if CAMPAIGN not in campaigns.campaign_names(backend):
         _load(backend, SHOP, "purchases", shop | {"interactions": shop["interactions"].filter(BEFORE_MAILING)})
         campaigns.put_campaign(backend, CAMPAIGN, CampaignSettings.model_validate(SETTINGS))
     if not campaigns.get_campaign(backend, CAMPAIGN).live_edition:
-        job = browsing.last_job(backend, SHOP, "edition", CAMPAIGN)
+        job = jobs.last_job(backend, SHOP, "edition", CAMPAIGN)
         _finish(backend, job if job and not job.finished_at else campaigns.queue_edition(backend, CAMPAIGN))
 
 
 def _run_backtest(backend: Backend) -> None:
     """Before the planted effect is imported, which would flatter it."""
-    if not browsing.last_study(backend, SHOP, "backtest", CAMPAIGN).result:
-        _finish(backend, studies.queue_backtest(backend, CAMPAIGN, BACKTEST))
+    if not requests.latest(backend, SHOP, "backtest", CAMPAIGN).result:
+        _finish(backend, requests.queue_backtest(backend, CAMPAIGN, BACKTEST))
 
 
 def _queue_second_edition(backend: Backend, shop: dict[TableName, pl.DataFrame]) -> list[jobs.Job]:
@@ -107,9 +107,9 @@ def _queue_second_edition(backend: Backend, shop: dict[TableName, pl.DataFrame])
     if editions.list_editions(backend, CAMPAIGN, EVERYONE).total > 1:
         return []
     rng, responses = np.random.default_rng(0), []
-    for sheet in browsing.list_sheets(backend, CAMPAIGN, None, EVERYONE).items:
-        readers = flyers.list_members(backend, CAMPAIGN, None, sheet.profile.group, EVERYONE).items
-        responses.append(generate_response(rng, readers, {entry.item: entry.score for entry in sheet.items}))
+    for flyer in previews.list_previews(backend, CAMPAIGN, None, EVERYONE).items:
+        members = flyers.list_members(backend, CAMPAIGN, None, flyer.profile.group, EVERYONE).items
+        responses.append(generate_response(rng, members, {entry.item: entry.score for entry in flyer.items}))
     extra = pl.concat(responses).join(shop["items"].select("item", "price"), on="item", maintain_order="left")
     later = pl.concat([shop["interactions"].filter(~BEFORE_MAILING), extra], how="vertical_relaxed")
     imports.queue_import(backend, SHOP, io.BytesIO(later.write_csv().encode()), ReadOptions(), "append")
@@ -117,8 +117,8 @@ def _queue_second_edition(backend: Backend, shop: dict[TableName, pl.DataFrame])
 
 
 def _queue_studies(backend: Backend) -> list[jobs.Job]:
-    if CLASSIFIER in browsing.classifier_names(backend):
+    if CLASSIFIER in classifiers.classifier_names(backend):
         return []
     _load(backend, PANEL, "ratings", generate_panel())
     classifiers.put_classifier(backend, CLASSIFIER, LEARNING)
-    return [studies.queue_evaluation(backend, PANEL, EVALUATION), classifiers.queue_training(backend, CLASSIFIER)]
+    return [requests.queue_evaluation(backend, PANEL, EVALUATION), classifiers.queue_training(backend, CLASSIFIER)]

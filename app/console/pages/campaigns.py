@@ -9,13 +9,14 @@ from app.console.forms import REFUSALS, Form
 from app.console.rendering import go_to, render
 from app.console.routing import Posted, Rows, router
 from app.engine.methods.registry import METHODS, STRATEGIES
-from app.services import browsing
 from app.services.campaigns import campaigns
 from app.services.campaigns.settings import CampaignSettings
-from app.services.common.records import Paging
+from app.services.common.paging import Paging
+from app.services.datasets import datasets
 from app.services.editions import editions
-from app.services.evaluation import requests as studies
+from app.services.evaluation import requests
 from app.services.jobs import jobs
+from app.services.printing import previews
 from app.storage.backend import Backend
 from app.web.requests import Named, Stores
 
@@ -29,29 +30,29 @@ TIME_ZONES = sorted(available_timezones())
 def list_campaigns(backend: Stores, paging: Rows) -> Response:
     page = campaigns.list_campaigns(backend, Paging(offset=paging.offset, limit=CAMPAIGNS_A_PAGE))
     covers = {
-        each.name: browsing.list_sheets(backend, each.name, None, COVER).items
+        each.name: previews.list_previews(backend, each.name, None, COVER).items
         for each in page.items
         if each.live_edition
     }
-    return render("campaigns", page=page, covers=covers, has_data=bool(browsing.dataset_kinds(backend)))
+    return render("campaigns", page=page, covers=covers, has_data=bool(datasets.dataset_kinds(backend)))
 
 
 @pages.get("/new-campaign")
 def new_campaign_page(backend: Stores, dataset: str = "") -> Response:
     form = Form.of([("dataset", dataset), ("flyer_size", CampaignSettings.model_fields["flyer_size"].default)])
-    return render("new_campaign", form, datasets=browsing.dataset_kinds(backend))
+    return render("new_campaign", form, datasets=datasets.dataset_kinds(backend))
 
 
 @pages.post("/new-campaign")
 def create_campaign(backend: Stores, posted: Posted) -> Response:
     form = Form(posted)
     try:
-        name = form.new_name(browsing.campaign_names(backend))
+        name = form.new_name(campaigns.campaign_names(backend))
         asked = {"dataset": form.text("dataset"), "flyer_size": form.text("flyer_size"), "groups": FIRST_GROUPS}
         campaigns.put_campaign(backend, name, CampaignSettings.model_validate(asked))
     except REFUSALS as error:
-        return render("new_campaign", form.refused(error), datasets=browsing.dataset_kinds(backend))
-    jobs.submit(backend, studies.queue_backtest(backend, name, studies.BacktestSettings()))
+        return render("new_campaign", form.refused(error), datasets=datasets.dataset_kinds(backend))
+    jobs.submit(backend, requests.queue_backtest(backend, name, requests.BacktestSettings()))
     return go_to("campaigns", name, "gain")
 
 
@@ -82,7 +83,7 @@ def save_settings(backend: Stores, campaign: Named, posted: Posted) -> Response:
 
 
 def _settings(backend: Backend, campaign: campaigns.Campaign, form: Form, saved: bool = False) -> Response:
-    kind = browsing.dataset_kind(backend, campaign.dataset)
+    kind = datasets.get_summary(backend, campaign.dataset).kind
     return render(
         "settings",
         form,
@@ -91,7 +92,7 @@ def _settings(backend: Backend, campaign: campaigns.Campaign, form: Form, saved:
         kind=kind,
         methods={name: method for name, method in METHODS.items() if kind in method.kinds},
         strategies=STRATEGIES,
-        attributes=browsing.attribute_names(backend, campaign.dataset),
+        attributes=datasets.attribute_names(backend, campaign.dataset),
         not_shown=campaign_form.not_shown(campaign),
         repeats=campaign_form.REPEATS,
         time_zones=TIME_ZONES,
@@ -101,7 +102,7 @@ def _settings(backend: Backend, campaign: campaigns.Campaign, form: Form, saved:
 @pages.get("/campaigns/{campaign:id}/editions")
 def list_editions(backend: Stores, campaign: Named, paging: Rows) -> Response:
     present = campaigns.get_campaign(backend, campaign)
-    job = browsing.last_job(backend, present.dataset, "edition", campaign)
+    job = jobs.last_job(backend, present.dataset, "edition", campaign)
     return render("editions", campaign=present, page=editions.list_editions(backend, campaign, paging), job=job)
 
 

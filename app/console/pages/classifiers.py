@@ -4,12 +4,12 @@ from fastapi import Response
 
 from app.console.forms import REFUSALS, Form, join_list
 from app.console.rendering import go_to, render
-from app.console.routing import Posted, Rows, router, slice_of
-from app.services import browsing
+from app.console.routing import Posted, Rows, router
 from app.services.classifiers import classifiers
 from app.services.classifiers.classifiers import ClassifierSettings
 from app.services.common.fields import Name
-from app.services.common.records import Paging
+from app.services.common.paging import Paging
+from app.services.datasets import datasets
 from app.services.jobs import jobs
 from app.storage.backend import Backend
 from app.web.requests import Named, Stores
@@ -34,7 +34,7 @@ def new_classifier_page(backend: Stores, dataset: Name = "") -> Response:
 def create_classifier(backend: Stores, posted: Posted, dataset: Name = "") -> Response:
     form = Form(posted)
     try:
-        name = form.new_name(browsing.classifier_names(backend))
+        name = form.new_name(classifiers.classifier_names(backend))
         return _save_and_train(backend, name, form, {"dataset": dataset})
     except REFUSALS as error:
         return _form_page(backend, form.refused(error), dataset)
@@ -68,15 +68,15 @@ def _save_and_train(backend: Backend, name: str, form: Form, kept: dict[str, obj
 
 def _form_page(backend: Backend, form: Form, dataset: str, name: str = "") -> Response:
     if not dataset:
-        return render("classifier_form", name=name, dataset=dataset, datasets=browsing.dataset_kinds(backend))
+        return render("classifier_form", name=name, dataset=dataset, datasets=datasets.dataset_kinds(backend))
     return render("classifier_form", form, name=name, dataset=dataset, goals=_goals(backend, dataset))
 
 
 def _goals(backend: Backend, dataset: str) -> dict[str, str]:
     """What can be predicted, as `table:column`. With no column, clusters are the classes."""
-    rated = browsing.dataset_kind(backend, dataset) == "ratings"
+    rated = datasets.get_summary(backend, dataset).kind == "ratings"
     goals = {"interactions:rating": "The rating that a customer gives an item"} if rated else {}
-    for table, columns in reversed(browsing.attribute_names(backend, dataset).items()):
+    for table, columns in reversed(datasets.attribute_names(backend, dataset).items()):
         noun = ROW_NOUNS.get(table, "rating" if rated else "purchase")
         goals |= {f"{table}:{column}": f"Each {noun}’s {column}" for column in columns}
         goals |= {f"{table}:": f"Clusters of like {noun}s"} if columns else {}
@@ -91,8 +91,8 @@ def show_classifier(backend: Stores, classifier: Named, paging: Rows) -> Respons
         "classifier",
         classifier=present,
         trained=trained,
-        page=trained and slice_of(trained.report.leaderboard, Paging(offset=paging.offset, limit=CANDIDATES_A_PAGE)),
-        job=browsing.last_job(backend, present.dataset, "training", classifier),
+        page=trained and Paging(offset=paging.offset, limit=CANDIDATES_A_PAGE).of_list(trained.report.leaderboard),
+        job=jobs.last_job(backend, present.dataset, "training", classifier),
     )
 
 

@@ -5,9 +5,9 @@ from fastapi import Response
 from app.console.forms import Form
 from app.console.rendering import go_to, render
 from app.console.routing import Rows, router
-from app.services import browsing
-from app.services.common.records import Paging
+from app.services.common.paging import Paging
 from app.services.datasets import datasets, imports, pictures
+from app.services.jobs import jobs
 from app.web.requests import Named, Stores
 
 pages = router()
@@ -23,11 +23,11 @@ def show_dataset(backend: Stores, dataset: Named, paging: Rows, now: bool = Fals
     return render(
         "dataset",
         Form.of([("offset", paging.offset)]),
-        dataset=(datasets.get_dataset if now else datasets.glance)(backend, dataset),
-        attributes=browsing.attribute_names(backend, dataset),
+        dataset=(datasets.get_dataset if now else datasets.get_summary)(backend, dataset),
+        attributes=datasets.attribute_names(backend, dataset),
         page=imports.list_imports(backend, dataset, paging),
         pictures=pictures.list_pictures(backend, dataset, Paging(limit=0)).total,
-        job=browsing.last_job(backend, dataset, "import", dataset),
+        job=jobs.last_job(backend, dataset, "import", dataset),
     )
 
 

@@ -6,13 +6,13 @@ from fastapi import Query, Response
 
 from app.console.forms import REFUSALS, Form
 from app.console.rendering import go_to, render, url
-from app.console.routing import Posted, Rows, router, slice_of
+from app.console.routing import Posted, Rows, router
 from app.errors import Conflict, NotFound
-from app.services import browsing
 from app.services.campaigns import campaigns
-from app.services.common.records import Paging
-from app.services.editions import editions, swaps
+from app.services.common.paging import Paging
+from app.services.editions import comparison, editions, effect, flyers, swaps
 from app.services.editions.effect import Contrast, Effect, Period
+from app.services.printing import previews
 from app.services.serving import lookups
 from app.storage.backend import Backend
 from app.web.requests import Named, Numbered, Stores
@@ -37,7 +37,7 @@ def show_flyers(backend: Stores, campaign: Named, number: Numbered, paging: Rows
 
 
 def _flyers(backend: Backend, campaign: str, number: int, form: Form, offset: int = 0) -> Response:
-    page = browsing.list_sheets(backend, campaign, number, Paging(offset=offset, limit=FLYERS_A_PAGE))
+    page = previews.list_previews(backend, campaign, number, Paging(offset=offset, limit=FLYERS_A_PAGE))
     sold_out = swaps.list_sold_out(backend, campaign, Paging(limit=10_000)).items
     return edition_page("flyers", backend, campaign, number, form, page=page, sold_out=sold_out)
 
@@ -54,8 +54,8 @@ def show_group(backend: Stores, campaign: Named, number: Numbered, group: Number
 
 
 def _group(backend: Backend, campaign: str, number: int, group: int, form: Form, **context: Any) -> Response:
-    sheet = browsing.get_sheet(backend, campaign, number, group)
-    return edition_page("group", backend, campaign, number, form, sheet=sheet, **context)
+    flyer = previews.get_preview(backend, campaign, number, group)
+    return edition_page("group", backend, campaign, number, form, flyer=flyer, **context)
 
 
 @pages.post(f"{ONE}/groups/{{group}}/swap")
@@ -88,11 +88,11 @@ def show_changes(
     against = against or next((other for other in others if other < number), None)
     figures: dict[str, Any] = {"changes": None}
     if against and now:
-        changes = browsing.cached_comparison(backend, campaign, number, against)
+        changes = comparison.cached_comparison(backend, campaign, number, against)
         figures = {
             "changes": changes,
-            "page": slice_of([group for group in changes.groups if group.added or group.removed], paging),
-            "titles": browsing.printed_titles(backend, campaign, [against, number]),
+            "page": paging.of_list([group for group in changes.groups if group.added or group.removed]),
+            "titles": flyers.printed_titles(backend, campaign, [against, number]),
         }
     form = Form.of([("against", against), ("offset", paging.offset)])
     return edition_page("changes", backend, campaign, number, form, against=against, others=others, **figures)
@@ -115,7 +115,7 @@ def show_results(
         days = {"since": since and f"{since}T00:00:00Z", "until": until and f"{until}T23:59:59.999Z"}
         period = Period.model_validate({name: moment for name, moment in days.items() if moment})
         if now:
-            figures |= _arranged(browsing.cached_effect(backend, campaign, number, period))
+            figures |= _arranged(effect.cached_effect(backend, campaign, number, period))
     except Conflict as reason:
         earlier = next((other for other in _other_editions(backend, campaign, number) if other < number), None)
         figures |= {"waiting": str(reason), "earlier": earlier}
@@ -124,14 +124,14 @@ def show_results(
     return edition_page("results", backend, campaign, number, form, **figures)
 
 
-def _arranged(effect: Effect) -> dict[str, Any]:
+def _arranged(report: Effect) -> dict[str, Any]:
     """The contrasts by pair of arms, and for each outcome the reach of the scale that its charts share."""
     contrasts: dict[tuple[str, str], list[Contrast]] = {}
     furthest: dict[str, float] = {}
-    for each in sorted(effect.contrasts, key=lambda each: (each.arm != "targeted", each.against != "no-flyer")):
+    for each in sorted(report.contrasts, key=lambda each: (each.arm != "targeted", each.against != "no-flyer")):
         contrasts.setdefault((each.arm, each.against), []).append(each)
         furthest[each.outcome] = max(furthest.get(each.outcome, 0), *map(abs, each.interval or [each.difference]))
-    return {"effect": effect, "contrasts": contrasts, "furthest": furthest}
+    return {"effect": report, "contrasts": contrasts, "furthest": furthest}
 
 
 @pages.post(f"{ONE}/live")

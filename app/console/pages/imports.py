@@ -15,7 +15,6 @@ from app.errors import BadInput
 from app.formats.read.options import Ambiguous, ReadOptions, Role, TableName
 from app.formats.read.report import Preview
 from app.formats.read.vocabulary import names_for
-from app.services import browsing
 from app.services.common.fields import Name
 from app.services.datasets import datasets, imports
 from app.services.jobs import jobs
@@ -31,7 +30,7 @@ def import_page(
     backend: Stores, dataset: Name = "", table: TableName = "interactions", again: Name = "", answer: str = ""
 ) -> Response:
     """`again` is an import that failed, whose choices are filled in."""
-    fields = _fields_of(*browsing.import_request(backend, again)) if again else {"dataset": dataset, "table": table}
+    fields = _fields_of(*imports.import_request(backend, again)) if again else {"dataset": dataset, "table": table}
     return _page(backend, _answered(Form.of([*fields.items(), ("answer", answer)])))
 
 
@@ -49,10 +48,9 @@ def preview_or_import(backend: Stores, posted: Posted) -> Response:
     preview = None
     try:
         options = _options(form)
-        if dataset := form.text("dataset"):
-            preview = imports.preview_import(backend, dataset, form.file(), options)
-        else:
-            preview = browsing.preview_alone(form.file(), options, _new_settings(form.text("kind")))
+        name = form.text("dataset")
+        dataset = datasets.get_summary(backend, name) if name else _new_settings(form.text("kind"))
+        preview = imports.preview_import(form.file(), options, dataset)
         if form.text("action") == "import":
             return go_to("jobs", _import(backend, form, options, preview).id)
     except Ambiguous as doubt:
@@ -71,7 +69,7 @@ def undo_import(backend: Stores, dataset: Named, number: Numbered) -> Response:
 def _import(backend: Backend, form: Form, options: ReadOptions, preview: Preview) -> jobs.Job:
     name = form.text("dataset")
     if not name:
-        name = form.new_name(browsing.dataset_kinds(backend))
+        name = form.new_name(datasets.dataset_kinds(backend))
         if preview.kind is None or options.table != "interactions":
             raise BadInput("A dataset starts with its purchases or ratings. Add items and customers afterwards.")
         datasets.put_dataset(backend, name, datasets.DatasetSettings(kind=preview.kind))
@@ -102,7 +100,7 @@ def _options(form: Form) -> ReadOptions:
 
 def _page(backend: Backend, form: Form, preview: Preview | None = None, doubt: Ambiguous | None = None) -> Response:
     name = form.text("dataset")
-    kind = browsing.dataset_kind(backend, name) if name else None
+    kind = datasets.get_summary(backend, name).kind if name else None
     table = next((each for each in get_args(TableName) if each == form.text("table")), "interactions")
     unused = {"ratings": "quantity", "purchases": "rating", None: ""}[kind]
     return render(

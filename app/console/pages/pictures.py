@@ -6,7 +6,7 @@ from app.console.forms import REFUSALS, Form
 from app.console.rendering import go_to, render
 from app.console.routing import PageRoute, Posted, Rows, router
 from app.services.common.fields import Name
-from app.services.common.records import Paging
+from app.services.common.paging import Paging
 from app.services.datasets import pictures
 from app.storage.backend import Backend
 from app.web.requests import Named, Stores

@@ -8,12 +8,10 @@ from app.console.pages.editions import ONE, edition_page
 from app.console.rendering import go_to
 from app.console.routing import Posted, router
 from app.formats.write.flyers import PAGE_SIZES, PrintSettings
-from app.services import browsing
 from app.services.campaigns import campaigns
 from app.services.campaigns.settings import CampaignSettings
-from app.services.editions import editions
-from app.services.printing import checks as printing
-from app.services.printing import exports
+from app.services.editions import editions, flyers
+from app.services.printing import checks, exports
 from app.storage.backend import Backend
 from app.web.requests import Named, Numbered, Stores
 
@@ -37,8 +35,8 @@ def _page(backend: Backend, campaign: str, number: int, form: Form, saved: bool 
         campaign,
         number,
         form,
-        check=printing.check_print(backend, campaign, number),
-        titles=browsing.printed_titles(backend, campaign, [number]),
+        check=checks.check_print(backend, campaign, number),
+        titles=flyers.printed_titles(backend, campaign, [number]),
         exports=exports.EXPORTS,
         page_sizes=PAGE_SIZES,
         saved=saved,
@@ -71,7 +69,7 @@ def _save(backend: Backend, campaign: str, **changes: object) -> None:
 
 @pages.post(f"{ONE}/prices")
 def confirm_prices(backend: Stores, campaign: Named, number: Numbered, posted: Posted) -> Response:
-    printing.confirm_prices(backend, campaign, number, bool(posted.get("confirmed")))
+    checks.confirm_prices(backend, campaign, number, bool(posted.get("confirmed")))
     return go_to("campaigns", campaign, "editions", number, "print")
 
 

@@ -6,47 +6,46 @@ from sqlalchemy import select
 
 from app.services.admin.file_store import claim_store
 from app.services.common import journal
-from app.services.common.records import lock_dataset
-from app.services.datasets.ids import number_digests
+from app.services.common.rows import lock_dataset
+from app.services.datasets.ids import keys_of_digests
 from app.services.keys import keys
-from app.services.privacy import erasure
-from app.services.privacy import suppression as consent
+from app.services.privacy import erasure, suppression
 from app.storage.backend import Backend
 from app.storage.faults import if_stores_allow
-from app.storage.tables import datasets
+from app.storage.tables import DatasetRow
 
 
-def open_stores(backend: Backend) -> None:
-    """Flyers are served without the file store, so one that is away stops nothing. Each sweep does this again."""
+def open_stores(backend: Backend, incomplete: bool = False) -> None:
+    """Flyers are served without the file store, so one that is down stops nothing. The scheduler tries again."""
     backend.db.require_current_schema()
     with if_stores_allow():
-        claim_store(backend)
+        claim_store(backend, incomplete)
         replay_journal(backend)
 
 
 def replay_journal(backend: Backend) -> int:
-    """Returns how many entries were new to the database, which then comes from a backup."""
+    """Apply the entries that the database lacks, because it is an older copy. Returns how many there were."""
     entries = journal.unapplied(backend)
     for (action, dataset), run in groupby(entries, lambda name: (entries[name].action, entries[name].dataset)):
-        names = list(run)
-        _apply(backend, action, dataset, [bytes.fromhex(each) for name in names for each in entries[name].digests])
-        with backend.db.write() as connection:
-            journal.mark_applied(connection, names)
+        some = {name: entries[name] for name in run}
+        _apply(backend, action, dataset, [bytes.fromhex(each) for entry in some.values() for each in entry.digests])
+        with backend.db.write() as session:
+            journal.mark_applied(session, some)
     journal.save(backend)
     return len(entries)
 
 
 def _apply(backend: Backend, action: journal.Action, dataset_hash: str | None, digests: list[bytes]) -> None:
-    with backend.db.write() as connection:
+    with backend.db.write() as session:
         if action == "revoke":
-            return keys.revoke_digests(connection, digests)
-        found = [row for row in connection.execute(select(datasets)) if journal.dataset_hash(row) == dataset_hash]
+            keys.revoke_digests(session, digests)
+        found = [row for row in session.scalars(select(DatasetRow)) if journal.dataset_hash(row) == dataset_hash]
         if not found:
-            return None
-        dataset = lock_dataset(connection, found[0].id)
-        numbers = number_digests(connection, dataset, digests)
-        mark = {"suppress": consent.mark_suppressed, "lift": consent.mark_lifted, "erase": erasure.begin_erasure}
-        mark[action](backend, connection, dataset, numbers)
-    if action == "erase":
-        erasure.finish_erasure(backend, dataset, numbers)
-    return None
+            return
+        dataset = lock_dataset(session, found[0].id)
+        customer_keys = keys_of_digests(session, dataset, digests)
+        if action != "erase":
+            suppression.set_suppressed(backend, session, dataset, customer_keys, action == "suppress")
+            return
+        erasure.begin_erasure(backend, session, dataset, customer_keys)
+    erasure.finish_erasure(backend, dataset, customer_keys)

@@ -1,4 +1,4 @@
-"""The random shares of customers that a mailing is measured against."""
+"""Who is in which arm: targeted, or in one of the control groups that a mailing is measured against."""
 
 import hashlib
 from typing import Literal

@@ -3,24 +3,23 @@
 from collections.abc import Collection
 from datetime import datetime
 from functools import partial
-from typing import Any
 
 from pydantic import Field
-from sqlalchemy import Connection, Select, select, update
+from sqlalchemy import select
+from sqlalchemy.orm import Session
 
-from app.engine.methods.registry import METHODS
+from app.engine.methods.registry import check_kind
 from app.errors import BadInput, Conflict
 from app.services.campaigns.selection import some
 from app.services.campaigns.settings import CampaignSettings
-from app.services.common.records import Page, Paging, find, find_locked, page_of, rewrite
+from app.services.common.paging import Page, Paging
+from app.services.common.rows import find, find_locked
 from app.services.datasets.ids import digest
-from app.services.datasets.rows import View
-from app.services.editions.editions import editions_of, revise
-from app.services.jobs import subjects as recipes
+from app.services.datasets.rows import TableView
+from app.services.jobs import subjects
 from app.services.jobs.jobs import Job
 from app.storage.backend import Backend
-from app.storage.database import Record
-from app.storage.tables import campaigns, editions
+from app.storage.tables import CampaignRow, DatasetRow, EditionRow
 
 
 class Campaign(CampaignSettings):
@@ -29,81 +28,74 @@ class Campaign(CampaignSettings):
     next_run_at: datetime | None
 
 
-def require_method(method: str, dataset: Record) -> None:
-    if dataset.kind not in METHODS[method].kinds:
-        usable = ", ".join(name for name, entry in METHODS.items() if dataset.kind in entry.kinds)
-        raise BadInput(f"{method} predicts ratings, but dataset {dataset.name!r} holds {dataset.kind}. Use {usable}.")
-
-
-def _require_columns(named: list[str], present: list[str]) -> None:
-    """Unless the customers are still to be imported."""
-    if present and (absent := [name for name in named if name not in present]):
-        raise BadInput(f"customer_attributes names {absent[0]!r}, but the customers have only {some(present)}.")
+def settings_of(row: CampaignRow | EditionRow) -> CampaignSettings:
+    return CampaignSettings(**row.settings)
 
 
 def put_campaign(backend: Backend, name: str, settings: CampaignSettings) -> Campaign:
-    with backend.db.write() as connection:
-        dataset = recipes.dataset_named(connection, settings.dataset)
-        require_method(settings.method, dataset)
-        _require_columns(
-            settings.customer_attributes, View(dataset, dataset.revision, "users").extra_columns(connection)
-        )
-        campaign = recipes.save(connection, campaigns, name, dataset, settings.model_dump(mode="json"))
-        revise(backend, connection, editions.c.campaign_id == campaign.id)  # `item_attributes` applies at once
-    return get_campaign(backend, name)
+    with backend.db.write() as session:
+        dataset = subjects.dataset_named(session, settings.dataset)
+        check_kind(settings.method, dataset.kind)
+        columns = TableView.current(dataset, "users").extra_columns(session)  # none if they are still to be imported
+        if columns and (absent := [each for each in settings.customer_attributes if each not in columns]):
+            raise BadInput(f"customer_attributes names {absent[0]!r}, but the customers have only {some(columns)}.")
+        campaign = subjects.save(session, CampaignRow, name, dataset, settings.model_dump(mode="json"))
+        campaign.revision += 1
+        return _show(session, campaign)
 
 
 def queue_edition(backend: Backend, name: str) -> Job:
-    return recipes.queue_run(backend, campaigns, name)
+    return subjects.queue_run(backend, CampaignRow, name)
 
 
-def _campaigns() -> Select[*tuple[object, ...]]:
-    return select(campaigns, editions.c.number).outerjoin(editions, editions.c.id == campaigns.c.live_edition_id)
+def campaign_names(backend: Backend) -> list[str]:
+    return subjects.list_names(backend, CampaignRow)
 
 
-def _show(row: Record) -> Campaign:
-    return Campaign(**row.settings, name=row.name, live_edition=row.number, next_run_at=row.next_run_at)
+def _show(session: Session, row: CampaignRow) -> Campaign:
+    live = session.scalar(select(EditionRow.number).filter_by(id=row.live_edition_id))
+    return Campaign(**row.settings, name=row.name, live_edition=live, next_run_at=row.next_run_at)
 
 
 def get_campaign(backend: Backend, name: str) -> Campaign:
-    with backend.db.read() as connection:
-        return _show(
-            connection.execute(_campaigns().where(campaigns.c.id == find(connection, campaigns, name).id)).one()
-        )
+    with backend.db.read() as session:
+        return _show(session, find(session, CampaignRow, name))
 
 
 def list_campaigns(backend: Backend, paging: Paging) -> Page[Campaign]:
-    with backend.db.read() as connection:
-        return page_of(connection, _campaigns().order_by(campaigns.c.name), paging, _show)
+    with backend.db.read() as session:
+        return paging.of_query(session, select(CampaignRow).order_by(CampaignRow.name), partial(_show, session))
 
 
 def delete_campaign(backend: Backend, name: str) -> None:
-    with backend.db.write() as connection:
-        campaign = find_locked(connection, campaigns, name)
-        ours = editions.c.campaign_id == campaign.id
-        if locked := connection.scalar(select(editions.c.number).where(ours, editions.c.locked)):
+    """Its editions are left with no campaign, and pruning removes them."""
+    with backend.db.write() as session:
+        campaign = find_locked(session, CampaignRow, name)
+        if locked := session.scalar(select(EditionRow.number).filter_by(campaign_id=campaign.id, locked=True)):
             raise Conflict(f"Edition {locked} is locked. Unlock it first.")
-        connection.execute(update(editions).where(ours).values(number=None))  # the sweep removes them
-        recipes.remove(connection, campaigns, campaign, ("edition", "backtest"))
+        subjects.remove(session, campaign)
 
 
-def forget_in_rules(connection: Connection, dataset: Record, digests: Collection[bytes]) -> None:
-    """Take erased customers' ids out of the rules of campaigns, and of the copies that editions keep."""
-    without = partial(without_customers, dataset=dataset, digests=set(digests))
-    rewrite(connection, campaigns.c.settings, campaigns.c.dataset_id == dataset.id, without)
-    rewrite(connection, editions.c.settings, editions_of(dataset), without)
+def forget_customers(session: Session, dataset: DatasetRow, digests: Collection[bytes]) -> None:
+    for campaign in session.scalars(select(CampaignRow).filter_by(dataset_id=dataset.id)).all():
+        forget_in_rules(campaign, dataset, digests)
 
 
-def without_customers(settings: dict[str, Any], dataset: Record, digests: set[bytes]) -> dict[str, Any]:
-    def without(rule: dict[str, Any], *lists: str) -> dict[str, Any]:
-        return rule | {
-            name: rule[name] and [id for id in rule[name] if digest(dataset, id) not in digests] for name in lists
-        }
+def forget_in_rules(row: CampaignRow | EditionRow, dataset: DatasetRow, digests: Collection[bytes]) -> None:
+    """Take erased customers' ids out of a campaign's rules, or out of an edition's copy of them."""
 
-    chosen = without(settings["rules"]["customers"], "only", "exclude")
-    # An e-mail address can be both the id and an attribute. A plain number may be any value, so it stays.
-    chosen["where"] = [
-        without(condition, *(name for name in ("one_of", "none_of") if "@" in "".join(condition[name] or [])))
-        for condition in chosen["where"]
-    ]
-    return settings | {"rules": settings["rules"] | {"customers": chosen}}
+    def without(ids: list[str]) -> list[str]:
+        return [id for id in ids if digest(dataset, id) not in digests]
+
+    def without_addresses(values: list[str] | None) -> list[str] | None:
+        """An e-mail address can be both an id and an attribute. Any other value that equals an id does so by chance."""
+        return values and [value for value in values if "@" not in value or without([value])]
+
+    settings = settings_of(row)
+    chosen = settings.rules.customers
+    before = chosen.model_copy(deep=True)
+    chosen.only, chosen.exclude = chosen.only and without(chosen.only), without(chosen.exclude)
+    for condition in chosen.where:
+        condition.one_of, condition.none_of = map(without_addresses, (condition.one_of, condition.none_of))
+    if chosen != before:
+        row.settings = settings.model_dump(mode="json")

@@ -22,22 +22,24 @@ MOST_COMPARED = 200_000  # pairs of a rule's value and an attribute's
 YES_NO = ({"yes", "no"}, {"y", "n"}, {"true", "false"}, {"ja", "nein", "nee"}, {"oui", "non"})
 
 
-def check_selection(roster: Vocabulary, selection: Selection, noun: str, known: Collection[str] = ()) -> Iterator[str]:
-    """Yields the notes. `known` are ids that exist, though the roster leaves them out."""
+def check_selection(
+    vocabulary: Vocabulary, selection: Selection, noun: str, known: Collection[str] = ()
+) -> Iterator[str]:
+    """Yields the notes. `known` are ids that exist, though the vocabulary leaves them out."""
     for field, ids in (("only", selection.only or []), ("exclude", selection.exclude)):
-        yield from check_ids(roster, [each for each in ids if each not in known], f"rules.{noun}.{field}", noun)
+        yield from check_ids(vocabulary, [each for each in ids if each not in known], f"rules.{noun}.{field}", noun)
     for condition in selection.where:
-        yield from _check_condition(roster, condition, noun)
+        yield from _check_condition(vocabulary, condition, noun)
 
 
-def check_ids(roster: Vocabulary, ids: list[str], rule: str, noun: str) -> Iterator[str]:
+def check_ids(vocabulary: Vocabulary, ids: list[str], rule: str, noun: str) -> Iterator[str]:
     """Notes name no customer, since they are stored with the edition."""
     if not ids:
         return
-    positions = roster.positions(ids)
-    absent = list(dict.fromkeys(each for each, position in zip(ids, positions, strict=True) if position == UNKNOWN))
-    others = roster.ids.filter(~roster.ids.is_in(roster.ids[positions[positions != UNKNOWN]].implode()))
-    slips = _spelt_alike(absent, others) or _named_by_attribute(absent, roster, others)
+    indices = vocabulary.indices(ids)
+    absent = list(dict.fromkeys(each for each, index in zip(ids, indices, strict=True) if index == UNKNOWN))
+    others = vocabulary.ids.filter(~vocabulary.ids.is_in(vocabulary.ids[indices[indices != UNKNOWN]].implode()))
+    slips = _spelt_alike(absent, others) or _named_by_attribute(absent, vocabulary, others)
     if slips:
         raise _refusal(rule, f"the id of any of the {noun}", slips)
     if absent:
@@ -48,10 +50,10 @@ def check_ids(roster: Vocabulary, ids: list[str], rule: str, noun: str) -> Itera
         yield f"Some items have nearly the same id, and {rule} covers {pairs}."
 
 
-def _check_condition(roster: Vocabulary, condition: Condition, noun: str) -> Iterator[str]:
-    require_attribute(roster, condition.attribute, noun)
+def _check_condition(vocabulary: Vocabulary, condition: Condition, noun: str) -> Iterator[str]:
+    require_attribute(vocabulary, condition.attribute, noun)
     for listed in filter(None, (condition.one_of, condition.none_of)):
-        present = roster.values_of(condition.attribute)["value"].unique().sort()
+        present = vocabulary.values_of(condition.attribute)["value"].unique().sort()
         folded = [value.strip().lower() for value in listed]
         matched = present.str.to_lowercase().is_in(folded)
         found = set(present.filter(matched).str.to_lowercase())
@@ -100,11 +102,11 @@ def _spelt_alike(wanted: list[str], present: pl.Series, answers: pl.Series | Non
     return dict(pairs.sort("wanted").iter_rows())
 
 
-def _named_by_attribute(absent: list[str], roster: Vocabulary, others: pl.Series) -> dict[str, list[str]]:
+def _named_by_attribute(absent: list[str], vocabulary: Vocabulary, others: pl.Series) -> dict[str, list[str]]:
     """Such as a title or an e-mail address, given in place of the id."""
     words = [each for each in absent if re.search(r"[^\W\d_]{3}", each)]
-    unlisted = roster.ids.is_in(others.implode())
-    for values in roster.attributes.values() if words else ():
+    unlisted = vocabulary.ids.is_in(others.implode())
+    for values in vocabulary.attributes.values() if words else ():
         if slips := _spelt_alike(words, values.cast(pl.String).filter(unlisted), others):
             return slips
     return {}

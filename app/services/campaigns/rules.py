@@ -1,4 +1,4 @@
-"""Turn a campaign's rules, which speak of ids and attributes, into the engine's, which speak of positions."""
+"""Translate a campaign's rules, which name ids and attributes, into the engine's, which use indices."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -28,7 +28,9 @@ def translate(
     if rules.most_repeated is not None:
         quotas += _repeats(snapshot.items, rules.most_repeated, last_flyers)
     if len(gone := snapshot.items.find(sold_out)):
-        quotas = [quota for quota in quotas if not (quota.least and np.isin(quota.items, gone).all())]  # their pins
+        quotas = [
+            quota for quota in quotas if not (quota.least and np.isin(quota.items, gone).all())
+        ]  # drop their pins
         quotas.append(Quota(SOLD_OUT, gone, most=0))
         notes.append(f"Left off as sold out, until they are released: {some(snapshot.items.ids[gone])}.")
     mailed = selected(snapshot.users, rules.customers, "customers")
@@ -39,7 +41,7 @@ def translate(
 
 
 def _check(snapshot: Snapshot, rules: ShopRules) -> Iterator[str]:
-    left_out = {str(each["item"]) for each in snapshot.non_merchandise}
+    left_out = {each.item for each in snapshot.non_merchandise}
     yield from check_selection(snapshot.items, rules.items, "items", left_out)
     yield from check_selection(snapshot.users, rules.customers, "customers")
     yield from check_ids(snapshot.items, rules.pinned, "rules.pinned", "items")
@@ -54,10 +56,10 @@ def _allowed(snapshot: Snapshot, settings: CampaignSettings) -> Iterator[Quota]:
 
 def _pinned(snapshot: Snapshot, settings: CampaignSettings) -> Iterator[Quota]:
     for item in dict.fromkeys(settings.rules.pinned):
-        position = snapshot.items.find([item])
-        if not len(position):
+        index = snapshot.items.find([item])
+        if not len(index):
             raise BadInput(f"The pinned item {item!r} is not in the dataset.")
-        yield Quota(f"item {item!r} is pinned", position, least=1)
+        yield Quota(f"item {item!r} is pinned", index, least=1)
 
 
 def _limits(snapshot: Snapshot, settings: CampaignSettings) -> Iterator[Quota]:
@@ -109,7 +111,7 @@ QUOTA_SOURCES: tuple[Callable[[Snapshot, CampaignSettings], Iterable[Quota]], ..
 
 
 def _repeats(items: Vocabulary, most: int, last_flyers: dict[int, list[str]]) -> Iterator[Quota]:
-    """Every new flyer is held against every old one, so the cap holds for a customer wherever they move."""
+    """Every new flyer is compared with every old one, so that the cap holds whichever group a customer moves to."""
     for group, ids in last_flyers.items():
         yield Quota(f"at most {most} items repeated from the last flyer {group}", items.find(ids), most=most)
 

@@ -1,4 +1,4 @@
-"""What a campaign can say: its size, method, rules, hold-outs and look in print."""
+"""A campaign's settings: its size, method, rules, hold-outs and print layout."""
 
 from datetime import date
 from typing import TYPE_CHECKING, Annotated, Literal, Self
@@ -76,7 +76,7 @@ class ShopRules(Strict):
 
     @property
     def named_items(self) -> set[str]:
-        """Whoever names an item wants it, so no default keeps it out."""
+        """The items that a rule asks for by id. Defaults such as `dormant_days` do not keep these out."""
         return {*self.pinned, *self.merchandise, *(self.items.only or [])}
 
 

@@ -1,27 +1,41 @@
 """Create, read and delete classifiers, and ask for their training."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Mapping
 from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel, Field
-from sqlalchemy import Connection, select, update
+from sqlalchemy import select, union
+from sqlalchemy.orm import Session
 
 from app.engine.classify.report import Report
+from app.engine.classify.settings import Recipe
 from app.engine.classify.settings import Settings as SearchSettings
 from app.errors import BadInput, NotFound
 from app.formats.read.options import TableName
 from app.services.common.fields import Id, Name
-from app.services.common.records import Page, Paging, find, find_locked, page_of
-from app.services.jobs import subjects as recipes
+from app.services.common.folders import Folder
+from app.services.common.paging import Page, Paging
+from app.services.common.rows import find, find_locked
+from app.services.jobs import subjects
 from app.services.jobs.jobs import Job, enqueue
 from app.services.jobs.schedules import Schedule
 from app.storage.backend import Backend
-from app.storage.database import Record
-from app.storage.tables import classifiers, customers
+from app.storage.tables import ClassifierRow, CustomerRow, DatasetRow, JobRow
 
-FOLDER = "classifiers"
 WITHHELD = "(withheld until refitted)"
+
+
+def _required_files(session: Session) -> dict[str, str]:
+    return {
+        f"{FOLDER.name}/{row.model_uid}/{file}": f"classifier {row.name!r}"
+        for row in session.scalars(select(ClassifierRow).where(ClassifierRow.model_uid.is_not(None)))
+        for file in ("model.npz", "numbers.npz")
+    }
+
+
+# A model's folder is named after the token of the job that wrote it.
+FOLDER = Folder("classifiers", lambda: union(select(ClassifierRow.model_uid), select(JobRow.token)), _required_files)
 
 
 class ClassifierSettings(SearchSettings):
@@ -51,6 +65,14 @@ class Classifier(ClassifierSettings):
     next_run_at: datetime | None
 
 
+class Trained(BaseModel):
+    """What the stored model was fitted from."""
+
+    settings: ClassifierSettings
+    recipe: Recipe
+    sources: dict[str, tuple[str, str]]  # the table and column of each feature
+
+
 class TrainingReport(BaseModel):
     version: int
     target: str | None
@@ -59,88 +81,92 @@ class TrainingReport(BaseModel):
 
 
 def put_classifier(backend: Backend, name: str, settings: ClassifierSettings) -> Classifier:
-    with backend.db.write() as connection:
-        dataset = recipes.dataset_named(connection, settings.dataset)
+    with backend.db.write() as session:
+        dataset = subjects.dataset_named(session, settings.dataset)
         if "target" not in settings.model_fields_set and settings.table == "interactions":
             if dataset.kind != "ratings":
                 raise BadInput(
                     "Purchases have no rating to predict. Name a `target` column, or send null for clusters."
                 )
             settings = settings.model_copy(update={"target": "rating"})
-        return _show(recipes.save(connection, classifiers, name, dataset, settings.model_dump(mode="json")))
+        return _show(subjects.save(session, ClassifierRow, name, dataset, settings.model_dump(mode="json")))
 
 
-def _show(row: Record) -> Classifier:
+def _show(row: ClassifierRow) -> Classifier:
     return Classifier(**row.settings, name=row.name, version=row.version, next_run_at=row.next_run_at)
 
 
 def get_classifier(backend: Backend, name: str) -> Classifier:
-    with backend.db.read() as connection:
-        return _show(find(connection, classifiers, name))
+    with backend.db.read() as session:
+        return _show(find(session, ClassifierRow, name))
 
 
 def list_classifiers(backend: Backend, paging: Paging) -> Page[Classifier]:
-    with backend.db.read() as connection:
-        return page_of(connection, select(classifiers).order_by(classifiers.c.name), paging, _show)
+    with backend.db.read() as session:
+        return paging.of_query(session, select(ClassifierRow).order_by(ClassifierRow.name), _show)
+
+
+def classifier_names(backend: Backend) -> list[str]:
+    return subjects.list_names(backend, ClassifierRow)
 
 
 def delete_classifier(backend: Backend, name: str) -> None:
-    with backend.db.write() as connection:
-        recipes.remove(connection, classifiers, find_locked(connection, classifiers, name), ("training", "refit"))
+    with backend.db.write() as session:
+        subjects.remove(session, find_locked(session, ClassifierRow, name))
 
 
 def queue_training(backend: Backend, name: str) -> Job:
-    return recipes.queue_run(backend, classifiers, name)
+    return subjects.queue_run(backend, ClassifierRow, name)
 
 
-def find_trained(connection: Connection, name: str) -> Record:
-    """Without its report, which is long."""
-    row = find(connection, classifiers, name, without="report")
+def find_trained(session: Session, name: str) -> tuple[ClassifierRow, Trained]:
+    row = find(session, ClassifierRow, name)
     if row.trained is None:
         raise NotFound(f"Classifier {name!r} has no model yet. POST to its /trainings to make one.")
-    return row
+    return row, Trained(**row.trained)
 
 
-def user_lists(report: dict[str, Any]) -> Iterator[list[dict[str, Any]]]:
-    """A report's lists of scores by user. In storage, `user` there is the customer's number."""
-    yield report["test"]["users"]
-    if report["paper_tables"]:
-        yield report["paper_tables"]["users"]
+def rename_users(report: Report, names: Mapping[Any, int | str]) -> None:
+    """Replace each user in the report's scores, and drop those that `names` lacks. In storage a user is a key."""
+    for scores in _user_scores(report):
+        scores[:] = [each.model_copy(update={"user": names[each.user]}) for each in scores if each.user in names]
 
 
-def drop_models(backend: Backend, connection: Connection, dataset: Record, erased: Collection[int]) -> None:
-    """A fitted tree cannot forget one row, so each model that may have seen these customers is refitted."""
-    trained = select(classifiers).where(classifiers.c.dataset_id == dataset.id, classifiers.c.trained.is_not(None))
-    for row in connection.execute(trained).all():
-        drop_model(backend, connection, row, erased)
+def users_in(report: Report) -> set[int | str]:
+    return {each.user for scores in _user_scores(report) for each in scores}
 
 
-def drop_model(backend: Backend, connection: Connection, classifier: Record, erased: Collection[int]) -> None:
-    settings, report = classifier.trained["settings"], classifier.report
-    if settings["table"] == "items":
-        return
-    for scores in user_lists(report):
-        scores[:] = [each for each in scores if each["user"] not in erased]
-    # A class may be a value that only they had. The refit tests the model again, and names the classes that remain.
-    if settings["target"] and (settings["table"], settings["target"].lower()) != ("interactions", "rating"):
-        report["test"]["classes"] = [WITHHELD] * len(report["test"]["classes"])
-    if classifier.model_uid:
-        backend.cache.drop(classifier.model_uid)
-    connection.execute(
-        update(classifiers).where(classifiers.c.id == classifier.id).values(model_uid=None, report=report)
-    )
-    enqueue(connection, "refit", classifier.dataset_id, classifier.name, {})
+def _user_scores(report: Report) -> list[list[Any]]:
+    return [report.test.users, report.paper_tables.users if report.paper_tables else []]
 
 
 def get_report(backend: Backend, name: str) -> TrainingReport:
-    with backend.db.read() as connection:
-        find_trained(connection, name)
-        row = find(connection, classifiers, name)
-        for scores in user_lists(row.report):
-            listed = customers.c.id.in_([each["user"] for each in scores]) & customers.c.suppressed_at.is_(None)
-            ids = {found.id: found.name for found in connection.execute(select(customers).where(listed))}
-            scores[:] = [each | {"user": ids[each["user"]]} for each in scores if each["user"] in ids]
-    trained = row.trained
+    with backend.db.read() as session:
+        row, trained = find_trained(session, name)
+        report = Report.model_validate(row.report)
+        listed = select(CustomerRow).where(CustomerRow.key.in_(users_in(report))).filter_by(suppressed_at=None)
+        rename_users(report, {customer.key: customer.id for customer in session.scalars(listed) if customer.id})
     return TrainingReport(
-        version=row.version, target=trained["settings"]["target"], features=list(trained["sources"]), report=row.report
+        version=row.version, target=trained.settings.target, features=list(trained.sources), report=report
     )
+
+
+def forget_customers(backend: Backend, session: Session, dataset: DatasetRow, keys: Collection[int]) -> None:
+    trained = select(ClassifierRow).filter_by(dataset_id=dataset.id).where(ClassifierRow.trained.is_not(None))
+    for classifier in session.scalars(trained).all():
+        drop_model(backend, session, classifier, keys)
+
+
+def drop_model(backend: Backend, session: Session, classifier: ClassifierRow, erased: Collection[int]) -> None:
+    """A fitted tree cannot forget one row, so a model that may have seen erased customers is refitted."""
+    settings, report = Trained.model_validate(classifier.trained).settings, Report.model_validate(classifier.report)
+    if settings.table == "items":
+        return
+    rename_users(report, {key: key for key in users_in(report) if key not in erased})
+    # A class may be a value that only they had. The refit tests the model again, and names the classes that remain.
+    if settings.target and (settings.table, settings.target.lower()) != ("interactions", "rating"):
+        report.test.classes = [WITHHELD] * len(report.test.classes)
+    if classifier.model_uid:
+        backend.cache.drop(classifier.model_uid)
+    classifier.model_uid, classifier.report = None, report.model_dump(mode="json")
+    enqueue(session, "refit", classifier.dataset_id, classifier.name, {})

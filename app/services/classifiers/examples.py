@@ -9,8 +9,8 @@ from app.engine.classify.examples import Examples, make_examples
 from app.errors import BadInput
 from app.services.classifiers.classifiers import ClassifierSettings
 from app.services.datasets.datasets import VALUE_NAMES
-from app.services.datasets.rows import View
-from app.services.datasets.snapshot import load_lines, load_roster
+from app.services.datasets.rows import TableView
+from app.services.datasets.snapshot import load_lines, load_vocabulary
 from app.services.datasets.vocabulary import Vocabulary
 from app.storage.backend import Backend
 
@@ -21,10 +21,10 @@ Source = tuple[str, str]  # a table, and a column of it
 class Loaded:
     examples: Examples
     sources: dict[str, Source]  # of each feature
-    rosters: dict[str, Vocabulary]  # whose places are the examples' users and items
+    vocabularies: dict[str, Vocabulary]  # of the examples' users and items
 
 
-def load_examples(backend: Backend, view: View, settings: ClassifierSettings) -> Loaded:
+def load_examples(backend: Backend, view: TableView, settings: ClassifierSettings) -> Loaded:
     columns = _columns(backend, view, settings.table)
     target = _find(columns, settings.target) if settings.target else None
     if settings.features is None:
@@ -36,21 +36,21 @@ def load_examples(backend: Backend, view: View, settings: ClassifierSettings) ->
         raise BadInput(f"{target!r} is the target, so it cannot be a feature too.")
     used = {name: columns[name] for name in [*names, *filter(None, [target])]}
     if settings.table == "interactions":
-        values, pairs, rosters = _interactions(backend, view, used)
+        values, pairs, vocabularies = _interactions(backend, view, used)
     else:
-        roster, listed = load_roster(backend, view.of(settings.table))
-        values = {name: roster.attributes[column].filter(listed) for name, (_, column) in used.items()}
-        pairs, rosters = {}, {}
+        vocabulary, listed = load_vocabulary(backend, view.of(settings.table))
+        values = {name: vocabulary.attributes[column].filter(listed) for name, (_, column) in used.items()}
+        pairs, vocabularies = {}, {}
     frame = pl.DataFrame({name: values[name] for name in names})
     examples = make_examples(frame, values[target].alias(target) if target else None, **pairs)
-    return Loaded(examples, {name: columns[name] for name in names}, rosters)
+    return Loaded(examples, {name: columns[name] for name in names}, vocabularies)
 
 
-def _columns(backend: Backend, view: View, table: str) -> dict[str, Source]:
+def _columns(backend: Backend, view: TableView, table: str) -> dict[str, Source]:
     """An attribute whose name is taken becomes `user.NAME` or `item.NAME`."""
     tables = ("interactions", "users", "items") if table == "interactions" else (table,)
-    with backend.db.read() as connection:
-        sources = [(each, column) for each in tables for column in view.of(each).extra_columns(connection)]
+    with backend.db.read() as session:
+        sources = [(each, column) for each in tables for column in view.of(each).extra_columns(session)]
     if table == "interactions":
         sources.insert(0, (table, VALUE_NAMES[view.dataset.kind]))
     plain = [column for _, column in sources]
@@ -69,22 +69,22 @@ def _find(columns: dict[str, Source], name: str) -> str:
 
 
 def _interactions(
-    backend: Backend, view: View, used: dict[str, Source]
+    backend: Backend, view: TableView, used: dict[str, Source]
 ) -> tuple[dict[str, pl.Series], dict[str, Any], dict[str, Vocabulary]]:
     own = ("interactions", VALUE_NAMES[view.dataset.kind])
     extras = [source[1] for source in used.values() if source[0] == "interactions" and source != own]
     users, items, lines = load_lines(backend, view, extras)
-    lines, rosters = (
-        lines.sort("user", "item", "timestamp", "value", maintain_order=True),
+    lines, vocabularies = (
+        lines.sort("user_index", "item_index", "timestamp", "value", maintain_order=True),
         {"users": users, "items": items},
     )
 
     def column(table: str, name: str) -> pl.Series:
         if table == "interactions":
             return lines["value"].cast(pl.String) if (table, name) == own else lines["extra"].struct.unnest()[name]
-        return rosters[table].attributes[name].cast(pl.Categorical).gather(lines[table[:-1]])
+        return vocabularies[table].attributes[name].cast(pl.Categorical).gather(lines[f"{table[:-1]}_index"])
 
-    pairs = {"users": lines["user"].to_numpy(), "items": lines["item"].to_numpy()}
+    pairs = {"users": lines["user_index"].to_numpy(), "items": lines["item_index"].to_numpy()}
     if view.dataset.kind == "ratings":
         pairs["ratings"] = lines["value"].cast(pl.Float32).to_numpy()
-    return {name: column(*source) for name, source in used.items()}, pairs, rosters
+    return {name: column(*source) for name, source in used.items()}, pairs, vocabularies

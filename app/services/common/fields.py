@@ -22,7 +22,7 @@ Seed = Annotated[int, Field(ge=0, le=2**31 - 1, description="The same data, sett
 
 
 class Strict(BaseModel):
-    """A misspelt field is an error, never a setting that silently does nothing."""
+    """Refuses unknown fields, so that a misspelt setting is not silently ignored."""
 
     model_config = ConfigDict(extra="forbid")
 

@@ -10,12 +10,14 @@ from collections.abc import Iterable
 from typing import Literal
 
 from pydantic import BaseModel
-from sqlalchemy import Connection, select, update
+from sqlalchemy import select
+from sqlalchemy.orm import Session
 
 from app.storage.backend import Backend
-from app.storage.database import Record, upsert
+from app.storage.database import upsert
 from app.storage.faults import if_stores_allow
-from app.storage.tables import journal
+from app.storage.files import FileStore
+from app.storage.tables import DatasetRow, JournalRow
 
 FOLDER = "journal"
 Action = Literal["suppress", "lift", "erase", "revoke"]
@@ -27,37 +29,41 @@ class Entry(BaseModel):
     digests: list[str]  # of customers' ids or of keys, in hex
 
 
-def dataset_hash(dataset: Record) -> str:
-    """Unlike its name or number, this is never another dataset's."""
+def dataset_hash(dataset: DatasetRow) -> str:
+    """Identifies a dataset for good, whereas its name and number can be reused."""
     return hashlib.sha256(dataset.salt).hexdigest()
 
 
-def record(connection: Connection, action: Action, dataset: Record | None, digests: Iterable[bytes]) -> None:
+def record(session: Session, action: Action, dataset: DatasetRow | None, digests: Iterable[bytes]) -> None:
     """Call `save` once the transaction is committed."""
     entry = Entry(action=action, dataset=dataset and dataset_hash(dataset), digests=[each.hex() for each in digests])
     if entry.digests:
-        name = f"{time.time_ns():020}-{secrets.token_hex(8)}"
-        connection.execute(journal.insert().values(name=name, unsaved=entry.model_dump()))
+        session.add(JournalRow(name=f"{time.time_ns():020}-{secrets.token_hex(8)}", entry=entry.model_dump()))
+
+
+def names_in(store: FileStore) -> set[str]:
+    """A name begins with the entry's time, so names sort oldest first."""
+    return {name.removesuffix(".json") for name in store.names(FOLDER) if name.endswith(".json")}
+
+
+def read_entries(store: FileStore, names: Iterable[str]) -> dict[str, Entry]:
+    return {name: Entry(**store.read_json(f"{FOLDER}/{name}.json")) for name in sorted(names)}
 
 
 def save(backend: Backend) -> None:
-    """Copy new entries to the file store. If it is away, the change still holds, and the next sweep copies them."""
-    with if_stores_allow():
-        with backend.db.read() as connection:
-            unsaved = connection.execute(select(journal).where(journal.c.unsaved.is_not(None))).all()
-        for name, entry in unsaved:
-            backend.files.write_json(f"{FOLDER}/{name}.json", entry)
-            with backend.db.write() as connection:
-                connection.execute(update(journal).where(journal.c.name == name).values(unsaved=None))
+    """Give the file store the entries that it lacks. If it is down, the scheduler does so later."""
+    with if_stores_allow(), backend.db.read() as session:
+        for name in set(session.scalars(select(JournalRow.name))) - names_in(backend.files):
+            backend.files.write_json(f"{FOLDER}/{name}.json", session.get_one(JournalRow, name).entry)
 
 
 def unapplied(backend: Backend) -> dict[str, Entry]:
     """The file store's entries that this database has not seen, by name, oldest first."""
-    names = {name.removesuffix(".json") for name in backend.files.names(FOLDER) if name.endswith(".json")}
-    with backend.db.read() as connection:
-        names -= set(connection.scalars(select(journal.c.name)))
-    return {name: Entry(**backend.files.read_json(f"{FOLDER}/{name}.json")) for name in sorted(names)}
+    names = names_in(backend.files)
+    with backend.db.read() as session:
+        return read_entries(backend.files, names - set(session.scalars(select(JournalRow.name))))
 
 
-def mark_applied(connection: Connection, names: Iterable[str]) -> None:
-    connection.execute(upsert(connection, journal).on_conflict_do_nothing(), [{"name": name} for name in names])
+def mark_applied(session: Session, entries: dict[str, Entry]) -> None:
+    rows = [{"name": name, "entry": entry.model_dump()} for name, entry in entries.items()]
+    session.execute(upsert(session, JournalRow).on_conflict_do_nothing(), rows)

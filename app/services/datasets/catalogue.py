@@ -1,6 +1,6 @@
 """What till lines tell about the catalogue: titles, prices, and which items are not merchandise.
 
-`lines` has the columns `user`, `item` (numbers), `value` and `timestamp`, and may have `title` and `price` as text.
+`lines` has the columns `item_index`, `value` and `timestamp`, and may have `title` and `price` as text.
 """
 
 import polars as pl
@@ -9,7 +9,7 @@ from app.formats.read.values import parse_numbers
 
 RECENT = pl.duration(days=90)  # counted back from the item's own last sale
 
-# Words that name a charge wherever they end a title, and words that real products use too.
+# Words that always mean a charge at the end of a title; words that real products use too; and words around them.
 _CHARGES = "postage shipping freight fee fees surcharge charges adjustment adjustments rounding gratuity vat "
 _CHARGES += "versandkosten porto verzendkosten"
 _PERHAPS_CHARGES = "carriage delivery handling packing charge commission discount manual sample samples refund "
@@ -22,36 +22,36 @@ _ENOUGH_LINES = 10  # to call prices erratic
 
 
 def infer_attributes(lines: pl.DataFrame) -> pl.DataFrame:
-    """`item`, `title`, `price`: each the commonest recent value on the item's paid lines, or null."""
+    """`item_index`, `title`, `price`: each the commonest recent value on the item's paid lines, or null."""
     time = pl.col("timestamp")
     paid = _with_amount(lines).filter(pl.col("value") > 0, (pl.col("amount") > 0).fill_null(True))
-    found = paid.select("item").unique()
+    found = paid.select("item_index").unique()
     for name in ("title", "price"):
         if name not in lines.columns:
             found = found.with_columns(pl.lit(None, pl.String).alias(name))
             continue
-        stated = paid.select("item", "timestamp", name).drop_nulls(name)
-        latest = stated.group_by("item").agg(latest=time.max())
+        stated = paid.select("item_index", "timestamp", name).drop_nulls(name)
+        latest = stated.group_by("item_index").agg(latest=time.max())
         commonest = (
-            stated.join(latest, on="item")
+            stated.join(latest, on="item_index")
             .filter(pl.col("latest").is_null() | (time >= pl.col("latest") - RECENT))
-            .group_by("item", name)
+            .group_by("item_index", name)
             .agg(pl.len(), time.max())
             .with_columns(pl.col(name).cast(pl.String))
             .sort("len", "timestamp", name, descending=[True, True, False], nulls_last=True)
-            .unique("item", keep="first", maintain_order=True)
+            .unique("item_index", keep="first", maintain_order=True)
         )
-        found = found.join(commonest.select("item", name), on="item", how="left")
-    return found.sort("item").collect(engine="streaming")
+        found = found.join(commonest.select("item_index", name), on="item_index", how="left")
+    return found.sort("item_index").collect(engine="streaming")
 
 
 def find_non_merchandise(lines: pl.DataFrame, ids: pl.Series, titles: pl.Series) -> pl.DataFrame:
-    """`item`, `reason` for probable postage, fees and adjustments. `ids` and `titles` are indexed by item number.
+    """`item_index`, `reason` for probable postage, fees and adjustments. `ids` and `titles` are in index order.
 
-    A name that can only be a charge is enough. Any other sign needs a second one, since real products show each.
+    A name that can only mean a charge is enough. Otherwise two signs are needed, since real products can show one.
     """
-    items = pl.DataFrame({"id": ids, "title": titles.cast(pl.String)}).with_row_index("item")
-    items = items.cast({"item": lines.schema["item"]}).join(_sales(lines), on="item")
+    items = pl.DataFrame({"id": ids, "title": titles.cast(pl.String)}).with_row_index("item_index")
+    items = items.cast({"item_index": lines.schema["item_index"]}).join(_sales(lines), on="item_index")
     words = pl.coalesce("title", "line_title", "id").str.to_lowercase().str.extract_all(r"\p{L}+")
     charges, perhaps, qualifiers = _CHARGES.split(), _PERHAPS_CHARGES.split(), _QUALIFIERS.split()
 
@@ -73,8 +73,8 @@ def find_non_merchandise(lines: pl.DataFrame, ids: pl.Series, titles: pl.Series)
     return (
         items.with_columns(reasons=pl.concat_list(reasons).list.drop_nulls())
         .filter(certain | (pl.col("reasons").list.len() > 1))
-        .select("item", reason=pl.col("reasons").list.join("; "))
-        .sort("item")
+        .select("item_index", reason=pl.col("reasons").list.join("; "))
+        .sort("item_index")
     )
 
 
@@ -90,7 +90,7 @@ def _with_amount(lines: pl.DataFrame) -> pl.LazyFrame:
 def _sales(lines: pl.DataFrame) -> pl.DataFrame:
     amount, count = pl.col("amount"), pl.col("len")
     credit = (pl.col("value") < 0) | (amount < 0).fill_null(False)
-    by_price = _with_amount(lines).group_by("item", amount.abs(), credit=credit).len()
+    by_price = _with_amount(lines).group_by("item_index", amount.abs(), credit=credit).len()
     priced = amount > 0
     prices, priced_lines = amount.filter(priced), count.filter(priced).sum()
     # Goods have a few list prices, however often they sell. A charge is worked out anew for each order.
@@ -99,7 +99,7 @@ def _sales(lines: pl.DataFrame) -> pl.DataFrame:
         & (prices.n_unique() >= 0.3 * priced_lines)
         & (prices.quantile(0.9) > 8 * prices.quantile(0.1))
     )
-    sales = by_price.group_by("item").agg(
+    sales = by_price.group_by("item_index").agg(
         erratic=erratic.fill_null(False),
         only_credited=pl.col("credit").all() & (count.sum() >= 3),
         token_price=(prices.max() < 0.01).fill_null(False),
@@ -107,11 +107,11 @@ def _sales(lines: pl.DataFrame) -> pl.DataFrame:
     # An item that was never paid for has no inferred title, but its credit lines still name it.
     title = pl.col("title").cast(pl.String) if "title" in lines.columns else pl.lit(None, pl.String)
     credited = lines.lazy().filter(pl.col("value") < 0).with_columns(line_title=title)
-    named = credited.group_by("item").agg(pl.col("line_title").drop_nulls().mode().min())
-    return sales.join(named, on="item", how="left").collect(engine="streaming")
+    named = credited.group_by("item_index").agg(pl.col("line_title").drop_nulls().mode().min())
+    return sales.join(named, on="item_index", how="left").collect(engine="streaming")
 
 
 def _odd_id() -> pl.Expr:
-    """A word or a short code, in a catalogue where nearly every id holds a serial number."""
+    """Whether the id is a word or a short code, in a catalogue where nearly every id holds a serial number."""
     serial = pl.col("id").str.count_matches(r"\d") >= 3
     return ~serial & (serial.mean() >= 0.9) & (pl.len() >= _ENOUGH_ITEMS) & pl.col("id").str.contains(r"\p{L}")

@@ -2,29 +2,29 @@
 
 import secrets
 from collections.abc import Iterator
-from typing import IO, Self
+from typing import IO, Self, get_args
 
 import polars as pl
 from pydantic import BaseModel, Field, model_validator
-from sqlalchemy import delete, select, update
+from sqlalchemy import select, update
 
 from app.engine.types import Kind
 from app.errors import Conflict
 from app.formats.read.options import TableName
 from app.formats.write.tables import beside, write_parquet
 from app.services.common.fields import Number, Strict
-from app.services.common.records import Page, Paging, find, find_locked, page_of
+from app.services.common.paging import Page, Paging
+from app.services.common.rows import find, find_locked
 from app.services.datasets import rows
 from app.services.datasets.data_end import count_by_day
-from app.services.datasets.ids import read_names
-from app.services.datasets.rows import View
+from app.services.datasets.ids import ID_ROWS, read_ids
+from app.services.datasets.rows import TableView
 from app.storage.backend import Backend
-from app.storage.database import Record, upsert
+from app.storage.database import upsert
 from app.storage.faults import if_stores_allow
-from app.storage.tables import campaigns, classifiers, customers, datasets, imports, items
+from app.storage.tables import CampaignRow, ClassifierRow, DatasetRow, ImportRow
 
 VALUE_NAMES = {"ratings": "rating", "purchases": "quantity"}
-OWNERS = {"users": customers, "items": items}
 
 
 class DatasetSettings(Strict):
@@ -46,7 +46,7 @@ class Counts(BaseModel):
     interactions: int = Field(examples=[1000209])
 
 
-class DatasetSummary(BaseModel):
+class DatasetSummary(BaseModel, from_attributes=True):
     name: str = Field(examples=["shop"])
     kind: Kind
     scale: tuple[float, float] | None
@@ -58,98 +58,107 @@ class Dataset(DatasetSummary, Counts):
 
 
 def put_dataset(backend: Backend, name: str, settings: DatasetSettings) -> Dataset:
-    with backend.db.write() as connection:
-        new = {"name": name, "salt": secrets.token_bytes(16), **settings.model_dump()}
-        connection.execute(upsert(connection, datasets).values(new).on_conflict_do_nothing())
-        dataset = find_locked(connection, datasets, name)
+    with backend.db.write() as session:
+        new = upsert(session, DatasetRow).values(name=name, salt=secrets.token_bytes(16), kind=settings.kind)
+        session.execute(new.on_conflict_do_nothing())
+        dataset = find_locked(session, DatasetRow, name)
         if dataset.kind != settings.kind:
             raise Conflict(f"Dataset {name!r} holds {dataset.kind}. Delete it first, or use another name.")
-        connection.execute(update(datasets).where(datasets.c.id == dataset.id).values(scale=settings.scale))
+        dataset.scale = settings.scale
     return get_dataset(backend, name)
 
 
 def get_dataset(backend: Backend, name: str) -> Dataset:
-    with backend.db.read() as connection:
-        dataset = find(connection, datasets, name)
-    return Dataset.model_validate({**dataset._mapping, **counts_of(backend, dataset).model_dump()})
+    with backend.db.read() as session:
+        dataset = find(session, DatasetRow, name)
+    return Dataset(**dict(DatasetSummary.model_validate(dataset)), **dict(counts_of(backend, dataset)))
 
 
-def glance(backend: Backend, name: str) -> DatasetSummary:
-    """A Dataset if its counts are at hand. After a change, finding them takes a pass over all its rows."""
-    with backend.db.read() as connection:
-        dataset = find(connection, datasets, name)
-    return (Dataset if dataset.counts else DatasetSummary).model_validate(
-        {**dataset._mapping, **(dataset.counts or {})}
-    )
+def get_summary(backend: Backend, name: str) -> DatasetSummary:
+    """With the counts only if they are stored, since counting takes a pass over all rows."""
+    with backend.db.read() as session:
+        dataset = find(session, DatasetRow, name)
+    summary = DatasetSummary.model_validate(dataset)
+    return Dataset(**dict(summary), **dataset.counts) if dataset.counts else summary
 
 
 def list_datasets(backend: Backend, paging: Paging) -> Page[DatasetSummary]:
-    with backend.db.read() as connection:
-        query = select(datasets).order_by(datasets.c.name)
-        return page_of(connection, query, paging, lambda row: DatasetSummary.model_validate(dict(row._mapping)))
+    with backend.db.read() as session:
+        return paging.of_query(session, select(DatasetRow).order_by(DatasetRow.name), DatasetSummary.model_validate)
 
 
-def counts_of(backend: Backend, dataset: Record) -> Counts:
+def dataset_kinds(backend: Backend) -> dict[str, Kind]:
+    with backend.db.read() as session:
+        return {row.name: row.kind for row in session.scalars(select(DatasetRow).order_by(DatasetRow.name))}
+
+
+def attribute_names(backend: Backend, name: str) -> dict[TableName, list[str]]:
+    with backend.db.read() as session:
+        dataset = find(session, DatasetRow, name)
+        return {table: TableView.current(dataset, table).extra_columns(session) for table in get_args(TableName)}
+
+
+def counts_of(backend: Backend, dataset: DatasetRow) -> Counts:
     if dataset.counts:
         return Counts(**dataset.counts)
-    counts, _ = survey(backend, View(dataset, dataset.revision))
-    with if_stores_allow(), backend.db.write() as connection:
-        unchanged = (datasets.c.id == dataset.id) & (datasets.c.revision == dataset.revision)
-        connection.execute(update(datasets).where(unchanged).values(counts=counts.model_dump()))
+    counts, _ = survey(backend, TableView.current(dataset))
+    with if_stores_allow(), backend.db.write() as session:
+        unchanged = update(DatasetRow).filter_by(id=dataset.id, revision=dataset.revision)
+        session.execute(unchanged.values(counts=counts.model_dump()))
     return counts
 
 
-def survey(backend: Backend, view: View) -> tuple[Counts, pl.DataFrame]:
+def survey(backend: Backend, view: TableView) -> tuple[Counts, pl.DataFrame]:
     """The counts, and the number of lines on each day, from one pass over the rows."""
-    users, things = (rows.read_owners(backend.db, view.of(table)) for table in OWNERS)
+    users, items = (rows.read_owners(backend.db, view.of(table)) for table in ID_ROWS)
     interactions, days = 0, []
     for lines in rows.read_interactions(backend.db, view):
-        users = users.append(lines["customer_id"].unique())
-        things = things.append(lines["item_id"]).unique()
+        users = users.append(lines["customer_key"].unique())
+        items = items.append(lines["item_key"]).unique()
         interactions += lines.height
         days.append(count_by_day(lines["timestamp"]))
-    return Counts(users=users.n_unique(), items=things.n_unique(), interactions=interactions), pl.concat(days)
+    return Counts(users=users.n_unique(), items=items.n_unique(), interactions=interactions), pl.concat(days)
 
 
 def export_table(backend: Backend, name: str, table: TableName, file: IO[bytes]) -> None:
     """Write Parquet that imports again without loss. Suppressed customers are left out, as from every export."""
-    with backend.db.read() as connection:
-        dataset = find(connection, datasets, name)
-    view = View(dataset, dataset.revision, table)
+    with backend.db.read() as session:
+        dataset = find(session, DatasetRow, name)
+    view = TableView.current(dataset, table)
     frames = _interaction_frames(backend, view) if table == "interactions" else iter([_attribute_frame(backend, view)])
     write_parquet(frames, file)
 
 
-def _ids(backend: Backend, view: View, table: str) -> pl.DataFrame:
-    with backend.db.read() as connection:
-        names = read_names(connection, OWNERS[table], view.dataset.id)
-    usable = names.filter(pl.col("suppressed_at").is_null()) if table == "users" else names
-    return usable.select("id", pl.col("name").alias(table.removesuffix("s")))
+def _ids(backend: Backend, view: TableView, table: str) -> pl.DataFrame:
+    with backend.db.read() as session:
+        ids = read_ids(session, ID_ROWS[table], view.dataset)
+    usable = ids.filter(pl.col("suppressed_at").is_null()) if table == "users" else ids
+    return usable.select("key", pl.col("id").alias(table.removesuffix("s")))
 
 
-def _interaction_frames(backend: Backend, view: View) -> Iterator[pl.DataFrame]:
-    users, things = (_ids(backend, view, table) for table in OWNERS)
-    with backend.db.read() as connection:
-        extras = view.extra_columns(connection)
+def _interaction_frames(backend: Backend, view: TableView) -> Iterator[pl.DataFrame]:
+    users, items = (_ids(backend, view, table) for table in ID_ROWS)
+    with backend.db.read() as session:
+        extras = view.extra_columns(session)
     for lines in rows.read_interactions(backend.db, view, extras):
-        named = lines.join(users, left_on="customer_id", right_on="id", maintain_order="left")
-        named = named.join(things, left_on="item_id", right_on="id", maintain_order="left")
+        named = lines.join(users, left_on="customer_key", right_on="key", maintain_order="left")
+        named = named.join(items, left_on="item_key", right_on="key", maintain_order="left")
         fixed = named.select("user", "item", pl.col("value").alias(VALUE_NAMES[view.dataset.kind]), "timestamp")
         yield beside(fixed, named["extra"].struct.unnest().to_dict() if extras else {})
 
 
-def _attribute_frame(backend: Backend, view: View) -> pl.DataFrame:
+def _attribute_frame(backend: Backend, view: TableView) -> pl.DataFrame:
     owners, values = rows.read_attributes(backend.db, view)
-    named = owners.to_frame("id").with_row_index().join(_ids(backend, view, view.table_name), on="id").sort("id")
-    return beside(named.drop("id", "index"), {name: column[named["index"]] for name, column in values.items()})
+    named = owners.to_frame("key").with_row_index().join(_ids(backend, view, view.table_name), on="key").sort("key")
+    return beside(named.drop("key", "index"), {name: column[named["index"]] for name, column in values.items()})
 
 
 def delete_dataset(backend: Backend, name: str) -> None:
-    with backend.db.write() as connection:
-        dataset = find_locked(connection, datasets, name)
-        for table in (campaigns, classifiers):
-            if used_by := connection.scalars(select(table.c.name).where(table.c.dataset_id == dataset.id)).all():
-                raise Conflict(f"Delete the {table.name} that use this dataset first: {', '.join(used_by)}.")
-        # Its imports stay behind with no dataset, and the sweep removes their rows a batch at a time.
-        connection.execute(update(imports).where(imports.c.dataset_id == dataset.id).values(sweep_after=0))
-        connection.execute(delete(datasets).where(datasets.c.id == dataset.id))
+    with backend.db.write() as session:
+        dataset = find_locked(session, DatasetRow, name)
+        for model in (CampaignRow, ClassifierRow):
+            if used_by := session.scalars(select(model.name).filter_by(dataset_id=dataset.id)).all():
+                raise Conflict(f"Delete the {model.__tablename__} that use this dataset first: {', '.join(used_by)}.")
+        # Its imports stay behind with no dataset, and pruning removes their rows a batch at a time.
+        session.execute(update(ImportRow).filter_by(dataset_id=dataset.id).values(sweep_after=0))
+        session.delete(dataset)

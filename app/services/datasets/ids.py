@@ -1,4 +1,4 @@
-"""Customers' and items' ids, and the numbers that stand for them everywhere else."""
+"""Customers' and items' ids, and the keys that stand for them in every other table."""
 
 import hashlib
 import re
@@ -7,95 +7,110 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 import polars as pl
-from sqlalchemy import ColumnElement, Connection, Table, select, update
+from sqlalchemy import ColumnElement, select, update
+from sqlalchemy.orm import Session
 
 from app.engine.plan import UNKNOWN
 from app.engine.types import Ints
 from app.storage.bulk import chunks, read_frame
-from app.storage.database import Record, upsert
-from app.storage.tables import customers
+from app.storage.database import upsert
+from app.storage.tables import CustomerRow, DatasetRow, IdRow, ItemRow
 
+ID_ROWS: dict[str, type[IdRow]] = {"users": CustomerRow, "items": ItemRow}  # by table of attributes
 _BLANK = r"[\s\u200b-\u200f\u202a-\u202e\u2060\ufeff]+"  # spaces, and the invisible marks that pasting leaves
 _BLANK_ENDS = re.compile(f"^{_BLANK}|{_BLANK}$")
 _EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.[^@\s]+")
 
 
-def _trimmed(name: str) -> str:
-    return (name.strip() if name.isascii() else unicodedata.normalize("NFC", _BLANK_ENDS.sub("", name))) or name
+def _trimmed(id: str) -> str:
+    return (id.strip() if id.isascii() else unicodedata.normalize("NFC", _BLANK_ENDS.sub("", id))) or id
 
 
-def normal_id(name: str) -> str:
+def normal_id(id: str) -> str:
     """The form in which ids are compared: no blanks around it, and an e-mail address in lower case."""
-    name = _trimmed(name)
-    return name.lower() if "@" in name and _EMAIL.fullmatch(name) else name
+    id = _trimmed(id)
+    return id.lower() if "@" in id and _EMAIL.fullmatch(id) else id
 
 
-def digest(dataset: Record, name: str) -> bytes:
-    """Every id is found by this, however it comes in."""
-    return literal_digest(dataset, normal_id(name))
+def digest(dataset: DatasetRow, id: str) -> bytes:
+    """What an id is looked up by, wherever it comes in."""
+    return literal_digest(dataset, normal_id(id))
 
 
-def literal_digest(dataset: Record, name: str) -> bytes:
+def literal_digest(dataset: DatasetRow, id: str) -> bytes:
     """A customer who was erased under schema 0001 is known only by the digest of the id as it was spelt."""
-    return hashlib.blake2s(dataset.salt + name.encode(), digest_size=16).digest()
+    return hashlib.blake2s(dataset.salt + id.encode(), digest_size=16).digest()
 
 
-def number_all(connection: Connection, table: Table, dataset: Record, names: Sequence[str]) -> list[int]:
-    """The number of each id. A new one is stored as it is first spelt. The caller holds the dataset's lock."""
-    digests = [digest(dataset, name) for name in names]
-    numbers = _numbers(connection, table, dataset, digests, table.c.name.is_not(None))
-    new = {key: name for key, name in zip(digests[::-1], names[::-1], strict=True) if key not in numbers}
+def is_mentioned(id: str, text: str) -> bool:
+    return bool(re.search(rf"(?<!\w){re.escape(normal_id(id))}(?!\w)", text, re.IGNORECASE))
+
+
+def assign_keys(session: Session, model: type[IdRow], dataset: DatasetRow, ids: Sequence[str]) -> list[int]:
+    """The key of each id. A new id is stored as it is first spelt. The caller holds the dataset's lock."""
+    digests = [digest(dataset, id) for id in ids]
+    keys = _keys(session, model, dataset, digests, model.id.is_not(None))
+    new: dict[bytes, str] = {}
+    for each, id in zip(digests, ids, strict=True):
+        if each not in keys:
+            new.setdefault(each, id)
     if new:
-        _respell_erased(connection, table, dataset, new)
-        insert = upsert(connection, table)
+        _update_literal_digests(session, model, dataset, new)
+        insert, columns = upsert(session, model), model.__table__.c
         # A conflict is an erased customer, who stays suppressed.
-        named = insert.on_conflict_do_update(
-            index_elements=["dataset_id", "digest"], set_={"name": insert.excluded.name}
-        )
-        rows = [
-            {"dataset_id": dataset.id, "digest": key, "name": _trimmed(new[key])}
-            for key in dict.fromkeys(digests)
-            if key in new
-        ]
-        numbers |= {row.digest: row.id for row in connection.execute(named.returning(table.c.digest, table.c.id), rows)}
-    return [numbers[key] for key in digests]
+        insert = insert.on_conflict_do_update(index_elements=["dataset_id", "digest"], set_={"id": insert.excluded.id})
+        rows = [{"dataset_id": dataset.id, "digest": each, "id": _trimmed(id)} for each, id in new.items()]
+        keys |= {row.digest: row.key for row in session.execute(insert.returning(columns.digest, columns.key), rows)}
+    return [keys[each] for each in digests]
 
 
-def number_digests(connection: Connection, dataset: Record, digests: list[bytes]) -> list[int]:
-    """The numbers of these customers. One who is new gets a row with no id."""
+def keys_of_digests(session: Session, dataset: DatasetRow, digests: list[bytes]) -> list[int]:
+    """The keys of these customers. One who is new gets a row with no id."""
     rows = [{"dataset_id": dataset.id, "digest": each} for each in digests]
-    connection.execute(upsert(connection, customers).on_conflict_do_nothing(), rows)
-    return list(_numbers(connection, customers, dataset, digests).values())
+    session.execute(upsert(session, CustomerRow).on_conflict_do_nothing(), rows)
+    return list(_keys(session, CustomerRow, dataset, digests).values())
 
 
-def _respell_erased(connection: Connection, table: Table, dataset: Record, new: dict[bytes, str]) -> None:
-    normal = {literal_digest(dataset, name): key for key, name in new.items() if name != normal_id(name)}
-    for literal, number in _numbers(connection, table, dataset, list(normal), table.c.name.is_(None)).items():
-        if not _numbers(connection, table, dataset, [normal[literal]]):
-            connection.execute(update(table).where(table.c.id == number).values(digest=normal[literal]))
+def _update_literal_digests(session: Session, model: type[IdRow], dataset: DatasetRow, new: dict[bytes, str]) -> None:
+    normal = {literal_digest(dataset, id): each for each, id in new.items() if id != normal_id(id)}
+    for literal, key in _keys(session, model, dataset, list(normal), model.id.is_(None)).items():
+        if not _keys(session, model, dataset, [normal[literal]]):
+            session.execute(update(model).filter_by(key=key).values(digest=normal[literal]))
 
 
-def _numbers(
-    connection: Connection, table: Table, dataset: Record, digests: list[bytes], *conditions: ColumnElement[bool]
+def _keys(
+    session: Session, model: type[IdRow], dataset: DatasetRow, digests: list[bytes], *conditions: ColumnElement[bool]
 ) -> dict[bytes, int]:
-    known = select(table.c.digest, table.c.id).where(table.c.dataset_id == dataset.id, *conditions)
-    return {
-        row.digest: row.id
-        for some in chunks(digests)
-        for row in connection.execute(known.where(table.c.digest.in_(some)))
-    }
+    known = select(model.digest, model.key).where(model.dataset_id == dataset.id, *conditions)
+    return {each: key for some in chunks(digests) for each, key in session.execute(known.where(model.digest.in_(some)))}
 
 
-def find_numbers(connection: Connection, table: Table, dataset: Record, names: Iterable[str | None]) -> Ints:
-    """The number of each id, or UNKNOWN where it is missing, new or suppressed."""
-    names = list(names)
-    digests = {name: digest(dataset, name) for name in set(names) if name is not None}
-    usable = [table.c.suppressed_at.is_(None)] if "suppressed_at" in table.c else []
-    numbers = _numbers(connection, table, dataset, list(digests.values()), *usable)
-    return np.array([UNKNOWN if name is None else numbers.get(digests[name], UNKNOWN) for name in names], np.int32)
+def find_keys(session: Session, model: type[IdRow], dataset: DatasetRow, ids: Iterable[str | None]) -> Ints:
+    """The key of each id, or UNKNOWN where it is missing, new or suppressed."""
+    ids = list(ids)
+    digests = {id: digest(dataset, id) for id in set(ids) if id is not None}
+    usable = [CustomerRow.suppressed_at.is_(None)] if model is CustomerRow else []
+    keys = _keys(session, model, dataset, list(digests.values()), *usable)
+    return np.array([UNKNOWN if id is None else keys.get(digests[id], UNKNOWN) for id in ids], np.int32)
 
 
-def read_names(connection: Connection, table: Table, dataset_id: int) -> pl.DataFrame:
-    """Columns `id` and `name`, and for customers `suppressed_at`."""
-    columns = [column for column in table.c if column.name in ("id", "name", "suppressed_at")]
-    return read_frame(connection, select(*columns).where(table.c.dataset_id == dataset_id, table.c.name.is_not(None)))
+def find_customer(session: Session, dataset: DatasetRow, id: str) -> CustomerRow | None:
+    for each in dict.fromkeys([digest(dataset, id), literal_digest(dataset, id)]):
+        if customer := session.scalar(select(CustomerRow).filter_by(dataset_id=dataset.id, digest=each)):
+            return customer
+    return None
+
+
+def erased_since(session: Session, dataset: DatasetRow, revision: int) -> Sequence[CustomerRow]:
+    """The customers whom a job that read `revision` must leave out of what it publishes."""
+    if dataset.rewritten_at <= revision:
+        return []
+    return session.scalars(
+        select(CustomerRow).filter_by(dataset_id=dataset.id).where(CustomerRow.erased_at > revision)
+    ).all()
+
+
+def read_ids(session: Session, model: type[IdRow], dataset: DatasetRow) -> pl.DataFrame:
+    """Columns `key` and `id`, and for customers `suppressed_at` and `same_as`."""
+    columns = [column for column in model.__table__.c if column.name in ("key", "id", "suppressed_at", "same_as")]
+    return read_frame(session, select(*columns).where(model.dataset_id == dataset.id, model.id.is_not(None)))

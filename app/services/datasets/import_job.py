@@ -1,136 +1,154 @@
-"""The import job: short transactions that nobody sees, then one that shows them all."""
+"""The import job. It writes rows in short transactions that readers ignore, and then shows them all in one."""
 
 import hashlib
 import tempfile
+import time
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import polars as pl
-from sqlalchemy import Table as SqlTable
 from sqlalchemy import update
+from sqlalchemy.orm import Session
 
+from app.errors import BadInput
 from app.formats.read.options import ReadOptions
 from app.formats.read.table import Table, open_table
-from app.services.common.records import by_id
+from app.services.common.rows import by_id, lock_dataset, raise_revision
 from app.services.datasets import rows
 from app.services.datasets.data_end import stray_dates
-from app.services.datasets.datasets import OWNERS, counts_of, survey
-from app.services.datasets.ids import number_all, read_names
-from app.services.datasets.imports import begin_import, show_import
-from app.services.datasets.rows import View
+from app.services.datasets.datasets import counts_of, survey
+from app.services.datasets.ids import ID_ROWS, assign_keys, read_ids
+from app.services.datasets.imports import UNDO_SECONDS, ImportReport
+from app.services.datasets.rows import TableView
 from app.services.datasets.snapshot import list_non_merchandise
-from app.services.jobs.context import Run
-from app.services.jobs.jobs import upload_key
+from app.services.jobs.context import JobContext
+from app.services.jobs.jobs import upload_path
+from app.storage.backend import Backend
 from app.storage.bulk import BATCH_ROWS
-from app.storage.tables import customers, datasets, imports, items
+from app.storage.tables import CustomerRow, DatasetRow, IdRow, ImportRow, ItemRow
 
 MAX_EXAMPLES = 20
 
 
-def run_import(run: Run) -> None:
-    options = ReadOptions(**run.job.arguments["options"])
-    replaces = run.job.arguments["mode"] == "replace"
-    upload = Path(tempfile.gettempdir()) / "upload"
-    run.backend.files.download(upload_key(run.job.uid), upload)
-    with open_table(upload, options, run.dataset.kind, run.dataset.scale) as table:
-        with run.write() as connection:
-            number = begin_import(connection, run.dataset, options.table, token=run.job.token, replaces=replaces)
-        written = _write(run, number, table, options)
-    upload.unlink()
-    run.progress(0.9, "checking")
-    with run.backend.db.read() as connection:
-        dataset = by_id(connection, datasets, run.dataset.id)
-    view = View(dataset, dataset.revision, options.table, pending=number)
-    before = 0 if replaces else counts_of(run.backend, dataset).interactions
-    after, lines_by_day = survey(run.backend, view.of("interactions"))
-    report = {"import": number, "table": options.table, "layout": table.layout.model_dump()}
-    report |= _account(view, table, written, after.interactions - before)
-    report |= _observations(run, view, written, lines_by_day)
-    with run.write() as connection:
-        revision = show_import(connection, view, replaces, report)
-        if revision == dataset.revision + 1:  # nothing was posted while we counted
-            connection.execute(update(datasets).where(datasets.c.id == dataset.id).values(counts=after.model_dump()))
-        run.succeed(connection, report)
+def run_import(context: JobContext) -> None:
+    upload = upload_path(context.job.uid)
+    try:
+        _import(context, upload)
+    except BadInput:  # a retry would fail alike
+        context.backend.files.delete(upload)
+        raise
+    context.backend.files.delete(upload)
 
 
-class _Numbering:
-    """Turns ids into numbers, and asks the database only about those that the file has not had before."""
+def _import(context: JobContext, upload: str) -> None:
+    backend, options = context.backend, ReadOptions(**context.job.arguments["options"])
+    new = ImportRow(dataset_id=context.dataset.id, table_name=options.table, token=context.token)
+    new.replaces, new.created_at = context.job.arguments["mode"] == "replace", time.time()
+    file = Path(tempfile.gettempdir()) / "upload"
+    backend.files.download(upload, file)
+    with open_table(file, options, context.dataset.kind, context.dataset.scale) as table:
+        with context.write() as session:
+            session.add(new)
+        written = _write(context, new.id, table, options.table)
+    file.unlink()
+    context.progress(0.9, "checking")
+    with backend.db.read() as session:
+        dataset = by_id(session, DatasetRow, context.dataset.id)
+    view = TableView(dataset, dataset.revision, options.table, pending=new.id)
+    before = 0 if new.replaces else counts_of(backend, dataset).interactions
+    after, lines_by_day = survey(backend, view.of("interactions"))
+    report = _report(backend, view, table, written, after.interactions - before, lines_by_day)
+    with context.write() as session:
+        dataset = lock_dataset(session, dataset.id)
+        _show(session, dataset, by_id(session, ImportRow, new.id), report)
+        if dataset.revision == view.revision + 1:  # nothing was posted during the count
+            dataset.counts = after.model_dump()
+        context.succeed(session, report)
 
-    def __init__(self, run: Run, table: SqlTable) -> None:
-        self._run, self._table = run, table
-        self._known = pl.DataFrame(schema={"name": pl.String, "number": pl.Int32})
+
+def _show(session: Session, dataset: DatasetRow, new: ImportRow, report: ImportReport) -> None:
+    if new.replaces:
+        new.undoable_until = time.time() + UNDO_SECONDS
+        # Posted rows that this takes away may be sent again under their old keys.
+        earlier = update(ImportRow).filter_by(dataset_id=dataset.id, table_name=new.table_name)
+        session.execute(earlier.values(idempotency_key=None))
+    new.shown_at, new.token, new.report = raise_revision(dataset), None, report.model_dump(mode="json", by_alias=True)
+
+
+class _KeyAssigner:
+    """Turns ids into keys. It asks the database only about ids that the file has not had before."""
+
+    def __init__(self, context: JobContext, model: type[IdRow]) -> None:
+        self._context, self._model = context, model
+        self.known = pl.DataFrame(schema={"id": pl.String, "key": pl.Int32})
 
     def __call__(self, ids: pl.Series) -> pl.Series:
         new = (
-            ids.unique(maintain_order=True)
-            .to_frame("name")
-            .join(self._known, on="name", how="anti", maintain_order="left")
+            ids.unique(maintain_order=True).to_frame("id").join(self.known, on="id", how="anti", maintain_order="left")
         )
         for some in new.iter_slices(10_000):
-            with self._run.write() as connection:
-                numbers = number_all(connection, self._table, self._run.dataset, some["name"].to_list())
-            self._known.extend(some.with_columns(number=pl.Series(numbers, dtype=pl.Int32)))
-        return ids.to_frame("name").join(self._known, on="name", how="left", maintain_order="left")["number"]
-
-    def __len__(self) -> int:
-        return self._known["number"].n_unique()
+            with self._context.write() as session:
+                keys = assign_keys(session, self._model, self._context.dataset, some["id"].to_list())
+            self.known.extend(some.with_columns(key=pl.Series(keys, dtype=pl.Int32)))
+        return ids.to_frame("id").join(self.known, on="id", how="left", maintain_order="left")["key"]
 
 
-def _write(run: Run, number: int, table: Table, options: ReadOptions) -> dict[str, int]:
-    """Store the file's rows. Returns how many there were, and how many distinct ids each id column had."""
-    if options.table == "interactions":
-        keys = {"user": ("customer_id", _Numbering(run, customers)), "item": ("item_id", _Numbering(run, items))}
+class _Written(NamedTuple):
+    rows: int
+    repeated_ids: int  # in a table of attributes
+
+
+def _write(context: JobContext, import_id: int, table: Table, table_name: str) -> _Written:
+    if table_name == "interactions":
+        columns = {"user": ("customer_key", CustomerRow), "item": ("item_key", ItemRow)}
     else:
-        keys = {"id": ("owner_id", _Numbering(run, OWNERS[options.table]))}
+        columns = {"id": ("owner_key", ID_ROWS[table_name])}
+    assigners = {column: _KeyAssigner(context, model) for column, (_, model) in columns.items()}
     fingerprint, total = hashlib.sha256(), 0
     for batch in table.batches():
-        if run.dataset.kind == "purchases":
+        if context.dataset.kind == "purchases":
             fingerprint.update(batch.write_csv(include_header=False).encode())
-        numbered = batch.drop(keys).hstack(
-            [numbering(batch[key]).alias(name) for key, (name, numbering) in keys.items()]
-        )
-        for piece in numbered.iter_slices(BATCH_ROWS):
-            with run.write() as connection:
-                rows.append(connection, number, piece)
+        keys = [assigners[column](batch[column]).alias(name) for column, (name, _) in columns.items()]
+        for piece in batch.drop(columns).hstack(keys).iter_slices(BATCH_ROWS):
+            with context.write() as session:
+                rows.append(session, import_id, piece)
         total += batch.height
-        run.progress(0.9 * table.share_read, "importing")
-    with run.write() as connection:
-        described = {"row_count": total, "fingerprint": fingerprint.hexdigest(), "extra_columns": table.layout.extras}
-        connection.execute(update(imports).where(imports.c.id == number).values(described))
-    return {"rows": total} | {key: len(numbering) for key, (_, numbering) in keys.items()}
+        context.progress(0.9 * table.share_read, "importing")
+    with context.write() as session:
+        row = by_id(session, ImportRow, import_id)
+        row.row_count, row.fingerprint, row.extra_columns = total, fingerprint.hexdigest(), table.layout.extras
+    return _Written(total, total - assigners["id"].known["key"].n_unique() if "id" in assigners else 0)
 
 
-def _account(view: View, table: Table, written: dict[str, int], added: int) -> dict[str, Any]:
-    """rows = stored + replaced + the sum of skipped."""
-    skipped, replaced, stored = dict(table.tally.skipped), 0, written["rows"]
-    if view.table_name == "interactions":
-        stored, repeated = added, written["rows"] - added
-        if view.dataset.kind == "ratings":
-            replaced = repeated
-        elif repeated:
-            skipped["already imported"] = repeated
-    return table.tally.model_dump() | {"stored": stored, "replaced": replaced, "skipped": skipped}
+def _report(
+    backend: Backend, view: TableView, table: Table, written: _Written, added: int, lines_by_day: pl.DataFrame
+) -> ImportReport:
+    with backend.db.read() as session:
+        twins = {name: _case_twins(read_ids(session, model, view.dataset)) for name, model in ID_ROWS.items()}
+    found = {"import": view.pending, "table": view.table_name, "layout": table.layout, "case_twins": twins}
+    report = ImportReport(**table.tally.model_dump() | found, stored=written.rows, replaced=0, notes=[])
+    if written.repeated_ids:
+        repeats = f"{written.repeated_ids:,} rows repeat an earlier row's id."
+        report.notes.append(f"{repeats} All of an id's values are kept, parted by `|`.")
+    for name in (name for name, found in twins.items() if found and view.table_name in (name, "interactions")):
+        report.notes.append(
+            f"Some ids of {name} differ only in letter case. They are kept apart; `case_twins` has examples."
+        )
+    if view.table_name != "interactions":
+        return report
+    report.stored, report.stray_dates = added, stray_dates(lines_by_day)
+    if report.stray_dates:
+        report.notes.append(report.stray_dates.note)
+    if view.dataset.kind == "ratings":
+        report.replaced = written.rows - added
+    else:
+        report.skipped |= {"already imported": written.rows - added} if written.rows != added else {}
+        report.non_merchandise = list_non_merchandise(backend, view)
+    return report
 
 
-def _observations(run: Run, view: View, written: dict[str, int], lines_by_day: pl.DataFrame) -> dict[str, Any]:
-    """What the admin should know, though it stops nothing."""
-    notes = []
-    if "id" in written and (repeats := written["rows"] - written["id"]):
-        notes.append(f"{repeats:,} rows repeat an earlier row's id. All of an id's values are kept, parted by `|`.")
-    with run.backend.db.read() as connection:
-        twins = {name: _case_twins(read_names(connection, table, view.dataset.id)) for name, table in OWNERS.items()}
-    if any(twins.values()):
-        notes.append("Some ids differ only in letter case. They are kept apart; `case_twins` has examples.")
-    found: dict[str, Any] = {"notes": notes, "case_twins": twins}
-    if view.table_name == "interactions" and (strays := stray_dates(lines_by_day)):
-        notes.append(strays.note)
-        found["stray_dates"] = strays.model_dump(mode="json")
-    if view.dataset.kind == "purchases" and view.table_name == "interactions":
-        found["non_merchandise"] = list_non_merchandise(run.backend, view)
-    return found
-
-
-def _case_twins(names: pl.DataFrame) -> list[list[str]]:
-    folded = pl.col("name").str.to_lowercase()
-    twins = names.filter(folded.is_duplicated()).group_by(folded.alias("folded")).agg(pl.col("name").sort())
-    return twins.sort("folded")["name"].head(MAX_EXAMPLES).to_list()
+def _case_twins(ids: pl.DataFrame) -> list[list[str]]:
+    folded = pl.col("id").str.to_lowercase()
+    ids = ids.filter(pl.col("same_as").is_null()) if "same_as" in ids.columns else ids
+    twins = ids.filter(folded.is_duplicated()).group_by(folded.alias("folded")).agg(pl.col("id").sort())
+    return twins.sort("folded")["id"].head(MAX_EXAMPLES).to_list()

@@ -4,24 +4,37 @@ import hashlib
 import zipfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, Any
 from urllib.parse import unquote
 
 from pydantic import BaseModel, Field
-from sqlalchemy import Connection, Select, delete, select
+from sqlalchemy import CompoundSelect, Select, delete, insert, literal, select, union
+from sqlalchemy.orm import Session
 
 from app.errors import NotFound
 from app.formats.write.archive import zip_chunks
 from app.formats.write.flyers import PICTURE_ENDING, base_name
-from app.services.common.records import Page, Paging, find, find_locked, page_of
+from app.services.common.folders import HOUR, Folder
+from app.services.common.paging import Page, Paging
+from app.services.common.rows import find, find_locked
 from app.services.datasets.rows import SEVERAL
 from app.storage.backend import Backend
-from app.storage.database import Record, upsert
-from app.storage.tables import datasets, locked_pictures, pictures
+from app.storage.database import upsert
+from app.storage.tables import DatasetRow, EditionRow, LockedPictureRow, PictureFileRow, PictureRow
 
-FOLDER = "pictures"
 MAX_ZIP_BYTES = 2**30  # packed, and unpacked
 SIDES = (400, 640, 1200)  # in pixels; 1200 are 10 cm at 300 dpi
+
+
+def _in_use() -> CompoundSelect[str, str]:
+    return union(*(select(model.file, model.name) for model in (PictureRow, LockedPictureRow)))
+
+
+def _required_files(session: Session) -> dict[str, str]:
+    return {f"{FOLDER.name}/{file}": f"picture {name!r}" for file, name in session.execute(_in_use())}
+
+
+FOLDER = Folder("pictures", lambda: select(_in_use().subquery().c.file), _required_files)
 
 
 @dataclass(frozen=True)
@@ -31,7 +44,7 @@ class Picture:
 
     @property
     def print_name(self) -> str:
-        """Safe in any file system and in any cell, which an uploaded name may not be."""
+        """A name that is safe in any file system and in any cell. The uploaded name may not be."""
         return f"picture-{self.file}.jpg"
 
 
@@ -44,42 +57,51 @@ def upload_pictures(backend: Backend, dataset: str, file: IO[bytes]) -> PictureU
     """All or nothing. A picture replaces an earlier one of the same name."""
     from app.formats.write.picture_zip import PictureZip  # Pillow takes a while to import
 
-    with backend.db.read() as connection:
-        find(connection, datasets, dataset)
+    with backend.db.read() as session:
+        find(session, DatasetRow, dataset)
     archive = PictureZip(file, MAX_ZIP_BYTES)
     stored = [{"name": name, "file": _store(backend, jpegs)} for name, jpegs in archive.converted(SIDES)]
-    with backend.db.write() as connection:
-        new = upsert(connection, pictures).values(dataset_id=find_locked(connection, datasets, dataset).id)
-        connection.execute(
+    with backend.db.write() as session:
+        new = upsert(session, PictureRow).values(dataset_id=find_locked(session, DatasetRow, dataset).id)
+        session.execute(
             new.on_conflict_do_update(index_elements=["dataset_id", "name"], set_={"file": new.excluded.file}), stored
         )
     return PictureUpload(stored=len(stored), skipped=archive.skipped)
 
 
 def _store(backend: Backend, jpegs: dict[int, bytes]) -> str:
-    """One file for all sizes: a zip whose members are named by their longest side."""
+    """Store all sizes as one zip, whose members are named by their longest side."""
     digest = hashlib.sha256(jpegs[max(jpegs)]).hexdigest()[:24]
-    with backend.files.write(f"{FOLDER}/{digest}") as file:
+    with backend.db.write() as session:
+        session.execute(upsert(session, PictureFileRow).values(file=digest).on_conflict_do_nothing())
+    with backend.files.write(f"{FOLDER.name}/{digest}") as file:
         file.writelines(zip_chunks({f"{side}.jpg": [jpeg] for side, jpeg in jpegs.items()}))
     return digest
 
 
-def _of(connection: Connection, dataset: str) -> Select[str, str]:
-    ours = pictures.c.dataset_id == find(connection, datasets, dataset).id
-    return select(pictures.c.name, pictures.c.file).where(ours).order_by(pictures.c.name)
+def _of(dataset_id: int) -> Select[PictureRow]:
+    return select(PictureRow).filter_by(dataset_id=dataset_id).order_by(PictureRow.name)
 
 
-def match_pictures(
-    backend: Backend, campaign: Record, edition: Record, images: Mapping[str, str | None]
-) -> dict[str, Picture]:
+def freeze_pictures(session: Session, edition: EditionRow) -> None:
+    present = select(literal(edition.id), PictureRow.name, PictureRow.file)
+    present = present.where(PictureRow.dataset_id == edition.campaign.dataset_id)
+    session.execute(insert(LockedPictureRow).from_select(["edition_id", "name", "file"], present))
+
+
+def unfreeze_pictures(session: Session, edition: EditionRow) -> None:
+    session.execute(delete(LockedPictureRow).filter_by(edition_id=edition.id))
+
+
+def match_pictures(backend: Backend, edition: EditionRow, images: Mapping[str, str | None]) -> dict[str, Picture]:
     """The picture of each item that has one, given each item's `image` attribute.
 
     It is the file that `image` names, whatever its folder, case and ending, or else the one named after the item.
     """
-    frozen = select(*locked_pictures.c["name", "file"]).filter_by(edition_id=edition.id).order_by("name")
-    with backend.db.read() as connection:
-        query = frozen if edition.locked else _of(connection, campaign.settings["dataset"])
-        uploaded = [Picture(*row) for row in connection.execute(query)]
+    frozen = select(LockedPictureRow).filter_by(edition_id=edition.id).order_by(LockedPictureRow.name)
+    query: Select[Any] = frozen if edition.locked else _of(edition.campaign.dataset_id)
+    with backend.db.read() as session:
+        uploaded = [Picture(row.name, row.file) for row in session.scalars(query)]
     by_name = {picture.name: picture for picture in uploaded}
     by_stem = {PICTURE_ENDING.sub("", picture.name): picture for picture in uploaded}
     by_folded_stem = {stem.casefold(): picture for stem, picture in by_stem.items()}
@@ -94,31 +116,39 @@ def match_pictures(
 
 
 def list_pictures(backend: Backend, dataset: str, paging: Paging) -> Page[str]:
-    with backend.db.read() as connection:
-        return page_of(connection, _of(connection, dataset), paging, lambda row: row.name)
+    with backend.db.read() as session:
+        return paging.of_query(session, _of(find(session, DatasetRow, dataset).id), lambda row: row.name)
 
 
 def delete_pictures(backend: Backend, dataset: str) -> None:
-    """Housekeeping then removes their files."""
-    with backend.db.write() as connection:
-        connection.execute(
-            delete(pictures).where(pictures.c.dataset_id == find_locked(connection, datasets, dataset).id)
-        )
+    """Pruning then removes their files."""
+    with backend.db.write() as session:
+        session.execute(delete(PictureRow).filter_by(dataset_id=find_locked(session, DatasetRow, dataset).id))
+
+
+def prune_pictures(backend: Backend) -> None:
+    """A file is written before its picture's row, so a new one is left alone for an hour."""
+    with backend.db.read() as session:
+        unused = session.scalars(select(PictureFileRow.file).where(PictureFileRow.file.not_in(FOLDER.kept()))).all()
+    for file in unused:
+        if backend.files.age(f"{FOLDER.name}/{file}") > HOUR:
+            backend.files.delete(f"{FOLDER.name}/{file}")
+            with backend.db.write() as session:
+                session.execute(delete(PictureFileRow).filter_by(file=file))
 
 
 def read_picture(backend: Backend, dataset: str, name: str, *, thumbnail: bool = False, file: str = "") -> bytes:
     """Always a JPEG, whatever its name ends in. `file` asks for the content that a locked edition keeps."""
-    with backend.db.read() as connection:
-        frozen = select(*locked_pictures.c["name", "file"]).filter_by(name=name, file=file)
-        row = connection.execute(frozen).first() if file else None
-        row = row or connection.execute(_of(connection, dataset).where(pictures.c.name == name)).first()
+    with backend.db.read() as session:
+        frozen = session.scalar(select(LockedPictureRow).filter_by(name=name, file=file)) if file else None
+        row = frozen or session.scalar(_of(find(session, DatasetRow, dataset).id).filter_by(name=name))
     if row is None:
         raise NotFound(f"Dataset {dataset!r} has no picture named {name!r}.")
-    return b"".join(picture_content(backend, Picture(*row), SIDES[0] if thumbnail else SIDES[-1]))
+    return b"".join(picture_content(backend, Picture(row.name, row.file), SIDES[0] if thumbnail else SIDES[-1]))
 
 
 def picture_content(backend: Backend, picture: Picture, pixels: int) -> Iterator[bytes]:
     """The smallest size with this many pixels a side, or else the largest."""
     side = next((side for side in SIDES if side >= pixels), SIDES[-1])
-    with backend.files.read(f"{FOLDER}/{picture.file}") as file, zipfile.ZipFile(file) as sizes:
+    with backend.files.read(f"{FOLDER.name}/{picture.file}") as file, zipfile.ZipFile(file) as sizes:
         yield sizes.read(f"{side}.jpg")

@@ -1,4 +1,4 @@
-"""A dataset's customers or items in the order of their ids. The engine knows them by their place in it."""
+"""A dataset's customers or items in the order of their ids. The engine knows each by its index here."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ from app.services.datasets.rows import SEVERAL
 
 @dataclass(frozen=True)
 class Vocabulary:
-    table: pl.DataFrame  # `number` in the database, `id`, and `inferred`: the attributes that were read off receipts
+    table: pl.DataFrame  # `key`, `id`, and `inferred`, which names the attributes that were read off receipts
     attributes: dict[str, pl.Series]
 
     def __len__(self) -> int:
@@ -26,45 +26,47 @@ class Vocabulary:
     def ids(self) -> pl.Series:
         return self.table["id"]
 
+    @property
+    def titles(self) -> pl.Series:
+        return self.attributes.get("title", self.ids.clear(len(self)))
+
     @cached_property
-    def _by_number(self) -> pl.DataFrame:
-        return self.table.select("number", position=pl.int_range(pl.len(), dtype=pl.Int32))
+    def _by_key(self) -> pl.DataFrame:
+        return self.table.select("key", index=pl.int_range(pl.len(), dtype=pl.Int32))
 
     @cached_property
     def _by_id(self) -> dict[str, int]:
-        return {normal_id(name): position for position, name in enumerate(self.ids.to_list())}
+        return {normal_id(id): index for index, id in enumerate(self.ids.to_list())}
 
-    def positions(self, ids: Iterable[str]) -> Ints:
-        """Where each id stands, or UNKNOWN."""
-        return np.array([self._by_id.get(normal_id(name), UNKNOWN) for name in ids], np.int32)
+    def indices(self, ids: Iterable[str]) -> Ints:
+        """The index of each id, or UNKNOWN."""
+        return np.array([self._by_id.get(normal_id(id), UNKNOWN) for id in ids], np.int32)
 
     def find(self, ids: Iterable[str]) -> Ints:
-        """The positions of those of the ids that are here."""
-        positions = self.positions(ids)
-        return positions[positions != UNKNOWN]
+        """The indices of the ids, leaving out the unknown ones."""
+        indices = self.indices(ids)
+        return indices[indices != UNKNOWN]
 
-    def positions_by_number(self, numbers: pl.Series) -> Ints:
-        asked = numbers.cast(pl.Int32).to_frame("number")
-        found = asked.join(self._by_number, on="number", how="left", maintain_order="left")
-        return found["position"].fill_null(UNKNOWN).to_numpy()
+    def indices_of_keys(self, keys: pl.Series) -> Ints:
+        asked = keys.cast(pl.Int32).to_frame("key")
+        found = asked.join(self._by_key, on="key", how="left", maintain_order="left")
+        return found["index"].fill_null(UNKNOWN).to_numpy()
 
     def filter(self, kept: np.ndarray) -> Self:
         attributes = {name: values.filter(kept) for name, values in self.attributes.items()}
         return replace(self, table=self.table.filter(kept), attributes=attributes)
 
     def values_of(self, attribute: str) -> pl.DataFrame:
-        """Columns `position` and `value`, with a row for each of an attribute's several values."""
-        cells = (
-            self.attributes[attribute].cast(pl.String).str.split(SEVERAL).to_frame("value").with_row_index("position")
-        )
+        """Columns `index` and `value`, with a row for each of an attribute's several values."""
+        cells = self.attributes[attribute].cast(pl.String).str.split(SEVERAL).to_frame("value").with_row_index("index")
         values = cells.explode("value").with_columns(pl.col("value").str.strip_chars())
         return values.filter(pl.col("value") != "")
 
     def by_value(self, attribute: str) -> dict[str, Ints]:
-        """Who has each value. Letter case does not tell values apart."""
+        """The indices that have each value, ignoring letter case."""
         groups = self.values_of(attribute).group_by(folded=pl.col("value").str.to_lowercase())
-        found = groups.agg(pl.col("value").min(), pl.col("position").unique().sort()).sort("folded")
-        return {value: np.array(positions, np.int32) for _, value, positions in found.iter_rows()}
+        found = groups.agg(pl.col("value").min(), pl.col("index").unique().sort()).sort("folded")
+        return {value: np.array(indices, np.int32) for _, value, indices in found.iter_rows()}
 
     def save(self, file: IO[bytes]) -> None:
         self.table.hstack(
@@ -75,4 +77,4 @@ class Vocabulary:
     def load(cls, file: IO[bytes]) -> Self:
         table = pl.read_parquet(file.read())
         attributes = {name.partition(":")[2]: table[name] for name in table.columns[3:]}
-        return cls(table[:, :3], attributes)
+        return cls(table[:, :3].rename({table.columns[0]: "key"}), attributes)

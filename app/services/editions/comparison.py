@@ -5,11 +5,12 @@ from pydantic import BaseModel, Field
 from sqlalchemy import func, select
 
 from app.errors import NotFound
-from app.services.common.records import Page, Paging, find
+from app.services.common.paging import Page, Paging
 from app.services.editions.editions import find_edition, flyers_of
-from app.services.printing.exports import read_members
+from app.services.editions.members import read_members
 from app.storage.backend import Backend
-from app.storage.tables import campaigns, editions
+from app.storage.cache import cached_one
+from app.storage.tables import EditionRow
 
 
 class Move(BaseModel):
@@ -39,23 +40,17 @@ class Comparison(BaseModel):
 
 def compare(backend: Backend, name: str, number: int, against: int | None, paging: Paging) -> Comparison:
     """`against` is by default the edition before this one."""
-    with backend.db.read() as connection:
-        campaign = find(connection, campaigns, name)
-        after = find_edition(connection, campaign, number)
-        earlier = select(func.max(editions.c.number)).where(
-            editions.c.campaign_id == campaign.id, editions.c.number < number
-        )
-        against = against or connection.scalar(earlier)
+    with backend.db.read() as session:
+        after = find_edition(session, name, number)
+        earlier = select(func.max(EditionRow.number)).filter_by(campaign_id=after.campaign_id)
+        against = against or session.scalar(earlier.where(EditionRow.number < number))
         if against is None:
             raise NotFound(f"There is no edition before {number} to compare it with.")
-        pair = (find_edition(connection, campaign, against), after)
-        old, new = (
-            {row.label: [entry["item"] for entry in row.entries] for row in connection.execute(flyers_of(each))}
-            for each in pair
-        )
-        then, now = (read_members(connection, each).drop_nulls("group") for each in pair)
-    both = now.select("id", "user", after="group").join(
-        then.select("id", before="group"), on="id", maintain_order="left"
+        pair = (find_edition(session, name, against), after)
+        old, new = ({flyer.group: flyer.item_ids for flyer in session.scalars(flyers_of(each))} for each in pair)
+        then, now = (read_members(session, each).drop_nulls("group") for each in pair)
+    both = now.select("key", "user", after="group").join(
+        then.select("key", before="group"), on="key", maintain_order="left"
     )
     moved = both.filter(pl.col("before") != pl.col("after"))
     repeats: dict[int, int] = {}
@@ -73,6 +68,17 @@ def compare(backend: Backend, name: str, number: int, against: int | None, pagin
         groups=[_change(group, old.get(group, []), new.get(group, [])) for group in sorted(old | new)],
         repeats=dict(sorted(repeats.items())),
     )
+
+
+def cached_comparison(backend: Backend, name: str, number: int, against: int) -> Comparison:
+    """It counts the customers who moved, but lists none, so that the cache holds no ids."""
+    with backend.db.read() as session:
+        space, other = (find_edition(session, name, each).cache_space for each in (number, against))
+
+    def make() -> bytes:
+        return compare(backend, name, number, against, Paging(limit=0)).model_dump_json().encode()
+
+    return Comparison.model_validate_json(cached_one(backend.cache, space, f"changes:{other}".encode(), make))
 
 
 def _change(group: int, old: list[str], new: list[str]) -> GroupChange:

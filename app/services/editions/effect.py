@@ -1,4 +1,4 @@
-"""Did the mailing pay? What its arms went on to buy."""
+"""The effect report: what each arm of a mailing went on to buy."""
 
 from dataclasses import asdict
 from datetime import UTC, datetime
@@ -14,15 +14,14 @@ from app.engine.types import Kind
 from app.errors import BadInput, Conflict
 from app.formats.read.values import parse_numbers
 from app.services.campaigns.audience import Arm
-from app.services.common.records import by_id
 from app.services.datasets import rows
 from app.services.datasets.data_end import data_end
-from app.services.datasets.rows import View
-from app.services.editions.editions import EditionSummary
-from app.services.editions.flyers import open_edition
-from app.services.printing.exports import read_members
+from app.services.datasets.rows import TableView
+from app.services.editions.editions import find_edition, summary_of
+from app.services.editions.members import read_members
 from app.storage.backend import Backend
-from app.storage.tables import datasets, imports
+from app.storage.cache import cached_one
+from app.storage.tables import ImportRow
 
 
 class Period(BaseModel):
@@ -71,19 +70,17 @@ class Effect(BaseModel):
 
 
 def measure_effect(backend: Backend, name: str, number: int, period: Period) -> Effect:
-    with backend.db.read() as connection:
-        campaign, edition = open_edition(connection, name, number)
-        dataset = by_id(connection, datasets, campaign.dataset_id)
-        people = read_members(connection, edition)
-        view = View(dataset, dataset.revision)
-        has_news = connection.scalar(
-            select(view.batches().where(imports.c.shown_at > edition.dataset_revision).exists())
-        )
+    with backend.db.read() as session:
+        edition = find_edition(session, name, number)
+        dataset, people = edition.campaign.dataset, read_members(session, edition)
+        view = TableView.current(dataset)
+        imported_since = view.batches().where(ImportRow.shown_at > edition.dataset_revision)
+        has_news = session.scalar(select(imported_since.exists()))
     if people["arm"].n_unique() < 2:
         raise Conflict(
             f"Edition {number} held nobody out, so there is nothing to compare. Set the campaign's `holdout`."
         )
-    built_until = EditionSummary(**edition.summary).data_until
+    built_until = summary_of(edition).data_until
     since = period.since or built_until
     if since is None:
         raise BadInput("The edition's data has no times. Import purchases with times, and set `since`.")
@@ -95,7 +92,9 @@ def measure_effect(backend: Backend, name: str, number: int, period: Period) -> 
             f"The dataset has no {dataset.kind} in the period after {since:%Y-%m-%d %H:%M}. Import the later ones."
         )
     outcomes = _outcomes(lines.filter(pl.col("timestamp") <= _naive(end)), dataset.kind)
-    everyone = people.select("id", "arm").join(outcomes, left_on="id", right_on="customer_id", how="left").fill_null(0)
+    everyone = (
+        people.select("key", "arm").join(outcomes, left_on="key", right_on="customer_key", how="left").fill_null(0)
+    )
     measures = outcomes.columns[1:]
     arms = {arm: found for arm in get_args(Arm) if (found := everyone.filter(arm=arm)).height}
     return Effect(
@@ -119,14 +118,25 @@ def measure_effect(backend: Backend, name: str, number: int, period: Period) -> 
     )
 
 
+def cached_effect(backend: Backend, name: str, number: int, period: Period) -> Effect:
+    with backend.db.read() as session:
+        edition = find_edition(session, name, number)
+
+    def make() -> bytes:
+        return measure_effect(backend, name, number, period).model_dump_json().encode()
+
+    key = f"effect:{edition.campaign.dataset.revision}:{period.model_dump_json()}".encode()
+    return Effect.model_validate_json(cached_one(backend.cache, edition.cache_space, key, make))
+
+
 def _estimate(values: pl.Series) -> Estimate:
     return Estimate(mean=values.to_numpy().mean(), interval=mean_interval(values.to_numpy()))
 
 
-def _lines(backend: Backend, view: View, since: datetime, until: datetime | None) -> pl.DataFrame:
+def _lines(backend: Backend, view: TableView, since: datetime, until: datetime | None) -> pl.DataFrame:
     """The period's lines, with what was `paid` if the receipts have prices."""
-    with backend.db.read() as connection:
-        priced = view.dataset.kind == "purchases" and "price" in view.extra_columns(connection)
+    with backend.db.read() as session:
+        priced = view.dataset.kind == "purchases" and "price" in view.extra_columns(session)
     during = pl.col("timestamp").is_between(_naive(since), _naive(until) if until else datetime.max, closed="right")
     slices = []
     for lines in rows.read_interactions(backend.db, view, ["price"] if priced else []):
@@ -139,10 +149,10 @@ def _lines(backend: Backend, view: View, since: datetime, until: datetime | None
 
 def _outcomes(lines: pl.DataFrame, kind: Kind) -> pl.DataFrame:
     """A row for each customer who has lines. Returns count against spend."""
-    bought = pl.col("item_id").filter((pl.col("value") > 0) | (kind == "ratings"))
+    bought = pl.col("item_key").filter((pl.col("value") > 0) | (kind == "ratings"))
     measures = {"bought": bought.len() > 0, "items": bought.n_unique()}
     measures |= {"spend": pl.col("paid").sum()} if "paid" in lines.columns else {}
-    return lines.group_by("customer_id").agg(**measures).cast(dict.fromkeys(measures, pl.Float64))
+    return lines.group_by("customer_key").agg(**measures).cast(dict.fromkeys(measures, pl.Float64))
 
 
 def _naive(moment: datetime) -> datetime:

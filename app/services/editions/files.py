@@ -4,27 +4,40 @@ import threading
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from cachetools import LRUCache, cached
+from sqlalchemy import select
+from sqlalchemy.orm import Session
 
 from app.engine.methods.registry import load_model
 from app.engine.plan import Model, Quota
 from app.engine.types import Arrays, Floats, Ints
+from app.services.common.folders import Folder
 from app.services.datasets.rows import SEVERAL
 from app.services.datasets.vocabulary import Vocabulary
+from app.services.editions.editions import IS_COMPLETE, summary_of
+from app.storage.backend import Backend
 from app.storage.files import FileStore
+from app.storage.tables import EditionRow, StoredItem
 
-FOLDER = "editions"
-FILES = ("items.parquet", "quotas.json", "groups.npz", "model.npz")
+
+def _required_files(session: Session) -> dict[str, str]:
+    return {
+        f"{FOLDER.name}/{edition.uid}/{file}": f"edition {edition.number} of {edition.campaign.name!r}"
+        for edition in session.scalars(select(EditionRow).where(IS_COMPLETE))
+        for file in ("items.parquet", "quotas.json", "groups.npz", "model.npz")
+    }
+
+
+FOLDER = Folder("editions", lambda: select(EditionRow.uid), _required_files)
 
 
 class EditionFiles:
     """Each file is read when it is first needed."""
 
-    def __init__(self, store: FileStore, uid: str, method: str) -> None:
-        self._store, self._folder, self._method = store, f"{FOLDER}/{uid}", method
+    def __init__(self, store: FileStore, edition: EditionRow) -> None:
+        self._store, self._folder, self._method = store, f"{FOLDER.name}/{edition.uid}", summary_of(edition).method
 
     def save(self, items: Vocabulary, groups: Arrays, quotas: Sequence[Quota], model: Model) -> None:
         with self._store.write(f"{self._folder}/items.parquet") as file:
@@ -33,6 +46,9 @@ class EditionFiles:
         self._store.write_json(f"{self._folder}/quotas.json", listed)
         self._store.write_arrays(f"{self._folder}/groups.npz", groups)
         self.save_model(model)
+
+    def delete(self) -> None:
+        self._store.delete(self._folder)
 
     def save_model(self, model: Model) -> None:
         self._store.write_arrays(f"{self._folder}/model.npz", model.arrays())
@@ -57,24 +73,24 @@ class EditionFiles:
         return load_model(self._method, self._store.read_arrays(f"{self._folder}/model.npz"))
 
 
-@cached(LRUCache(maxsize=4), lock=threading.Lock())
-def loaded(store: FileStore, uid: str, method: str, revision: int) -> EditionFiles:
+@cached(LRUCache(4), key=lambda backend, edition: (backend, edition.cache_space), lock=threading.Lock())
+def files_of(backend: Backend, edition: EditionRow) -> EditionFiles:
     """Kept in memory for one revision, since an erasure rewrites the model."""
-    return EditionFiles(store, uid, method)
+    return EditionFiles(backend.files, edition)
 
 
-def entries(items: Vocabulary, positions: Ints, scores: Floats) -> list[dict[str, Any]]:
-    """Items as a flyer shows them. `scores` is a group's whole model."""
-    chosen = items.table[positions]
-    columns = {name: values.gather(positions).to_list() for name, values in items.attributes.items()}
+def stored_items(items: Vocabulary, indices: Ints, scores: Floats) -> list[StoredItem]:
+    """The items at `indices`, as a flyer stores them. `scores` is a group's score for every item."""
+    chosen = items.table[indices]
+    columns = {name: values.gather(indices).to_list() for name, values in items.attributes.items()}
     return [
         {
             "item": item,
-            "score": rounded(scores[position]),
+            "score": rounded(scores[index]),
             "attributes": {name: values[rank] for name, values in columns.items() if values[rank] is not None},
             "inferred": inferred.split(SEVERAL) if inferred else [],
         }
-        for rank, (position, item, inferred) in enumerate(zip(positions, chosen["id"], chosen["inferred"], strict=True))
+        for rank, (index, item, inferred) in enumerate(zip(indices, chosen["id"], chosen["inferred"], strict=True))
     ]
 
 

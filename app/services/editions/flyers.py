@@ -1,21 +1,22 @@
 """An edition's flyers, and each group's members and model."""
 
-from typing import Any
+from functools import partial
 
 import numpy as np
 from pydantic import BaseModel, Field
-from sqlalchemy import Connection, select
+from sqlalchemy.orm import Session
 
 from app.engine.types import Ints
 from app.errors import NotFound
 from app.services.campaigns.audience import Arm
-from app.services.common.records import Page, Paging, find, page_of
-from app.services.editions import files as edition_files
-from app.services.editions.editions import cache_space, find_edition, flyers_of
+from app.services.campaigns.campaigns import settings_of
+from app.services.common.paging import Page, Paging
+from app.services.editions.editions import find_edition, flyers_of, print_settings, printed_items, profile_of
+from app.services.editions.files import EditionFiles, files_of, stored_items
+from app.services.editions.members import members_of
 from app.storage.backend import Backend
 from app.storage.cache import cached_one
-from app.storage.database import Record
-from app.storage.tables import campaigns, customers, flyers, members
+from app.storage.tables import CustomerRow, EditionRow, FlyerRow, StoredItem, members
 
 
 class FlyerItem(BaseModel):
@@ -53,38 +54,25 @@ class ModelPage(Page[FlyerItem]):
     group: int
 
 
-def shown(entries: list[dict[str, Any]], listed: list[str]) -> list[dict[str, Any]]:
-    """Flyer entries with only these attributes."""
+def with_attributes(items: list[StoredItem], listed: list[str]) -> list[StoredItem]:
+    """The items with only the listed attributes."""
     return [
-        entry
-        | {"attributes": {name: entry["attributes"][name] for name in listed if name in entry["attributes"]}}
-        | {"inferred": [name for name in entry["inferred"] if name in listed]}
-        for entry in entries
+        {
+            **each,
+            "attributes": {name: each["attributes"][name] for name in listed if name in each["attributes"]},
+            "inferred": [name for name in each["inferred"] if name in listed],
+        }
+        for each in items
     ]
 
 
-def flyer_fields(campaign: Record, number: int, flyer: Record) -> dict[str, Any]:
-    return {
-        **flyer._mapping,
-        "edition": number,
-        "group": flyer.label,
-        "items": shown(flyer.entries, campaign.settings["item_attributes"]),
-    }
+def show_flyer(edition: EditionRow, listed: list[str], flyer: FlyerRow) -> GroupFlyer:
+    fields = {"edition": edition.number, "items": with_attributes(flyer.items, listed)}
+    return GroupFlyer.model_validate(dict(profile_of(flyer)) | fields)
 
 
-def files_of(backend: Backend, edition: Record) -> edition_files.EditionFiles:
-    return edition_files.loaded(backend.files, edition.uid, edition.summary["method"], edition.revision)
-
-
-def open_edition(connection: Connection, name: str, number: int | None) -> tuple[Record, Record]:
-    campaign = find(connection, campaigns, name)
-    edition = find_edition(connection, campaign, number)
-    # Read again: settings that are older than the edition's revision must not be cached under it.
-    return find(connection, campaigns, name), edition
-
-
-def find_flyer(connection: Connection, edition: Record, group: int) -> Record:
-    flyer = connection.execute(flyers_of(edition).where(flyers.c.label == group)).first()
+def find_flyer(session: Session, edition: EditionRow, group: int) -> FlyerRow:
+    flyer = session.scalar(flyers_of(edition).filter_by(group=group))
     if flyer is None:
         raise NotFound(f"Edition {edition.number} has no group {group}.")
     return flyer
@@ -92,58 +80,63 @@ def find_flyer(connection: Connection, edition: Record, group: int) -> Record:
 
 def list_flyers(backend: Backend, name: str, number: int | None, paging: Paging) -> bytes:
     """A FlyerPage, as JSON."""
-    with backend.db.read() as connection:
-        campaign, edition = open_edition(connection, name, number)
+    with backend.db.read() as session:
+        edition = find_edition(session, name, number)
 
         def render() -> bytes:
-            page = page_of(
-                connection, flyers_of(edition), paging, lambda row: flyer_fields(campaign, edition.number, row)
-            )
+            show = partial(show_flyer, edition, print_settings(edition).item_attributes)
+            page = paging.of_query(session, flyers_of(edition), show)
             return FlyerPage(**dict(page), edition=edition.number).model_dump_json().encode()
 
-        key = b"flyers:%d:%d" % (paging.offset, paging.limit)
-        return cached_one(backend.cache, cache_space(edition), key, render)
+        key = b"flyers:%d:%d:%d" % (edition.campaign.revision, paging.offset, paging.limit)
+        return cached_one(backend.cache, edition.cache_space, key, render)
 
 
 def get_flyer(backend: Backend, name: str, number: int | None, group: int) -> GroupFlyer:
-    with backend.db.read() as connection:
-        campaign, edition = open_edition(connection, name, number)
-        return GroupFlyer(**flyer_fields(campaign, edition.number, find_flyer(connection, edition, group)))
+    with backend.db.read() as session:
+        edition = find_edition(session, name, number)
+        return show_flyer(edition, print_settings(edition).item_attributes, find_flyer(session, edition, group))
+
+
+def printed_titles(backend: Backend, name: str, numbers: list[int]) -> dict[str, str]:
+    """The title of every item in these editions."""
+    with backend.db.read() as session:
+        printed = [printed_items(session, find_edition(session, name, number)) for number in numbers]
+    return {id: title_of(each) for items in printed for id, each in items.items()}
+
+
+def title_of(item: StoredItem) -> str:
+    return item["attributes"].get("title", item["item"])
 
 
 def list_members(backend: Backend, name: str, number: int | None, group: int, paging: Paging) -> MemberPage:
-    with backend.db.read() as connection:
-        _, edition = open_edition(connection, name, number)
-        find_flyer(connection, edition, group)
-        query = (
-            select(customers.c.name).join(members, members.c.customer_id == customers.c.id).order_by(members.c.position)
-        )
-        query = query.where(
-            members.c.edition_id == edition.id, members.c.label == group, customers.c.suppressed_at.is_(None)
-        )
-        page = page_of(connection, query, paging, lambda row: row.name)
+    with backend.db.read() as session:
+        edition = find_edition(session, name, number)
+        find_flyer(session, edition, group)
+        query = members_of(edition).where(members.c.group == group).order_by(members.c.user_index)
+        page = paging.of_query(session, query.with_only_columns(CustomerRow.id), str)
     return MemberPage(**dict(page), edition=edition.number, group=group)
 
 
 def get_group_model(
     backend: Backend, name: str, number: int | None, group: int, paging: Paging, *, admin: bool = True
 ) -> ModelPage:
-    with backend.db.read() as connection:
-        campaign, edition = open_edition(connection, name, number)
-        flyer = find_flyer(connection, edition, group)
+    with backend.db.read() as session:
+        edition = find_edition(session, name, number)
+        flyer = find_flyer(session, edition, group)
     files = files_of(backend, edition)
-    scores = files.groups["scores"][flyer.position]
+    scores = files.groups["scores"][flyer.group_index]
     ranked = np.argsort(-scores, kind="stable")
     if not admin:
-        ranked = ranked[~np.isin(ranked, _barred(files, campaign))]
-    best = ranked[paging.offset : paging.offset + paging.limit]
-    listed = shown(edition_files.entries(files.items, best, scores), campaign.settings["item_attributes"])
+        ranked = ranked[~np.isin(ranked, barred_items(files, edition))]
+    best = stored_items(files.items, ranked[paging.offset : paging.offset + paging.limit], scores)
+    listed = with_attributes(best, print_settings(edition).item_attributes)
     return ModelPage.model_validate(
         {"items": listed, "total": len(ranked), "edition": edition.number, "group": group, **dict(paging)}
     )
 
 
-def _barred(files: edition_files.EditionFiles, campaign: Record) -> Ints:
-    """Items that the edition's rules keep off every flyer, or that the campaign has excluded since."""
-    excluded = files.items.find(campaign.settings["rules"]["items"]["exclude"])
+def barred_items(files: EditionFiles, edition: EditionRow) -> Ints:
+    """The items that the edition's rules keep off every flyer, or that the campaign has excluded since."""
+    excluded = files.items.find(settings_of(edition.campaign).rules.items.exclude)
     return np.concatenate([excluded, *(quota.items for quota in files.quotas if quota.most == 0)])

@@ -7,16 +7,16 @@ import numpy as np
 from app.engine.methods.best_response.utility import UtilityMatrix
 from app.engine.plan import Shardable, all_at_once
 from app.engine.types import Floats, Progress, silent
-from app.services.jobs.context import Run
+from app.services.jobs.context import JobContext
 from app.services.jobs.parts import FOLDER, Part, Solver, spread
 
 
-def score_together(run: Run, work: Shardable, progress: Progress) -> Floats:
-    """The cuts depend on the settings alone, so the answer is the same however many workers there are."""
-    size, (customers, _) = run.backend.settings.customers_a_part, work.shape
+def compute_in_shards(context: JobContext, work: Shardable, progress: Progress) -> Floats:
+    """The shards depend only on the settings, so the answer is the same for any number of workers."""
+    size, (customers, _) = context.backend.settings.customers_a_part, work.shape
     if customers <= 2 * size:
         return all_at_once(work, progress)
-    folder, files = f"{FOLDER}/{run.job.token}", run.backend.files
+    folder, files = f"{FOLDER.name}/{context.token}", context.backend.files
     parts = [{"folder": folder, "start": start, "stop": start + size} for start in range(0, customers, size)]
     answer = np.empty(work.shape, np.float32)
 
@@ -26,22 +26,22 @@ def score_together(run: Run, work: Shardable, progress: Progress) -> Floats:
 
     try:
         files.write_arrays(f"{folder}/work.npz", work.arrays())
-        for part, key in zip(parts, spread(run, solve_here, parts), strict=True):
-            if key:
-                answer[_rows(part)] = files.read_arrays(key)["rows"]
+        for part, path in zip(parts, spread(context, solve_here, parts), strict=True):
+            if path:
+                answer[_rows(part)] = files.read_arrays(path)["rows"]
     finally:
         files.delete(folder)
     return answer
 
 
-def scoring_solver(run: Run) -> Solver:
-    files = run.backend.files
+def shard_solver(context: JobContext) -> Solver:
+    files = context.backend.files
     work = cache(lambda folder: UtilityMatrix.from_arrays(files.read_arrays(f"{folder}/work.npz")))
 
     def solve(part: Part) -> str:
-        key = f"{part['folder']}/{part['start']}.npz"
-        files.write_arrays(key, {"rows": work(part["folder"]).rows(_rows(part), silent)})
-        return key
+        path = f"{part['folder']}/{part['start']}.npz"
+        files.write_arrays(path, {"rows": work(part["folder"]).rows(_rows(part), silent)})
+        return path
 
     return solve
 

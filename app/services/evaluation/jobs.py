@@ -8,34 +8,31 @@ from app.engine.evaluation.cross_validation import evaluate_fold, summarise
 from app.engine.methods.registry import check_method
 from app.engine.plan import PlanRequest
 from app.engine.types import within
-from app.services.campaigns.settings import CampaignSettings
-from app.services.common.records import find
-from app.services.datasets.rows import View
+from app.services.datasets.rows import TableView
 from app.services.datasets.snapshot import load_snapshot
-from app.services.editions.build_job import read_dataset, rules_of
+from app.services.editions.build_job import read_inputs, rules_of
 from app.services.evaluation.requests import BacktestSettings, EvaluationSettings
-from app.services.jobs.context import Run
+from app.services.jobs.context import JobContext
 from app.services.jobs.parts import Part, Solver, spread
-from app.storage.tables import campaigns
 
 PAPER_GROUPS = (20, 50, 200, 500)
 TRIAL_GROUPS = (1, 2, 5, 10, 20, 50)
 
 
-def run_evaluation(run: Run) -> None:
-    settings = EvaluationSettings(**run.job.arguments)
-    run.progress(0, "evaluating")
+def run_evaluation(context: JobContext) -> None:
+    settings = EvaluationSettings(**context.job.arguments)
+    context.progress(0, "evaluating")
     parts = [
         {"method": method, "fold": fold} for method in dict.fromkeys(settings.methods) for fold in range(settings.folds)
     ]
-    results = spread(run, fold_solver(run), parts, share_of_job=1)
-    with run.write() as connection:
-        run.succeed(connection, summarise(results))
+    results = spread(context, fold_solver(context), parts, share_of_job=1)
+    with context.write() as session:
+        context.succeed(session, summarise(results))
 
 
-def fold_solver(run: Run) -> Solver:
-    settings = EvaluationSettings(**run.job.arguments)
-    history = load_snapshot(run.backend, View(run.dataset, run.job.revision)).history
+def fold_solver(context: JobContext) -> Solver:
+    settings = EvaluationSettings(**context.job.arguments)
+    history = load_snapshot(context.backend, TableView(context.dataset, context.revision)).history
     for method in settings.methods:
         check_method(history, method)
     groups = [n for n in PAPER_GROUPS if n < history.n_users] if settings.groups is None else settings.groups
@@ -55,19 +52,18 @@ def fold_solver(run: Run) -> Solver:
     return solve
 
 
-def run_backtest(run: Run) -> None:
-    asked = BacktestSettings(**run.job.arguments)
-    with run.backend.db.read() as connection:
-        campaign = find(connection, campaigns, run.job.subject)
-    settings = CampaignSettings(**campaign.settings)
-    snapshot = read_dataset(run, campaign, settings, backdated=True)
+def run_backtest(context: JobContext) -> None:
+    asked = BacktestSettings(**context.job.arguments)
+    campaign, settings, snapshot = read_inputs(context, backdated=True)
     holdout, period = hold_out(snapshot.history, settings.seed)
-    rules, _ = rules_of(run, campaign, settings, replace(snapshot, history=holdout.known))
+    rules, _ = rules_of(context, campaign, replace(snapshot, history=holdout.known))
     assert rules.mailed is not None
     groups = asked.groups or [n for n in TRIAL_GROUPS if n == 1 or n * rules.min_run * 2 <= rules.mailed.sum()]
     requests = [
         PlanRequest(n, settings.flyer_size, settings.strategy, rules, settings.seed) for n in sorted(set(groups))
     ]
-    result = backtest(holdout, settings.method, requests, within(run.progress, 0.1, 1))
-    with run.write() as connection:
-        run.succeed(connection, {"held_out": period} | with_advice(result, asked.cost_per_version, asked.value_per_hit))
+    result = backtest(holdout, settings.method, requests, within(context.progress, 0.1, 1))
+    with context.write() as session:
+        context.succeed(
+            session, {"held_out": period} | with_advice(result, asked.cost_per_version, asked.value_per_hit)
+        )

@@ -1,5 +1,7 @@
 """Ask for an evaluation of methods on a dataset, or a back-test of how many flyers a campaign should print."""
 
+from dataclasses import dataclass
+from datetime import datetime
 from typing import Self
 
 from pydantic import Field, model_validator
@@ -7,10 +9,10 @@ from pydantic import Field, model_validator
 from app.errors import BadInput
 from app.services.campaigns.settings import FlyerSize, Groups, MethodName, StrategyName
 from app.services.common.fields import Number, Seed, Strict
-from app.services.common.records import find
+from app.services.common.rows import find
 from app.services.jobs import jobs
 from app.storage.backend import Backend
-from app.storage.tables import campaigns, datasets
+from app.storage.tables import CampaignRow, DatasetRow, Document
 
 
 class EvaluationSettings(Strict):
@@ -44,17 +46,39 @@ class BacktestSettings(Strict):
 
 
 def queue_evaluation(backend: Backend, name: str, settings: EvaluationSettings) -> jobs.Job:
-    with backend.db.write() as connection:
-        dataset = find(connection, datasets, name)
+    with backend.db.write() as session:
+        dataset = find(session, DatasetRow, name)
         if dataset.kind != "ratings":
             raise BadInput(
                 f"An evaluation measures predicted ratings, and {name!r} holds purchases. Back-test a campaign instead."
             )
-        return jobs.enqueue(connection, "evaluation", dataset.id, name, settings.model_dump())
+        return jobs.enqueue(session, "evaluation", dataset.id, name, settings.model_dump())
 
 
 def queue_backtest(backend: Backend, name: str, settings: BacktestSettings) -> jobs.Job:
-    with backend.db.write() as connection:
+    with backend.db.write() as session:
         return jobs.enqueue(
-            connection, "backtest", find(connection, campaigns, name).dataset_id, name, settings.model_dump()
+            session, "backtest", find(session, CampaignRow, name).dataset_id, name, settings.model_dump()
         )
+
+
+@dataclass(frozen=True)
+class Latest:
+    """The newest job of a kind and its arguments, with the newest result, which may be an earlier job's."""
+
+    job: jobs.Job | None
+    asked: Document
+    result: Document | None
+    tested_at: datetime | None
+
+
+def latest(backend: Backend, dataset: str, kind: str, subject: str) -> Latest:
+    with backend.db.read() as session:
+        newest = jobs.find_newest(session, dataset, kind=kind, subject=subject)
+        done = jobs.find_newest(session, dataset, kind=kind, subject=subject, state="succeeded")
+    return Latest(
+        job=jobs.Job.model_validate(newest) if newest else None,
+        asked=newest.arguments if newest else {},
+        result=done.result if done else None,
+        tested_at=jobs.Job.model_validate(done).started_at if done else None,
+    )

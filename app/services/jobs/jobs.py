@@ -2,30 +2,31 @@
 
 import logging
 import re
-import secrets
 import time
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
-from sqlalchemy import Connection, select, update
+from pydantic import AliasChoices, BaseModel, Field
+from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
 
 from app.errors import Conflict, NotFound
-from app.services.common.records import Page, Paging, lock_dataset, page_of, rewrite
-from app.services.datasets.ids import normal_id
+from app.services.common.folders import DAY
+from app.services.common.paging import Page, Paging
+from app.services.common.rows import find, lock_dataset
 from app.services.jobs import queue
 from app.storage.backend import Backend
-from app.storage.database import Record
 from app.storage.faults import if_stores_allow
-from app.storage.tables import jobs
+from app.storage.tables import DatasetRow, Document, JobRow
 
 State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 WITHHELD = "The reason quoted the dataset's values, and was removed when a customer was erased."
 log = logging.getLogger(__name__)
 
 
-class Job(BaseModel):
-    id: str = Field(examples=["5f0c1b7e9a3d42c8b6e1f4a07d92c3be"])
+class Job(BaseModel, from_attributes=True):
+    id: str = Field(validation_alias=AliasChoices("uid", "id"), examples=["5f0c1b7e9a3d42c8b6e1f4a07d92c3be"])
     kind: str = Field(examples=["edition"])
     subject: str = Field(description="The dataset, campaign or classifier.", examples=["spring"])
     subject_deleted: bool = Field(description="If so, anything that now has the name is not this job's subject.")
@@ -40,69 +41,68 @@ class Job(BaseModel):
     finished_at: datetime | None
 
 
-def show(row: Record) -> Job:
-    return Job.model_validate({**row._mapping, "id": row.uid})
-
-
-def new_uid() -> str:
-    return secrets.token_hex(16)
-
-
-def upload_key(job_uid: str) -> str:
+def upload_path(job_uid: str) -> str:
     return f"uploads/{job_uid}"
 
 
 def enqueue(
-    connection: Connection,
-    kind: str,
-    dataset_id: int,
-    subject: str,
-    arguments: dict[str, Any],
-    *,
-    join_running: bool = False,
+    session: Session, kind: str, dataset_id: int, subject: str, arguments: Document, *, join_running: bool = False
 ) -> Job:
     """Add a job, or join an equal one that has not started. Call `submit` once the transaction is committed."""
-    lock_dataset(connection, dataset_id)
-    joinable = jobs.c.state.in_(queue.UNFINISHED if join_running else ["queued"])
-    for row in connection.execute(
-        select(jobs).where(jobs.c.dataset_id == dataset_id, joinable).order_by(jobs.c.id.desc())
-    ).all():
-        if row.kind == "import" and not join_running:  # jobs ahead of it would run without its data
+    lock_dataset(session, dataset_id)
+    joinable = select(JobRow).where(queue.IS_UNFINISHED if join_running else JobRow.state == "queued")
+    for job in session.scalars(joinable.filter_by(dataset_id=dataset_id).order_by(JobRow.id.desc())).all():
+        if job.kind == "import" and not join_running:  # a job ahead of it would run without its data
             break
-        if (row.kind, row.subject, row.arguments) == (kind, subject, arguments):
-            return show(row)
-    return show(queue.add(connection, kind, dataset_id, subject, arguments, new_uid()))
+        if (job.kind, job.subject, job.arguments) == (kind, subject, arguments):
+            return Job.model_validate(job)
+    return Job.model_validate(queue.add(session, kind, dataset_id, subject, arguments, queue.new_uid()))
 
 
 def dispatch(backend: Backend) -> None:
     """Send the jobs that may start and have not been sent, or whose message seems lost."""
     now = time.time()
-    with backend.db.read() as connection:
-        ready = connection.execute(
-            select(*jobs.c["id", "uid", "sent_at"]).where(queue.may_start()).order_by(jobs.c.id)
-        ).all()
+    with backend.db.read() as session:
+        ready = session.scalars(select(JobRow).where(queue.may_start()).order_by(JobRow.id)).all()
     due = [job for job in ready if job.sent_at is None]
     late = [job for job in ready if job.sent_at and job.sent_at < now - backend.settings.lease_seconds]
-    # While the workers are busy or away, the messages are still there, and more would only pile up.
+    # If the broker still has the messages, the workers are only busy or down, and more would pile up.
     if late and (backend.broker.backlog() or 0) < len(ready) - len(due):
         due = late + due
-    sent = [job.id for job in due if backend.broker.send(queue.RUN_JOB, job.uid)]
-    if sent:
-        with backend.db.write() as connection:
-            connection.execute(update(jobs).where(jobs.c.id.in_(sent)).values(sent_at=now))
+    if sent := [job.id for job in due if backend.broker.send(queue.RUN_JOB, job.uid)]:
+        with backend.db.write() as session:
+            queue.update_where(session, {"sent_at": now}, JobRow.id.in_(sent))
 
 
 def submit(backend: Backend, job: Job) -> Job:
-    """Hand a job that was just queued to the workers. It is stored, so the answer is yes even if that fails."""
+    """Hand a job that was just queued to the workers. If that fails, the scheduler sends it later."""
     log.info("Queued %s", job.kind, extra={"fields": {"job_id": job.id}})
     with if_stores_allow():
         dispatch(backend)
     return job
 
 
+def find_job(session: Session, uid: str) -> JobRow:
+    job = session.scalar(select(JobRow).filter_by(uid=uid))
+    if job is None:
+        raise NotFound(f"There is no job {uid!r}.")
+    return job
+
+
 def get_job(backend: Backend, uid: str) -> Job:
-    with backend.db.read() as connection:
-        return show(_find(connection, uid))
+    with backend.db.read() as session:
+        return Job.model_validate(find_job(session, uid))
+
+
+def find_newest(session: Session, dataset: str, **wanted: str) -> JobRow | None:
+    query = select(JobRow).filter_by(dataset_id=find(session, DatasetRow, dataset).id, subject_deleted=False, **wanted)
+    return session.scalar(query.order_by(JobRow.id.desc()).limit(1))
+
+
+def last_job(backend: Backend, dataset: str, kind: str, subject: str) -> Job | None:
+    with backend.db.read() as session:
+        job = find_newest(session, dataset, kind=kind, subject=subject)
+    return Job.model_validate(job) if job else None
 
 
 def wait_for(backend: Backend, job: Job, seconds: float) -> Job:
@@ -115,58 +115,54 @@ def wait_for(backend: Backend, job: Job, seconds: float) -> Job:
 
 
 def list_jobs(backend: Backend, paging: Paging, **wanted: str | None) -> Page[Job]:
-    query = select(jobs).filter_by(**{name: value for name, value in wanted.items() if value})
+    query = select(JobRow).filter_by(**{name: value for name, value in wanted.items() if value})
     if wanted.get("subject"):
         query = query.filter_by(subject_deleted=False)
-    with backend.db.read() as connection:
-        return page_of(connection, query.order_by(jobs.c.id.desc()), paging, show)
+    with backend.db.read() as session:
+        return paging.of_query(session, query.order_by(JobRow.id.desc()), Job.model_validate)
 
 
 def cancel_job(backend: Backend, uid: str) -> Job:
-    with backend.db.write() as connection:
-        unfinished = update(jobs).where(jobs.c.uid == uid, jobs.c.state.in_(queue.UNFINISHED))
-        connection.execute(unfinished.values(queue.ended("cancelled")))
-        job = _find(connection, uid)
+    with backend.db.write() as session:
+        queue.update_where(session, queue.ended("cancelled"), JobRow.uid == uid, queue.IS_UNFINISHED)
+        job = find_job(session, uid)
     if job.state != "cancelled":
         raise Conflict(f"The job has already {job.state}.")
     dispatch(backend)
-    return show(job)
+    return Job.model_validate(job)
 
 
 def retry_job(backend: Backend, uid: str) -> Job:
     """The job goes to the back of the queue, under the same id."""
-    with backend.db.write() as connection:
-        lock_dataset(connection, _find(connection, uid).dataset_id)
-        job = _find(connection, uid)
+    with backend.db.write() as session:
+        lock_dataset(session, find_job(session, uid).dataset_id)
+        job = find_job(session, uid)
         if job.state not in ("failed", "cancelled"):
             raise Conflict(f"Only a failed or cancelled job can be retried; this one is {job.state}.")
         if job.subject_deleted:
             raise Conflict(f"The job was for {job.subject!r}, which has been deleted.")
         if job.kind == "import" and uid not in backend.files.names("uploads"):
             raise Conflict("The uploaded file is no longer kept. Upload it again.")
-        connection.execute(jobs.delete().where(jobs.c.id == job.id))
-        job = queue.add(connection, job.kind, job.dataset_id, job.subject, job.arguments, uid)
-    return submit(backend, show(job))
+        session.execute(delete(JobRow).filter_by(id=job.id))
+        again = Job.model_validate(queue.add(session, job.kind, job.dataset_id, job.subject, job.arguments, uid))
+    return submit(backend, again)
 
 
-def errors_quote(connection: Connection, dataset: Record, user: str) -> bool:
-    errors = connection.scalars(select(jobs.c.error).where(jobs.c.dataset_id == dataset.id, jobs.c.error.is_not(None)))
-    return any(re.search(rf"(?<!\w){re.escape(normal_id(user))}(?!\w)", error, re.IGNORECASE) for error in errors)
+def prune_jobs(backend: Backend) -> None:
+    with backend.db.write() as session:
+        session.execute(delete(JobRow).where(JobRow.finished_at < time.time() - backend.settings.keep_jobs_days * DAY))
+
+
+def failed_jobs(session: Session, dataset: DatasetRow) -> Sequence[JobRow]:
+    return session.scalars(select(JobRow).filter_by(dataset_id=dataset.id, state="failed")).all()
 
 
 def without_quotes(error: str) -> str:
-    """Nobody can tell whose name or town a quoted cell is, so after an erasure no error may quote any."""
+    """It cannot be told whose name or town a quoted cell is, so after an erasure no error may quote any."""
     return WITHHELD if re.search(r"""(?<!\w)['"“]""", error) else error
 
 
-def withhold_errors(connection: Connection, dataset: Record) -> None:
-    failed = (jobs.c.dataset_id == dataset.id) & (jobs.c.state == "failed")
-    connection.execute(update(jobs).where(failed).values(result=None))  # the choices that a question offered
-    rewrite(connection, jobs.c.error, failed, without_quotes)
-
-
-def _find(connection: Connection, uid: str) -> Record:
-    row = connection.execute(select(jobs).where(jobs.c.uid == uid)).first()
-    if row is None:
-        raise NotFound(f"There is no job {uid!r}.")
-    return row
+def withhold_errors(session: Session, dataset: DatasetRow) -> None:
+    """This package's part of an erasure. A failed job's result holds the choices that its question offered."""
+    for job in failed_jobs(session, dataset):
+        job.error, job.result = without_quotes(job.error or ""), None

@@ -1,4 +1,4 @@
-"""Spread a job over the workers there are. Its own worker takes parts too, so it never waits for a free one."""
+"""Share a job's parts among free workers. The job's own worker takes parts too, so it never waits for one."""
 
 import json
 import time
@@ -6,93 +6,90 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Text, cast, delete, insert, literal, select, update
+from sqlalchemy import Text, cast, delete, func, select, update
 
+from app import failpoints
+from app.services.common.folders import Folder
 from app.services.jobs import queue
-from app.services.jobs.context import Run, heartbeat
+from app.services.jobs.context import JobContext, heartbeat
 from app.storage.backend import Backend
-from app.storage.database import Record
-from app.storage.tables import job_parts, jobs
+from app.storage.tables import JobRow, PartRow
 
 Part = dict[str, Any]
-Solver = Callable[[Part], Any]  # the same answer, as JSON, on whichever worker
-FOLDER = "parts"  # in the file store, by the job's token: what is too large for a row
+Solver = Callable[[Part], Any]  # gives the same answer, as JSON, on any worker
+# For data that is too large for a row, under the job's token.
+FOLDER = Folder("parts", lambda: select(JobRow.token).where(queue.IS_RUNNING))
 MAX_HELPERS = 32
 POLL_SECONDS = 0.05
+IS_UNSOLVED = PartRow.result.is_(None)
 
 
-def _of(job: Record) -> ColumnElement[bool]:
-    return job_parts.c.owner == _owner(job)
+def _owner(context: JobContext) -> str:
+    """Parts belong to a job and the revision that it reads, so that the next attempt can reuse their results."""
+    return f"{context.job.uid}:{context.revision}"
 
 
-def _owner(job: Record) -> str:
-    """Parts belong to a job and the revision that it reads, so the next attempt finds the last one's results."""
-    return f"{job.uid}:{job.revision}"
+def prune_parts(backend: Backend) -> None:
+    owners = select(JobRow.uid + ":" + cast(JobRow.revision, Text))
+    owners = owners.where(queue.IS_UNFINISHED, JobRow.revision.is_not(None))
+    with backend.db.write() as session:
+        session.execute(delete(PartRow).where(PartRow.owner.not_in(owners)))
 
 
-def sweep_parts(connection: Connection) -> None:
-    owners = select(jobs.c.uid + ":" + cast(jobs.c.revision, Text)).where(
-        jobs.c.state.in_(queue.UNFINISHED), jobs.c.revision.is_not(None)
-    )
-    connection.execute(delete(job_parts).where(job_parts.c.owner.not_in(owners)))
-
-
-def spread(run: Run, solve: Solver, parts: list[Part], share_of_job: float = 0) -> list[Any]:
+def spread(context: JobContext, solve: Solver, parts: list[Part], share_of_job: float = 0) -> list[Any]:
     """The parts' results, in order. Together they make up `share_of_job` in its progress."""
     if not parts:
         return []
-    backend, start, numbers = run.backend, run.share, _offer(run, parts)
-    ours = job_parts.c.id.in_(numbers)
+    backend, start, numbers = context.backend, context.share, _offer(context, parts)
+    ours = PartRow.id.in_(numbers)
     for _ in parts[1:MAX_HELPERS]:
-        backend.broker.send(queue.HELP_JOB, run.job.uid)
+        backend.broker.send(queue.HELP_JOB, context.job.uid)
     while True:
-        worked = solve_next(run, lambda: solve)
-        with backend.db.read() as connection:
-            left = len(connection.execute(select(job_parts.c.id).where(ours, job_parts.c.result.is_(None))).all())
-        run.progress(start + share_of_job * (1 - left / len(parts)), run.stage)
+        worked = solve_next(context, solve)
+        with backend.db.read() as session:
+            left = session.execute(select(func.count()).where(ours, IS_UNSOLVED)).scalar_one()
+        context.progress(start + share_of_job * (1 - left / len(parts)), context.stage)
         if not left:
             break
         if not worked:
             time.sleep(POLL_SECONDS)
-    with run.write() as connection:
-        results = {row.id: row.result for row in connection.execute(select(job_parts).where(ours))}
-    return [results[number]["value"] for number in numbers]
+    with context.write() as session:
+        results = {row.id: row.result["value"] for row in session.scalars(select(PartRow).where(ours)) if row.result}
+    return [results[number] for number in numbers]
 
 
-def _offer(run: Run, parts: list[Part]) -> list[int]:
-    """Each part's row. What an earlier attempt solved is kept, and what it left open is withdrawn."""
-    key = partial(json.dumps, sort_keys=True)
-    with run.write() as connection:
-        connection.execute(delete(job_parts).where(_of(run.job), job_parts.c.result.is_(None)))
-        known = select(job_parts.c.id, job_parts.c.arguments).where(_of(run.job))
-        solved = {key(row.arguments) for row in connection.execute(known)}
-        if new := [{"owner": _owner(run.job), "arguments": part} for part in parts if key(part) not in solved]:
-            connection.execute(insert(job_parts), new)
-        numbers = {key(row.arguments): row.id for row in connection.execute(known)}
-    return [numbers[key(part)] for part in parts]
+def _offer(context: JobContext, parts: list[Part]) -> list[int]:
+    """Store the parts, and return their rows' ids. Those that an earlier attempt solved are reused."""
+    text, owner = partial(json.dumps, sort_keys=True), _owner(context)
+    with context.write() as session:
+        session.execute(delete(PartRow).filter_by(owner=owner).where(IS_UNSOLVED))
+        solved = {text(row.arguments): row for row in session.scalars(select(PartRow).filter_by(owner=owner))}
+        rows = [solved.get(text(part)) or PartRow(owner=owner, arguments=part) for part in parts]
+        session.add_all(rows)
+    return [row.id for row in rows]
 
 
-def solve_next(run: Run, solver: Callable[[], Solver]) -> bool:
-    """Take one part that nobody holds, if there is one. A lost worker's part is free again when its lease ends."""
-    backend, now = run.backend, time.time()
-    free = _of(run.job) & job_parts.c.result.is_(None) & (job_parts.c.lease_until < now)
-    first = select(job_parts.c.id).where(free, queue.is_held(literal(run.job.token))).order_by(job_parts.c.id).limit(1)
-    chosen = job_parts.c.id == first.with_for_update(skip_locked=True).correlate(None).scalar_subquery()
-    with backend.db.write() as connection:
-        claimed = update(job_parts).where(chosen).values(lease_until=now + backend.settings.lease_seconds)
-        part = connection.execute(claimed.returning(job_parts.c.id, job_parts.c.arguments)).first()
-    if part is None:
-        return False
+def solve_next(context: JobContext, solve: Solver) -> bool:
+    """Solve one part that nobody holds, if there is one. A lost worker's part is free again when its lease ends."""
+    backend, lease = context.backend, context.backend.settings.lease_seconds
+    free = select(PartRow).filter_by(owner=_owner(context)).order_by(PartRow.id).limit(1)
+    free = free.where(IS_UNSOLVED, PartRow.lease_until < time.time(), queue.is_held(context.token))
+    with backend.db.write() as session:
+        part = session.scalar(free.with_for_update(skip_locked=True))
+        if part is None:
+            return False
+        part.lease_until = time.time() + lease
     store = partial(_store, backend, part.id)
     try:
-        with heartbeat(lambda: store(lease_until=time.time() + backend.settings.lease_seconds)):
-            store(result={"value": solver()(part.arguments)})
+        with heartbeat(lambda: store(lease_until=time.time() + lease)):
+            failpoints.reach("part-claimed")
+            store(result={"value": solve(part.arguments)})
     except Exception:
-        store(lease_until=0)  # the job's own worker meets the same error, and reports it
+        store(lease_until=0)  # so that the job's own worker takes it
         raise
     return True
 
 
 def _store(backend: Backend, part_id: int, **values: Any) -> None:
-    with backend.db.write() as connection:
-        connection.execute(update(job_parts).where(job_parts.c.id == part_id).values(values))
+    with backend.db.write() as session:
+        session.execute(update(PartRow).filter_by(id=part_id).values(values))

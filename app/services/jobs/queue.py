@@ -1,67 +1,72 @@
-"""The job queue's rows. A job is claimed with a fresh token, and every later write must show that token."""
+"""The job queue. A worker claims a job with a fresh token, and every later write must show that token."""
 
 import secrets
 import time
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, exists, insert, or_, select, update
+from sqlalchemy import ColumnElement, SQLColumnExpression, exists, or_, select, update
+from sqlalchemy.orm import Session, aliased
 
-from app.storage.database import Record
-from app.storage.tables import datasets, jobs
+from app.storage.tables import DatasetRow, Document, JobRow
 
 RUN_JOB, HELP_JOB = "flyerkit.run_job", "flyerkit.help_job"  # the Celery tasks
-UNFINISHED = ("queued", "running")
 MAX_ATTEMPTS = 3
+IS_UNFINISHED, IS_RUNNING = JobRow.state.in_(["queued", "running"]), JobRow.state == "running"
 RELEASED = {"token": None, "lease_until": None, "stage": None}
 REQUEUED = RELEASED | {"state": "queued", "progress": 0, "sent_at": None}
-GIVEN_BACK = REQUEUED | {"attempts": jobs.c.attempts - 1}  # through no fault of the job's
+GIVEN_BACK = REQUEUED | {"attempts": JobRow.attempts - 1}  # the job was not at fault, so the attempt does not count
 
 
-def add(
-    connection: Connection, kind: str, dataset_id: int, subject: str, arguments: dict[str, Any], uid: str
-) -> Record:
-    values = {"uid": uid, "kind": kind, "dataset_id": dataset_id, "subject": subject, "arguments": arguments}
-    return connection.execute(
-        insert(jobs).values(**values, state="queued", created_at=time.time()).returning(jobs)
-    ).one()
+def new_uid() -> str:
+    return secrets.token_hex(16)
+
+
+def add(session: Session, kind: str, dataset_id: int, subject: str, arguments: Document, uid: str) -> JobRow:
+    job = JobRow(uid=uid, kind=kind, dataset_id=dataset_id, subject=subject, arguments=arguments)
+    job.state, job.created_at = "queued", time.time()
+    session.add(job)
+    session.flush()
+    return job
 
 
 def may_start() -> ColumnElement[bool]:
-    """A job waits for its dataset's earlier imports, and for earlier jobs that write the same thing."""
-    earlier = jobs.alias()
-    same_work = (earlier.c.kind == jobs.c.kind) & (earlier.c.subject == jobs.c.subject)
+    """A job waits for its dataset's earlier imports, and for earlier jobs of the same kind and subject."""
+    earlier = aliased(JobRow)
     blocked = exists().where(
-        earlier.c.dataset_id == jobs.c.dataset_id,
-        earlier.c.id < jobs.c.id,
-        earlier.c.state.in_(UNFINISHED),
-        or_(earlier.c.kind == "import", same_work),
+        earlier.dataset_id == JobRow.dataset_id,
+        earlier.id < JobRow.id,
+        earlier.state.in_(["queued", "running"]),
+        or_(earlier.kind == "import", (earlier.kind == JobRow.kind) & (earlier.subject == JobRow.subject)),
     )
-    return (jobs.c.state == "queued") & ~blocked
+    return (JobRow.state == "queued") & ~blocked
 
 
-def claim(connection: Connection, uid: str, lease_seconds: float) -> Record | None:
+def claim(session: Session, uid: str, lease_seconds: float) -> JobRow | None:
     now = time.time()
-    claimed = update(jobs).values(
+    claimed = update(JobRow).values(
         state="running",
-        token=secrets.token_hex(16),
-        attempts=jobs.c.attempts + 1,
+        token=new_uid(),
+        attempts=JobRow.attempts + 1,
         lease_until=now + lease_seconds,
         started_at=now,
-        revision=select(datasets.c.revision).where(datasets.c.id == jobs.c.dataset_id).scalar_subquery(),
+        revision=select(DatasetRow.revision).where(DatasetRow.id == JobRow.dataset_id).scalar_subquery(),
     )
-    return connection.execute(claimed.where(jobs.c.uid == uid, may_start()).returning(jobs)).first()
+    return session.scalar(claimed.where(JobRow.uid == uid, may_start()).returning(JobRow))
 
 
-def update_held(connection: Connection, job: Record, **values: Any) -> bool:
-    """False once the job was cancelled or given to another worker."""
-    return bool(
-        connection.execute(update(jobs).where(jobs.c.id == job.id, jobs.c.token == job.token).values(values)).rowcount
-    )
+def update_held(session: Session, job: JobRow, **values: Any) -> bool:
+    """Returns False, and changes nothing, once the job was cancelled or given to another worker."""
+    held = update(JobRow).filter_by(id=job.id, token=job.token)
+    return session.scalar(held.values(values).returning(JobRow.id)) is not None
+
+
+def update_where(session: Session, values: dict[str, Any], *conditions: ColumnElement[bool]) -> None:
+    session.execute(update(JobRow).where(*conditions).values(values))
 
 
 def ended(state: str, **values: Any) -> dict[str, Any]:
     return RELEASED | {"state": state, "finished_at": time.time()} | values
 
 
-def is_held(token: ColumnElement[Any]) -> ColumnElement[bool]:
-    return exists().where(jobs.c.state == "running", jobs.c.token == token)
+def is_held(token: SQLColumnExpression[Any] | str) -> ColumnElement[bool]:
+    return exists().where(IS_RUNNING, JobRow.token == token)

@@ -4,133 +4,131 @@ import logging
 import shutil
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from pkgutil import resolve_name
 from typing import Any
 
 from sqlalchemy import select
 
+from app import failpoints
 from app.engine.methods.registry import warm_up
 from app.engine.types import Progress, silent
-from app.errors import BadInput, FlyerkitError, Unavailable
+from app.errors import FlyerkitError, Unavailable
 from app.formats.read.options import Ambiguous
 from app.logs import job_id
-from app.services.common.records import by_id, erased_since
 from app.services.jobs import queue
-from app.services.jobs.context import Interrupted, Run, heartbeat
-from app.services.jobs.jobs import upload_key, without_quotes
-from app.services.jobs.parts import Part, Solver, solve_next
+from app.services.jobs.context import Interrupted, JobContext, heartbeat
+from app.services.jobs.jobs import without_quotes
+from app.services.jobs.parts import Part, solve_next
 from app.storage.backend import Backend
-from app.storage.database import Record
 from app.storage.faults import store_fault
-from app.storage.tables import datasets, jobs
+from app.storage.tables import JobRow
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class JobKind:
-    """Functions are named as "module:function", so that a command imports only the jobs that it runs."""
+    """Functions are named as "module:function" under app.services, so that they are imported only when used."""
 
-    work: str  # (run) -> None
-    solver: str | None = None  # (run) -> Solver, with which other workers take parts of the job
+    work: str  # (JobContext) -> None
+    solver: str | None = None  # (JobContext) -> Solver, with which other workers take parts of the job
 
 
 JOB_KINDS = {
-    "import": JobKind("app.services.datasets.import_job:run_import"),
-    "edition": JobKind(
-        "app.services.editions.build_job:build_edition", "app.services.editions.sharding:scoring_solver"
-    ),
-    "evaluation": JobKind("app.services.evaluation.jobs:run_evaluation", "app.services.evaluation.jobs:fold_solver"),
-    "training": JobKind(
-        "app.services.classifiers.train_job:run_training", "app.services.classifiers.train_job:part_solver"
-    ),
-    "refit": JobKind("app.services.classifiers.train_job:run_refit"),
-    "backtest": JobKind("app.services.evaluation.jobs:run_backtest"),
+    "import": JobKind("datasets.import_job:run_import"),
+    "edition": JobKind("editions.build_job:build_edition", "editions.sharding:shard_solver"),
+    "evaluation": JobKind("evaluation.jobs:run_evaluation", "evaluation.jobs:fold_solver"),
+    "training": JobKind("classifiers.train_job:run_training", "classifiers.train_job:part_solver"),
+    "refit": JobKind("classifiers.train_job:run_refit"),
+    "backtest": JobKind("evaluation.jobs:run_backtest"),
 }
 _warming = threading.Thread(target=warm_up, daemon=True)
 _claiming = threading.Lock()
-_held: list[Record] = []  # the job that this process has claimed
-_working: list[Run] = []  # that job, or the one that it helps with
+_held: list[JobRow] = []  # the job that this process has claimed
+_working: list[JobContext] = []  # that job, or the one that it helps with
+
+
+def _function(name: str) -> Callable[[JobContext], Any]:
+    return resolve_name(f"app.services.{name}")
 
 
 def start_warming_up() -> None:
     """Load the engine while a worker waits for its first job. On a first start that means compiling it."""
     for kind in ("import", "edition"):
-        resolve_name(JOB_KINDS[kind].work)
+        _function(JOB_KINDS[kind].work)
     _warming.start()
 
 
-def _wait_for_engine(run: Run) -> None:
-    """The engine sets BLAS's thread count for the whole process, so it runs once at a time."""
-    while _warming.is_alive() and run.job.kind != "import":
-        run.progress(0, "preparing the engine")
+def _wait_for_engine(context: JobContext) -> None:
+    """The engine sets BLAS's thread count for the whole process, so a job must not overlap the warm-up."""
+    while _warming.is_alive() and context.job.kind != "import":
+        context.progress(0, "preparing the engine")
         _warming.join(0.5)
 
 
 def run_job(backend: Backend, uid: str, watcher: Progress = silent) -> None:
-    with _claiming, backend.db.write() as connection:
-        job = queue.claim(connection, uid, backend.settings.lease_seconds)
+    with _claiming, backend.db.write() as session:
+        job = queue.claim(session, uid, backend.settings.lease_seconds)
         _held[:] = [job] if job else []
-    if job is None:  # a second message, or not its turn yet
+    if job is None:  # a second message for it, or an earlier job must finish first
         return
-    with _working_on(Run(backend, job, watcher)) as run:
+    with _working_on(JobContext(backend, job, watcher)) as context:
         log.info("Started %s, attempt %d", job.kind, job.attempts)
         try:
-            with heartbeat(run.renew), _scratch_folder(backend, job.token):
-                _wait_for_engine(run)
-                resolve_name(JOB_KINDS[job.kind].work)(run)
+            with heartbeat(context.renew_lease), _scratch_folder(backend, context.token):
+                _wait_for_engine(context)
+                failpoints.reach("job-claimed")
+                _function(JOB_KINDS[job.kind].work)(context)
         except Interrupted:
             log.info("Interrupted")
         except Exception as error:
-            _fail(run, error)
+            _fail(context, error)
         else:
             log.info("Succeeded")
-            if job.kind == "import":
-                backend.files.delete(upload_key(uid))
 
 
 def help_job(backend: Backend, uid: str) -> None:
-    with backend.db.read() as connection:
-        job = connection.execute(select(jobs).where(jobs.c.uid == uid, jobs.c.state == "running")).first()
-    if job is None or not (prepare := JOB_KINDS[job.kind].solver):
+    """Solve parts of another worker's job. That worker meets any error too, and reports it."""
+    with backend.db.read() as session:
+        job = session.scalar(select(JobRow).filter_by(uid=uid, state="running"))
+    if job is None or not (name := JOB_KINDS[job.kind].solver):
         return
-    with _working_on(Run(backend, job)) as run, suppress(Interrupted, FlyerkitError):  # the job's own worker reports
-        _wait_for_engine(run)
-        solver = cache(lambda: resolve_name(prepare)(run))
-        while solve_next(run, lambda: partial(_solve_for_another, run, solver())):
+    with _working_on(JobContext(backend, job)) as context, suppress(Interrupted, FlyerkitError):
+        _wait_for_engine(context)
+        solver = cache(lambda: _function(name)(context))
+
+        def solve(part: Part) -> Any:
+            result = solver()(part)
+            with backend.db.read() as session:
+                if context.is_outdated(session):  # the two workers may have read different rows
+                    raise Interrupted
+            return result
+
+        while solve_next(context, solve):
             pass
 
 
-def _solve_for_another(run: Run, solve: Solver, part: Part) -> Any:
-    """After an erasure this worker may have read other rows than the job's own did, which then finishes alone."""
-    result = solve(part)
-    with run.backend.db.read() as connection:
-        if by_id(connection, datasets, run.job.dataset_id).rewritten_at > run.job.revision:
-            raise Interrupted
-    return result
-
-
 def is_stuck() -> bool:
-    """Whether this process still works on a job that was cancelled, or passed its time limit, a lease ago."""
-    return any(run.seconds_since_lost() > run.backend.settings.lease_seconds for run in list(_working))
+    """Whether this process still works on a job a whole lease after it was cancelled or timed out."""
+    return any(each.seconds_since_lost() > each.backend.settings.lease_seconds for each in list(_working))
 
 
 def give_back(backend: Backend) -> None:
-    """For a process that is about to exit: it claims no more, and its job runs again at no cost of an attempt."""
+    """Requeue the job of a process that is about to exit, without counting the attempt, and claim no more."""
     _claiming.acquire()
     for job in _held:
         try:
-            with backend.db.write() as connection:
-                queue.update_held(connection, job, **queue.GIVEN_BACK)
+            with backend.db.write() as session:
+                queue.update_held(session, job, **queue.GIVEN_BACK)
         finally:
-            shutil.rmtree(backend.scratch / job.token, ignore_errors=True)
+            shutil.rmtree(backend.scratch / str(job.token), ignore_errors=True)
 
 
-def _fail(run: Run, error: Exception) -> None:
+def _fail(context: JobContext, error: Exception) -> None:
     result = {"field": error.field, "choices": error.choices} if isinstance(error, Ambiguous) else None
     if isinstance(error, FlyerkitError):
         log.info("Refused: %s", error.title)  # the message itself may quote a customer's id
@@ -138,33 +136,31 @@ def _fail(run: Run, error: Exception) -> None:
     elif fault := store_fault(error):
         log.error("%s", fault)
         reason = str(fault)
-        if isinstance(fault, Unavailable) and run.job.attempts < queue.MAX_ATTEMPTS:
+        if isinstance(fault, Unavailable) and context.job.attempts < queue.MAX_ATTEMPTS:
             return  # it runs again when its lease ends
     else:
         log.exception("Failed")
         reason = f"An internal error ({type(error).__name__}) stopped the job. The worker's log has the details."
-    with run.backend.db.write() as connection:
-        if erased_since(connection, run.job.dataset_id, run.job.revision):
+    with context.backend.db.write() as session:
+        if context.is_outdated(session):
             reason, result = without_quotes(reason), None
-        held = queue.update_held(connection, run.job, **queue.ended("failed", error=reason, result=result))
-        if held and isinstance(error, BadInput):  # a retry would fail alike
-            run.backend.files.delete(upload_key(run.job.uid))
+        queue.update_held(session, context.job, **queue.ended("failed", error=reason, result=result))
 
 
 @contextmanager
-def _working_on(run: Run) -> Iterator[Run]:
-    before = job_id.set(run.job.uid)
-    _working.append(run)
+def _working_on(context: JobContext) -> Iterator[JobContext]:
+    before = job_id.set(context.job.uid)
+    _working.append(context)
     try:
-        yield run
+        yield context
     finally:
-        _working.remove(run)
+        _working.remove(context)
         job_id.reset(before)
 
 
 @contextmanager
 def _scratch_folder(backend: Backend, token: str) -> Iterator[None]:
-    """Temporary files hold customers' ids, so they go where the sweep finds them even after a kill."""
+    """Temporary files hold customers' ids, so they go where `prune_scratch` finds them even after a kill."""
     folder, before = backend.scratch / token, tempfile.tempdir
     folder.mkdir()
     tempfile.tempdir = str(folder)
@@ -173,3 +169,12 @@ def _scratch_folder(backend: Backend, token: str) -> Iterator[None]:
     finally:
         tempfile.tempdir = before
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def prune_scratch(backend: Backend) -> None:
+    """Delete what killed jobs left on this machine."""
+    folders = {path.name for path in backend.scratch.iterdir()}
+    with backend.db.read() as session:
+        folders -= set(session.scalars(select(JobRow.token).where(queue.IS_RUNNING)))
+    for name in folders:
+        shutil.rmtree(backend.scratch / name, ignore_errors=True)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import time
+from contextlib import suppress
 from datetime import datetime
 from functools import cache
 from typing import Any, Self
@@ -10,16 +11,18 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
 from pydantic import Field, model_validator
-from sqlalchemy import ColumnElement, Table, exists, select, update
+from sqlalchemy import exists, select
+from sqlalchemy.orm import Session
 
+from app import failpoints
+from app.errors import NotFound
 from app.services.common.fields import Name, Strict
-from app.services.common.records import lock_dataset
+from app.services.common.rows import by_id, lock_dataset
 from app.services.jobs import queue
 from app.services.jobs.jobs import enqueue
 from app.storage.backend import Backend
-from app.storage.tables import campaigns, classifiers, jobs
+from app.storage.tables import CampaignRow, ClassifierRow, JobRow, SubjectRow
 
-JOB_OF = {campaigns: "edition", classifiers: "training"}
 NOT_IN_RESULT = ("schedule", "item_attributes", "customer_attributes", "print")
 _time_zones = cache(available_timezones)  # it walks a folder
 
@@ -43,35 +46,38 @@ class Schedule(Strict):
         return self
 
     def next_after(self, moment: float) -> float:
-        # In the hour that comes twice, cronsim can name a time in its first passing.
+        # When the clocks go back, cronsim can give a time that has already passed.
         due = CronSim(self.cron, datetime.fromtimestamp(moment, ZoneInfo(self.time_zone)))
         return next(each.timestamp() for each in due if each.timestamp() > moment)
 
 
 def inputs_digest(revision: int, settings: dict[str, Any]) -> str:
-    """Equal for two runs that would give the same result."""
+    """A digest that is equal for two runs that would give the same result."""
     shaping = {name: value for name, value in settings.items() if name not in NOT_IN_RESULT}
     return hashlib.sha256(json.dumps([revision, shaping], sort_keys=True).encode()).hexdigest()
 
 
 def fire_due(backend: Backend, now: float) -> None:
     """Queue one job for each schedule that is due, however many due times have passed."""
-    for table, kind in JOB_OF.items():
-        # A schedule stays due while its job runs: only afterwards is it known whether another would differ.
-        running = _has_job(table, jobs.c.kind == kind, jobs.c.subject == table.c.name, jobs.c.state == "running")
-        importing = _has_job(table, jobs.c.kind == "import", jobs.c.state.in_(queue.UNFINISHED)).label("importing")
-        with backend.db.read() as connection:
-            due = connection.execute(select(table, importing).where(table.c.next_run_at <= now, ~running)).all()
-        for row in due:
-            following = Schedule(**row.settings["schedule"]).next_after(now)
-            with backend.db.write() as connection:
-                dataset = lock_dataset(connection, row.dataset_id)
-                # Of two schedulers, only the first finds the old due time.
-                unfired = update(table).where(table.c.id == row.id, table.c.next_run_at == row.next_run_at)
-                fired = connection.execute(unfired.values(next_run_at=following).returning(table)).first()
-                if fired and (row.importing or fired.built_from != inputs_digest(dataset.revision, fired.settings)):
-                    enqueue(connection, kind, row.dataset_id, row.name, {})
+    for model in (CampaignRow, ClassifierRow):
+        # A schedule stays due while its job runs, since only then is it known whether another run would differ.
+        running = exists().where(JobRow.kind == model.job_kinds[0], JobRow.subject == model.name, queue.IS_RUNNING)
+        with backend.db.read() as session:
+            due = session.scalars(select(model.id).where(model.next_run_at <= now, ~running)).all()
+        for number in due:
+            failpoints.reach("schedule-due")
+            with backend.db.write() as session, suppress(NotFound):
+                _fire(session, model, number, now)
 
 
-def _has_job(table: Table, *conditions: ColumnElement[bool]) -> ColumnElement[bool]:
-    return exists().where(jobs.c.dataset_id == table.c.dataset_id, *conditions)
+def _fire(session: Session, model: type[SubjectRow], number: int, now: float) -> None:
+    dataset = lock_dataset(session, by_id(session, model, number).dataset_id)
+    subject = by_id(session, model, number)
+    if subject.next_run_at is None or subject.next_run_at > now:  # another scheduler was first
+        return
+    subject.next_run_at = Schedule(**subject.settings["schedule"]).next_after(now)
+    importing = session.scalar(
+        select(JobRow.id).filter_by(dataset_id=dataset.id, kind="import").where(queue.IS_UNFINISHED)
+    )
+    if importing or subject.built_from != inputs_digest(dataset.revision, subject.settings):
+        enqueue(session, model.job_kinds[0], dataset.id, subject.name, {})

@@ -10,14 +10,15 @@ from datetime import datetime
 from typing import Self
 
 from pydantic import BaseModel, Field, model_validator
-from sqlalchemy import Connection, bindparam, insert, select, true, update
+from sqlalchemy import bindparam, select, update
+from sqlalchemy.orm import Session
 
-from app.errors import Forbidden, NotFound, Unauthorized
+from app.errors import Forbidden, NotFound
 from app.services.common import journal
 from app.services.common.fields import Id, Name, Strict
-from app.services.common.records import Page, Paging, page_of, rewrite
+from app.services.common.paging import Page, Paging
 from app.storage.backend import Backend
-from app.storage.tables import keys
+from app.storage.tables import ReaderKeyRow, SubjectRow
 
 
 class KeySettings(Strict):
@@ -28,14 +29,14 @@ class KeySettings(Strict):
     classifiers: list[Id] | None = None
 
     @model_validator(mode="after")
-    def _limited_means_limited(self) -> Self:
+    def _fill_in_lists(self) -> Self:
         if self.campaigns is not None or self.classifiers is not None:
             self.campaigns = self.campaigns or []
         self.classifiers = self.classifiers or []
         return self
 
 
-class Key(BaseModel):
+class Key(BaseModel, from_attributes=True):
     id: int
     name: str
     campaigns: list[str] | None
@@ -65,8 +66,9 @@ class Access:
 
 
 ADMIN = Access(admin=True)
-_VALID = select(*keys.c["digest", "campaigns", "classifiers"]).where(
-    keys.c.digest.in_(bindparam("digests", expanding=True)), keys.c.revoked_at.is_(None)
+_keys = ReaderKeyRow.__table__.c
+_UNREVOKED = select(*_keys["digest", "campaigns", "classifiers"]).where(
+    _keys.digest.in_(bindparam("digests", expanding=True)), _keys.revoked_at.is_(None)
 )
 
 
@@ -79,53 +81,44 @@ def is_admin(backend: Backend, key: str) -> bool:
     return admin_key is not None and hmac.compare_digest(key.encode(), admin_key.get_secret_value().encode())
 
 
-def identify_readers(backend: Backend, shown: Collection[str]) -> dict[str, Access]:
-    with backend.db.read() as connection:
-        return valid_readers(connection, shown)
-
-
-def valid_readers(connection: Connection, shown: Collection[str]) -> dict[str, Access]:
-    """Those of these keys that are valid now. Nothing is remembered, so a revocation holds at once, everywhere."""
-    by_digest = {_digest(key): key for key in shown}
-    found = connection.execute(_VALID, {"digests": list(by_digest)}).all() if shown else []
-    return {by_digest[row.digest]: Access(False, row.campaigns, row.classifiers) for row in found}
-
-
-def known(access: Access | None) -> Access:
-    if access is None:
-        raise Unauthorized("This key is unknown or has been revoked.")
-    return access
+def identify_readers(backend: Backend, keys: Collection[str]) -> dict[str, Access]:
+    """Return the access of each key that exists and is not revoked. It is never cached, so a revocation is instant."""
+    by_digest = {_digest(key): key for key in keys}
+    with backend.db.engine.connect() as connection:
+        found = connection.execute(_UNREVOKED, {"digests": list(by_digest)}).all()
+    return {by_digest[digest]: Access(False, campaigns, classifiers) for digest, campaigns, classifiers in found}
 
 
 def create_key(backend: Backend, settings: KeySettings) -> NewKey:
     key = f"fk_{secrets.token_urlsafe(32)}"
-    with backend.db.write() as connection:
-        new = insert(keys).values(**settings.model_dump(), digest=_digest(key), created_at=time.time())
-        return NewKey(**connection.execute(new.returning(keys)).one()._asdict(), key=key)
+    row = ReaderKeyRow(**settings.model_dump(), digest=_digest(key), created_at=time.time(), revoked_at=None)
+    with backend.db.write() as session:
+        session.add(row)
+    return NewKey(**dict(Key.model_validate(row)), key=key)
 
 
 def list_keys(backend: Backend, paging: Paging) -> Page[Key]:
-    with backend.db.read() as connection:
-        return page_of(connection, select(keys).order_by(keys.c.id), paging, lambda row: Key(**row._asdict()))
+    with backend.db.read() as session:
+        return paging.of_query(session, select(ReaderKeyRow).order_by(ReaderKeyRow.id), Key.model_validate)
 
 
 def revoke_key(backend: Backend, number: int) -> None:
-    with backend.db.write() as connection:
-        digests = connection.scalars(
-            select(keys.c.digest).where(keys.c.id == number, keys.c.revoked_at.is_(None))
-        ).all()
-        if not digests:
+    with backend.db.write() as session:
+        digest = session.scalar(select(ReaderKeyRow.digest).filter_by(id=number, revoked_at=None))
+        if digest is None:
             raise NotFound(f"There is no key {number}, or it is already revoked.")
-        revoke_digests(connection, digests)
-        journal.record(connection, "revoke", None, digests)
+        revoke_digests(session, [digest])
+        journal.record(session, "revoke", None, [digest])
     journal.save(backend)
 
 
-def revoke_digests(connection: Connection, digests: Collection[bytes]) -> None:
-    valid = update(keys).where(keys.c.digest.in_(digests), keys.c.revoked_at.is_(None))
-    connection.execute(valid.values(revoked_at=time.time()))
+def revoke_digests(session: Session, digests: Collection[bytes]) -> None:
+    unrevoked = update(ReaderKeyRow).where(ReaderKeyRow.digest.in_(digests)).filter_by(revoked_at=None)
+    session.execute(unrevoked.values(revoked_at=time.time()))
 
 
-def withdraw_access(connection: Connection, kind: str, name: str) -> None:
-    """Take a deleted campaign or classifier off every key's list. `kind` is "campaigns" or "classifiers"."""
-    rewrite(connection, keys.c[kind], true(), lambda names: [each for each in names if each != name])
+def withdraw_access(session: Session, subject: SubjectRow) -> None:
+    """Take a deleted campaign or classifier off every key's list."""
+    for key in session.scalars(select(ReaderKeyRow).with_for_update()).all():
+        if names := getattr(key, subject.__tablename__):
+            setattr(key, subject.__tablename__, [name for name in names if name != subject.name])

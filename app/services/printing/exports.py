@@ -3,25 +3,19 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-import polars as pl
-from sqlalchemy import Connection
-
 from app.errors import NotFound
 from app.formats.write.archive import zip_chunks
-from app.services.printing.checks import data_merge_txt, flyers_pdf, picture_files
-from app.services.printing.flyer_files import flyers_csv, quantities_csv
-from app.services.printing.mailing_list import control_list_csv, mailing_list_csv, members_of
+from app.services.printing.flyer_files import data_merge_txt, flyers_csv, flyers_pdf, picture_files, quantities_csv
+from app.services.printing.mailing_list import control_list_csv, mailing_list_csv
 from app.services.printing.order import Audience, PrintOrder, open_order
 from app.storage.backend import Backend
-from app.storage.bulk import read_frame
-from app.storage.database import Record
 
 
 @dataclass(frozen=True)
 class Export:
     description: str
     media_type: str
-    write: Callable[[PrintOrder], Iterator[bytes]]  # refuses when it is called, never after the first chunk
+    write: Callable[[PrintOrder], Iterator[bytes]]  # any refusal comes from the call, never from the chunks
     for_readers: bool = False
     for_printer: bool = True
 
@@ -45,7 +39,7 @@ def _print_zip(order: PrintOrder) -> Iterator[bytes]:
     return zip_chunks(files | picture_files(order))
 
 
-# The zip makes them in this order: the PDF can refuse, and the quantities follow the mailing list's count.
+# The zip writes them in this order. The PDF is first since it can be refused, and the quantities use the list's count.
 EXPORTS = {
     "flyers.pdf": Export("Every version, laid out for print, with bleed.", "application/pdf", flyers_pdf),
     "data-merge.txt": Export(
@@ -88,8 +82,3 @@ def open_export(
         raise NotFound(f"There is no export named {name!r}. There are: {', '.join(EXPORTS)}.")
     order = open_order(backend, campaign, number, version, audience)
     return Download(name, EXPORTS[name].media_type, order.edition.number, EXPORTS[name].write(order))
-
-
-def read_members(connection: Connection, edition: Record) -> pl.DataFrame:
-    """The mailing list's customers in one frame: id, user, group, arm."""
-    return read_frame(connection, members_of(edition)).sort("position").drop("position")

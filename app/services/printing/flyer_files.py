@@ -1,48 +1,78 @@
-"""An edition's flyers, and how many of each to print, as tables."""
+"""The files that show an edition's flyers: the PDF, the data-merge file, and the tables of items and quantities."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import polars as pl
 
+from app.formats.write.data_merge import data_merge
+from app.formats.write.flyers import Flyers, PrintedItem
 from app.formats.write.tables import beside, csv_chunks
+from app.services.datasets.pictures import SIDES, picture_content
 from app.services.datasets.rows import SEVERAL
-from app.services.editions.flyers import shown
+from app.services.editions.flyers import title_of, with_attributes
 from app.services.printing.order import PrintOrder
-from app.storage.database import Record
+from app.storage.tables import StoredItem
+
+
+def flyers_pdf(order: PrintOrder) -> Iterator[bytes]:
+    from app.formats.write.pdf import pdf_chunks  # typst takes a while to import
+
+    layout = order.settings.print
+    pictures = picture_files(order, layout.picture_pixels(len(order.flyers[0].items)))
+    return pdf_chunks(_versions(order), layout, pictures, order.backend.settings.font_dir)
+
+
+def data_merge_txt(order: PrintOrder) -> Iterator[bytes]:
+    return data_merge(_versions(order))
+
+
+def picture_files(order: PrintOrder, pixels: int = SIDES[-1]) -> dict[str, Iterator[bytes]]:
+    """The pictures by file name. Each is read only when its chunks are."""
+    return {each.print_name: picture_content(order.backend, each, pixels) for each in order.pictures.values()}
+
+
+def _versions(order: PrintOrder) -> Flyers:
+    """Groups that share a version may rank its items differently. The first group's order is printed."""
+    return {code: [_printed(order, each) for each in flyers[0].items] for code, flyers in order.versions.items()}
+
+
+def _printed(order: PrintOrder, item: StoredItem) -> PrintedItem:
+    attributes, layout, picture = item["attributes"], order.settings.print, order.pictures.get(item["item"])
+    printable = "price" in attributes and (order.edition.prices_confirmed or "price" not in item["inferred"])
+    return PrintedItem(
+        item=item["item"],
+        title=title_of(item),
+        price=f"{layout.price_prefix}{attributes['price']}{layout.price_suffix}" if printable else "",
+        picture=picture.print_name if picture else "",
+        attributes={name: attributes[name] for name in order.settings.item_attributes if name in attributes},
+    )
 
 
 def flyers_csv(order: PrintOrder) -> Iterator[bytes]:
-    lines: list[dict[str, Any]] = [
-        entry
-        | {
-            "group": sheet.label,
-            "rank": rank,
-            "version": sheet.version,
-            "inferred": SEVERAL.join(entry["inferred"]) or None,
-        }
-        for sheet in order.sheets
-        for rank, entry in enumerate(_entries(order, sheet), 1)
+    listed = order.settings.item_attributes
+    listed = list(dict.fromkeys(["title", "price", *listed])) if order.audience == "printer" else listed
+    lines = [
+        (flyer, rank, item)
+        for flyer in order.flyers
+        for rank, item in enumerate(
+            flyer.items if order.audience == "shop" else with_attributes(flyer.items, listed), 1
+        )
     ]
-    fixed = pl.DataFrame({column: [line[column] for line in lines] for column in ("group", "rank", "item", "score")})
-    names = dict.fromkeys(name for line in lines for name in line["attributes"])
-    attributes = {name: pl.Series([line["attributes"].get(name) for line in lines], dtype=pl.String) for name in names}
-    closing = [pl.Series(column, [line[column] for line in lines], pl.String) for column in ("version", "inferred")]
+    rows = [(flyer.group, rank, item["item"], item["score"]) for flyer, rank, item in lines]
+    names = dict.fromkeys(name for *_, item in lines for name in item["attributes"])
+    attributes = {
+        name: pl.Series([item["attributes"].get(name) for *_, item in lines], dtype=pl.String) for name in names
+    }
+    fixed = pl.DataFrame(rows, ["group", "rank", "item", "score"], orient="row")
     table = beside(fixed, attributes, reserved=("version", "inferred"))
-    return csv_chunks(table.hstack([column for column in closing if column.count()]))
-
-
-def _entries(order: PrintOrder, sheet: Record) -> list[dict[str, Any]]:
-    if order.audience == "shop":
-        return sheet.entries
-    if order.audience == "reader":
-        return shown(sheet.entries, order.campaign.settings["item_attributes"])
-    return shown(sheet.entries, list(dict.fromkeys(["title", "price", *order.settings.item_attributes])))
+    inferred = pl.Series("inferred", [SEVERAL.join(item["inferred"]) or None for *_, item in lines], pl.String)
+    versions = pl.Series("version", [flyer.version for flyer, *_ in lines])
+    return csv_chunks(table.hstack([versions, inferred] if inferred.count() else [versions]))
 
 
 def quantities_csv(order: PrintOrder) -> Iterator[bytes]:
     rows = [
-        (version, order.copies[version], SEVERAL.join(str(sheet.label) for sheet in sheets))
-        for version, sheets in order.versions.items()
+        (version, order.copies[version], SEVERAL.join(str(flyer.group) for flyer in flyers))
+        for version, flyers in order.versions.items()
     ]
     return csv_chunks(pl.DataFrame(rows, ["version", "quantity", "groups"], orient="row"))

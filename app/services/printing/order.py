@@ -7,15 +7,12 @@ from typing import Literal
 
 from app.errors import NotFound
 from app.services.campaigns.settings import CampaignSettings
-from app.services.common.records import by_id
 from app.services.datasets.pictures import Picture, match_pictures
-from app.services.datasets.rows import View
-from app.services.editions.editions import flyers_of, print_settings
-from app.services.editions.flyers import open_edition
+from app.services.datasets.rows import TableView
+from app.services.editions.editions import find_edition, flyers_of, print_settings
 from app.services.printing.addresses import mailing_columns
 from app.storage.backend import Backend
-from app.storage.database import Record
-from app.storage.tables import datasets
+from app.storage.tables import EditionRow, FlyerRow, StoredItem
 
 Audience = Literal["shop", "printer", "reader"]  # only the shop sees item attributes that are not printed
 
@@ -23,55 +20,57 @@ Audience = Literal["shop", "printer", "reader"]  # only the shop sees item attri
 @dataclass
 class PrintOrder:
     backend: Backend
-    campaign: Record
-    edition: Record
-    sheets: list[Record]  # each group's flyer
+    edition: EditionRow
+    flyers: list[FlyerRow]
     copies: Counter[str]  # by version
     only_version: str | None
     audience: Audience
 
     @cached_property
-    def versions(self) -> dict[str, list[Record]]:
-        versions: dict[str, list[Record]] = {}
-        for sheet in self.sheets:
-            versions.setdefault(sheet.version, []).append(sheet)
+    def versions(self) -> dict[str, list[FlyerRow]]:
+        versions: dict[str, list[FlyerRow]] = {}
+        for flyer in self.flyers:
+            versions.setdefault(flyer.version, []).append(flyer)
         return versions
 
     @cached_property
-    def settings(self) -> CampaignSettings:
-        return print_settings(self.campaign, self.edition)
+    def items(self) -> dict[str, StoredItem]:
+        return {each["item"]: each for flyer in self.flyers for each in flyer.items}
 
     @cached_property
-    def customers(self) -> View:
+    def settings(self) -> CampaignSettings:
+        return print_settings(self.edition)
+
+    @cached_property
+    def customers(self) -> TableView:
         """The table of names and addresses: today's, or the one that the edition was locked with."""
-        with self.backend.db.read() as connection:
-            dataset = by_id(connection, datasets, self.campaign.dataset_id)
-        return View(dataset, self.edition.locked_at if self.edition.locked else dataset.revision, "users")
+        dataset = self.edition.campaign.dataset
+        return TableView(dataset, self.edition.locked_at or dataset.revision, "users")
 
     @cached_property
     def customer_columns(self) -> dict[str, bool]:
-        """Whether the mailing list carries each."""
-        with self.backend.db.read() as connection:
-            columns = self.customers.extra_columns(connection)
+        """Each of the customers' columns, and whether the mailing list carries it."""
+        with self.backend.db.read() as session:
+            columns = self.customers.extra_columns(session)
         carried = mailing_columns(columns, self.settings.customer_attributes)
         return {name: name in carried for name in columns}
 
     @cached_property
     def pictures(self) -> dict[str, Picture]:
         """By item."""
-        images = {entry["item"]: entry["attributes"].get("image") for sheet in self.sheets for entry in sheet.entries}
-        return match_pictures(self.backend, self.campaign, self.edition, images)
+        images = {id: each["attributes"].get("image") for id, each in self.items.items()}
+        return match_pictures(self.backend, self.edition, images)
 
 
 def open_order(
     backend: Backend, name: str, number: int | None, version: str | None = None, audience: Audience = "shop"
 ) -> PrintOrder:
-    with backend.db.read() as connection:
-        campaign, edition = open_edition(connection, name, number)
-        sheets = [sheet for sheet in connection.execute(flyers_of(edition)) if version in (None, sheet.version)]
-    if not sheets:
+    with backend.db.read() as session:
+        edition = find_edition(session, name, number)
+        flyers = [flyer for flyer in session.scalars(flyers_of(edition)) if version in (None, flyer.version)]
+    if not flyers:
         raise NotFound(f"Edition {edition.number} has no version {version!r}. Its print-quantities.csv lists them.")
     copies: Counter[str] = Counter()
-    for sheet in sheets:
-        copies[sheet.version] += sheet.print_run
-    return PrintOrder(backend, campaign, edition, sheets, copies, version, audience)
+    for flyer in flyers:
+        copies[flyer.version] += flyer.print_run
+    return PrintOrder(backend, edition, flyers, copies, version, audience)

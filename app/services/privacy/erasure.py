@@ -1,80 +1,76 @@
 """Erase customers from everything that is stored. A salted digest of each id stays, and keeps them suppressed."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import delete, select, update
+from sqlalchemy.orm import Session
 
-from app.errors import Conflict, NotFound
-from app.services.admin.file_store import sweep_files
-from app.services.admin.retention import sweep_editions
+from app.errors import NotFound
 from app.services.campaigns import campaigns
 from app.services.classifiers import classifiers
 from app.services.common import journal
-from app.services.common.records import find_locked, lock_dataset, raise_revision
+from app.services.common.rows import by_id, find_locked, lock_dataset, raise_revision
 from app.services.datasets import imports, rows
-from app.services.datasets.ids import number_all
-from app.services.editions.editions import editions_of, forget_members, revise
+from app.services.datasets.ids import assign_keys, find_customer, is_mentioned
+from app.services.editions.editions import editions_of
+from app.services.editions.members import forget_members
+from app.services.editions.retention import prune_editions
 from app.services.jobs import jobs
-from app.services.privacy.suppression import find_customer, mark_suppressed, with_aliases
+from app.services.privacy.suppression import set_suppressed, with_aliases
 from app.storage.backend import Backend
-from app.storage.database import Record
-from app.storage.tables import customers, datasets, editions
+from app.storage.tables import CustomerRow, DatasetRow, EditionRow
 
 
 def erase_customer(backend: Backend, name: str, user: str) -> None:
-    """The id goes last, so an erasure that is cut short can be sent again."""
-    with backend.db.write() as connection:
-        dataset = find_locked(connection, datasets, name)
-        customer = find_customer(connection, dataset, user)
-        known = bool(customer and customer.name) or jobs.errors_quote(connection, dataset, user)
-        if known and (waiting := imports.unfinished_import(connection, dataset)):
-            raise Conflict(f"Import job {waiting} may hold the customer's rows. Wait for it, or cancel it, then erase.")
-        if known:
-            numbers = number_all(connection, customers, dataset, [user])
-            journal.record(connection, "erase", dataset, begin_erasure(backend, connection, dataset, numbers))
-        else:  # their only row may have failed an import, whose error quotes other cells than the id
-            jobs.withhold_errors(connection, dataset)
-    if not known:
-        raise NotFound(f"Dataset {name!r} has no such customer.")
+    """The id is deleted last, so an erasure that is cut short can be sent again.
+
+    An unknown id is erased too, since its only row may be in a failed import or in a file that is still to come.
+    """
+    with backend.db.write() as session:
+        dataset = find_locked(session, DatasetRow, name)
+        imports.require_no_import(session, dataset)
+        customer = find_customer(session, dataset, user)
+        quoted = any(is_mentioned(user, job.error or "") for job in jobs.failed_jobs(session, dataset))
+        known = quoted or bool(customer and customer.id)
+        keys = assign_keys(session, CustomerRow, dataset, [user])
+        journal.record(session, "erase", dataset, begin_erasure(backend, session, dataset, keys))
     journal.save(backend)
-    finish_erasure(backend, dataset, numbers)
+    finish_erasure(backend, dataset, keys)
     jobs.dispatch(backend)
+    if not known:
+        raise NotFound(f"Dataset {name!r} has no such customer. The id is suppressed, in case an import brings it.")
 
 
-def begin_erasure(backend: Backend, connection: Connection, dataset: Record, numbers: Sequence[int]) -> list[bytes]:
-    """Suppress them, and take them out of every document. Returns their digests.
+def begin_erasure(backend: Backend, session: Session, dataset: DatasetRow, keys: Sequence[int]) -> list[bytes]:
+    """Suppress the customers, and have each feature take them out of its documents. Returns their digests.
 
     A job that is running goes on. It finds `erased_at` when it publishes, and leaves them out itself.
     """
-    mark_suppressed(backend, connection, dataset, numbers)
-    marked = update(customers).values(erased_at=raise_revision(connection, dataset.id, rewritten=True))
-    erased = connection.execute(marked.where(with_aliases(numbers)).returning(customers)).all()
-    digests = [row.digest for row in erased if row.same_as is None]
-    campaigns.forget_in_rules(connection, dataset, digests)
-    imports.forget_in_reports(connection, dataset, [row.name for row in erased if row.name])
-    imports.drop_uploads(backend, connection, dataset)
-    jobs.withhold_errors(connection, dataset)
-    classifiers.drop_models(backend, connection, dataset, numbers)
+    set_suppressed(backend, session, dataset, keys, True)
+    marked = update(CustomerRow).values(erased_at=raise_revision(dataset, rewritten=True)).where(with_aliases(keys))
+    erased = session.scalars(marked.returning(CustomerRow)).all()
+    digests = [customer.digest for customer in erased if customer.same_as is None]
+    campaigns.forget_customers(session, dataset, set(digests))
+    imports.forget_customers(backend, session, dataset, [customer.id for customer in erased if customer.id])
+    classifiers.forget_customers(backend, session, dataset, keys)
+    jobs.withhold_errors(session, dataset)
     return digests
 
 
-def finish_erasure(backend: Backend, dataset: Record, numbers: Sequence[int]) -> None:
-    sweep_editions(backend)  # half-written and pruned ones
-    sweep_files(backend)
-    with backend.db.read() as connection:
-        erased = connection.scalars(select(customers.c.id).where(with_aliases(numbers))).all()
-        complete = connection.execute(
-            select(editions).where(editions_of(dataset), editions.c.number.is_not(None))
-        ).all()
-    for edition in complete:
-        with backend.db.write() as connection:
-            lock_dataset(connection, dataset.id)  # or two erasures would each restore the other's customer
-            forget_members(backend, connection, edition, erased)
-    with backend.db.write() as connection:
-        lock_dataset(connection, dataset.id)
-        rows.delete_customers(connection, dataset, erased)
-        connection.execute(customers.delete().where(customers.c.same_as.in_(numbers)))
-        connection.execute(update(customers).where(customers.c.id.in_(numbers)).values(name=None))
-        raise_revision(connection, dataset.id)
-        revise(backend, connection, editions_of(dataset))
+def finish_erasure(backend: Backend, dataset: DatasetRow, keys: Sequence[int]) -> None:
+    prune_editions(backend)  # half-written and retired ones
+    classifiers.FOLDER.prune(backend)
+    with backend.db.read() as session:
+        erased = session.scalars(select(CustomerRow).where(with_aliases(keys))).all()
+        editions = editions_of(session, dataset)
+    for edition in editions:
+        with backend.db.write() as session, suppress(NotFound):
+            lock_dataset(session, dataset.id)  # or two erasures would each write back the other's customer
+            forget_members(backend, session, by_id(session, EditionRow, edition.id), erased)
+    with backend.db.write() as session:
+        raise_revision(lock_dataset(session, dataset.id))
+        rows.delete_customers(session, dataset, [customer.key for customer in erased])
+        session.execute(delete(CustomerRow).where(CustomerRow.same_as.in_(keys)))
+        session.execute(update(CustomerRow).where(CustomerRow.key.in_(keys)).values(id=None))
     backend.db.drop_old_pages()

@@ -3,18 +3,20 @@
 from collections.abc import Sequence
 
 from pydantic import BaseModel, Field
-from sqlalchemy import ColumnElement, Connection, select, update
+from sqlalchemy import ColumnElement, select, update
+from sqlalchemy.orm import Session
 
 from app.errors import NotFound
 from app.services.common import journal
-from app.services.common.records import Page, Paging, find, find_locked, page_of, raise_revision
+from app.services.common.paging import Page, Paging
+from app.services.common.rows import find, find_locked, raise_revision
 from app.services.datasets import rows
-from app.services.datasets.ids import digest, literal_digest, number_all
-from app.services.editions.editions import change_print_runs, editions_of, revise
+from app.services.datasets.ids import assign_keys, find_customer
+from app.services.editions.editions import editions_of, raise_edition_revision
+from app.services.editions.members import change_print_runs
 from app.storage.backend import Backend
 from app.storage.bulk import chunks
-from app.storage.database import Record
-from app.storage.tables import customers, datasets
+from app.storage.tables import CustomerRow, DatasetRow
 
 
 class Suppressed(BaseModel):
@@ -22,69 +24,54 @@ class Suppressed(BaseModel):
     unmatched: list[str] = Field(description="The ids that match no customer. They are listed too, in case they come.")
 
 
-def find_customer(connection: Connection, dataset: Record, user: str) -> Record | None:
-    ours = select(customers).where(customers.c.dataset_id == dataset.id)
-    for key in dict.fromkeys([digest(dataset, user), literal_digest(dataset, user)]):
-        if customer := connection.execute(ours.where(customers.c.digest == key)).first():
-            return customer
-    return None
-
-
-def with_aliases(numbers: Sequence[int]) -> ColumnElement[bool]:
-    return customers.c.id.in_(numbers) | customers.c.same_as.in_(numbers)
+def with_aliases(keys: Sequence[int]) -> ColumnElement[bool]:
+    return CustomerRow.key.in_(keys) | CustomerRow.same_as.in_(keys)
 
 
 def suppress(backend: Backend, name: str, users: list[str]) -> Suppressed:
-    with backend.db.write() as connection:
-        dataset = find_locked(connection, datasets, name)
-        numbers = dict(zip(users, number_all(connection, customers, dataset, users), strict=True))
-        added = mark_suppressed(backend, connection, dataset, list(numbers.values()))
-        journal.record(connection, "suppress", dataset, added)
+    with backend.db.write() as session:
+        dataset = find_locked(session, DatasetRow, name)
+        keys = dict(zip(users, assign_keys(session, CustomerRow, dataset, users), strict=True))
+        added = set_suppressed(backend, session, dataset, list(keys.values()), True)
+        journal.record(session, "suppress", dataset, added)
     journal.save(backend)
-    with backend.db.read() as connection:
-        known = rows.customers_with_rows(connection, dataset, list(numbers.values()))
-    return Suppressed(added=len(added), unmatched=[user for user, number in numbers.items() if number not in known])
+    with backend.db.read() as session:
+        known = rows.customers_with_rows(session, dataset, list(keys.values()))
+    return Suppressed(added=len(added), unmatched=[user for user, key in keys.items() if key not in known])
 
 
-def mark_suppressed(backend: Backend, connection: Connection, dataset: Record, numbers: Sequence[int]) -> list[bytes]:
-    """Returns the digests of those who were not suppressed before."""
-    return _mark(backend, connection, dataset, numbers, suppressed=True)
-
-
-def mark_lifted(backend: Backend, connection: Connection, dataset: Record, numbers: Sequence[int]) -> list[bytes]:
-    return _mark(backend, connection, dataset, numbers, suppressed=False)
-
-
-def _mark(
-    backend: Backend, connection: Connection, dataset: Record, numbers: Sequence[int], *, suppressed: bool
+def set_suppressed(
+    backend: Backend, session: Session, dataset: DatasetRow, keys: Sequence[int], suppressed: bool
 ) -> list[bytes]:
-    mark = update(customers).values(suppressed_at=dataset.revision + 1 if suppressed else None)
-    mark = mark.where(customers.c.suppressed_at.is_(None) == suppressed).returning(customers)
-    digests: list[bytes] = []
-    for some in chunks(numbers):
-        changed = connection.execute(mark.where(with_aliases(some))).all()
-        change_print_runs(connection, editions_of(dataset), [row.id for row in changed], -1 if suppressed else 1)
-        digests += [row.digest for row in changed if row.same_as is None]
+    """Returns the digests of the customers for whom this is a change."""
+    change = update(CustomerRow).values(suppressed_at=dataset.revision + 1 if suppressed else None)
+    change = change.where(CustomerRow.suppressed_at.is_(None) == suppressed)
+    editions, digests = editions_of(session, dataset), list[bytes]()
+    for some in chunks(keys):
+        changed = session.scalars(change.where(with_aliases(some)).returning(CustomerRow)).all()
+        for edition in editions:
+            change_print_runs(session, edition, [each.key for each in changed], -1 if suppressed else 1)
+        digests += [each.digest for each in changed if each.same_as is None]
     if digests:
-        raise_revision(connection, dataset.id, rewritten=not suppressed)
-        revise(backend, connection, editions_of(dataset))
+        raise_revision(dataset, rewritten=not suppressed)
+        for edition in editions:
+            raise_edition_revision(backend, edition)
     return digests
 
 
 def lift_suppression(backend: Backend, name: str, user: str) -> None:
-    with backend.db.write() as connection:
-        dataset = find_locked(connection, datasets, name)
-        customer = find_customer(connection, dataset, user)
+    with backend.db.write() as session:
+        dataset = find_locked(session, DatasetRow, name)
+        customer = find_customer(session, dataset, user)
         if customer is None or customer.suppressed_at is None:
             raise NotFound("This customer is not on the suppression list.")
-        journal.record(connection, "lift", dataset, mark_lifted(backend, connection, dataset, [customer.id]))
+        journal.record(session, "lift", dataset, set_suppressed(backend, session, dataset, [customer.key], False))
     journal.save(backend)
 
 
 def list_suppressed(backend: Backend, name: str, paging: Paging) -> Page[str]:
-    """Erased customers stay suppressed, but have no id left to list."""
-    with backend.db.read() as connection:
-        ours = (customers.c.dataset_id == find(connection, datasets, name).id) & customers.c.name.is_not(None)
-        listed = customers.c.suppressed_at.is_not(None) & customers.c.same_as.is_(None)
-        query = select(customers.c.name).where(ours, listed).order_by(customers.c.id)
-        return page_of(connection, query, paging, lambda row: row.name)
+    """Erased customers are suppressed too, but have no id to list."""
+    with backend.db.read() as session:
+        query = select(CustomerRow.id).filter_by(dataset_id=find(session, DatasetRow, name).id, same_as=None)
+        query = query.where(CustomerRow.id.is_not(None), CustomerRow.suppressed_at.is_not(None))
+        return paging.of_query(session, query.order_by(CustomerRow.key), str)

@@ -1,52 +1,72 @@
-"""Whether an edition's rules would mail someone who was not there when it was built."""
+"""Customers who were not there when an edition was built: whether its rules allow them, and which flyer suits them."""
 
-import threading
 from collections.abc import Callable
 from dataclasses import replace
 
 import polars as pl
-from cachetools import LRUCache, cached
-from sqlalchemy import Connection
+from sqlalchemy.orm import Session
 
+from app.engine.plan import UNKNOWN
 from app.errors import BadInput
+from app.services.campaigns.campaigns import settings_of
 from app.services.campaigns.selection import selected
 from app.services.campaigns.settings import Selection
-from app.services.common.records import by_id
 from app.services.datasets import rows
 from app.services.datasets.ids import normal_id
-from app.services.datasets.rows import View
-from app.services.datasets.snapshot import read_attributes_of, with_activity
+from app.services.datasets.rows import TableView
+from app.services.datasets.snapshot import history_of, read_attributes_of, with_activity
 from app.services.datasets.vocabulary import Vocabulary
-from app.services.editions.editions import EditionSummary, cache_space
+from app.services.editions.editions import flyers_of, summary_of
+from app.services.editions.files import files_of
 from app.storage.backend import Backend
-from app.storage.database import Record
-from app.storage.tables import editions
+from app.storage.tables import CustomerRow, EditionRow
 
 
-@cached(LRUCache(16), key=lambda connection, edition: cache_space(edition), lock=threading.Lock())
-def id_filter(connection: Connection, edition: Record) -> Callable[[str], bool]:
-    """Tells whether `only` and `exclude` let an id through."""
-    rules = by_id(connection, editions, edition.id).settings["rules"]["customers"]
-    only, exclude = (set(map(normal_id, rules[name] or [])) for name in ("only", "exclude"))
-    everyone = rules["only"] is None
-    return lambda user: normal_id(user) not in exclude and (everyone or normal_id(user) in only)
+def id_filter(selection: Selection) -> Callable[[str], bool]:
+    """Returns a test of whether `only` and `exclude` let an id through."""
+    only, exclude = (set(map(normal_id, ids)) for ids in (selection.only or [], selection.exclude))
+    return lambda id: normal_id(id) not in exclude and (selection.only is None or normal_id(id) in only)
 
 
-def meets_conditions(backend: Backend, dataset: Record, edition: Record, customer_id: int) -> bool:
-    """The edition's `where`, on what is known of the customer today."""
-    conditions = Selection(where=edition.settings["rules"]["customers"]["where"])
+def meets_conditions(backend: Backend, edition: EditionRow, customer: CustomerRow) -> bool:
+    """Whether the edition's `where` holds for what is known of the customer today."""
+    conditions = Selection(where=settings_of(edition).rules.customers.where)
     if not conditions.where:
         return True
-    view, table = View(dataset, dataset.revision), pl.DataFrame({"number": [customer_id]}, {"number": pl.Int32})
-    customer = Vocabulary(table, read_attributes_of(backend, view.of("users"), table["number"])[0])
-    with backend.db.read() as connection:
-        orders = [name for name in view.extra_columns(connection) if name == "order"]
-    (lines,) = rows.read_interactions(backend.db, view, orders, customer_id)
-    today = EditionSummary(**edition.summary).data_until
-    lines = (lines.unnest("extra") if orders else lines).with_columns(user=0)
-    customer = with_activity(customer, lines, dataset.kind, today and today.replace(tzinfo=None))
+    view, table = TableView.current(edition.campaign.dataset), pl.DataFrame({"key": [customer.key]}, {"key": pl.Int32})
+    one = Vocabulary(table, read_attributes_of(backend, view.of("users"), table["key"])[0])
+    with backend.db.read() as session:
+        orders = [name for name in view.extra_columns(session) if name == "order"]
+    (lines,) = rows.read_interactions(backend.db, view, orders, customer.key)
+    lines, today = (
+        (lines.unnest("extra") if orders else lines).with_columns(user_index=0),
+        summary_of(edition).data_until,
+    )
+    one = with_activity(one, lines, view.dataset.kind, today and today.replace(tzinfo=None))
     blank = {condition.attribute: pl.Series([None], dtype=pl.String) for condition in conditions.where}
     try:
-        return bool(selected(replace(customer, attributes=blank | customer.attributes), conditions, "customers")[0])
+        return bool(selected(replace(one, attributes=blank | one.attributes), conditions, "customers")[0])
     except BadInput:  # their value is not the number or date that a condition asks for
         return False
+
+
+def best_group(
+    backend: Backend, session: Session, edition: EditionRow, customer: CustomerRow | None, basket: pl.DataFrame
+) -> int | None:
+    """The group whose flyer suits their history and basket best, or None if those hold no known item."""
+    files, dataset = files_of(backend, edition), edition.campaign.dataset
+    no_time = pl.lit(None, pl.Datetime("ms"))
+    lines = basket.select("value", timestamp=no_time, item_index=files.items.indices(basket["id"]))
+    if customer:
+        (stored,) = rows.read_interactions(backend.db, TableView.current(dataset), customer_key=customer.key)
+        indices = files.items.indices_of_keys(stored["item_key"])
+        lines = pl.concat([stored.select("value", "timestamp", item_index=indices), lines])
+    lines = lines.filter(pl.col("item_index") != UNKNOWN).with_columns(user_index=0)
+    lines = lines.unique("item_index", keep="last") if dataset.kind == "ratings" else lines
+    history = history_of(dataset.kind, 1, len(files.items), lines)
+    if not len(history.items):
+        return None
+    worth = files.model.score_new_user(history) * files.groups["weights"]
+    return max(
+        session.scalars(flyers_of(edition)), key=lambda flyer: worth[files.items.indices(flyer.item_ids)].sum()
+    ).group

@@ -8,13 +8,14 @@ from typing_extensions import TypedDict
 
 from app.engine.plan import UNKNOWN
 from app.services.common.fields import Id
-from app.services.common.records import by_id
 from app.services.datasets.ids import digest
-from app.services.editions.flyers import files_of, open_edition
-from app.services.serving.lookups import standing
+from app.services.editions.editions import find_edition
+from app.services.editions.files import files_of
+from app.services.editions.flyers import barred_items
+from app.services.serving.lookups import memberships
 from app.storage.backend import Backend
 from app.storage.bulk import chunks
-from app.storage.tables import datasets, flyers
+from app.storage.tables import FlyerRow
 
 MAX_PAIRS = 100_000
 PREDICTED = {"ratings": "rating", "purchases": "chance"}
@@ -46,30 +47,33 @@ def predict(backend: Backend, name: str, number: int | None, pairs: list[Pair], 
     """Predictions, as JSON. A suppressed customer counts as unknown.
 
     To a reader, so does everyone else who gets no flyer, or the two answers together would show who is suppressed.
+    So does an item that the rules keep off.
     """
     asked = pl.DataFrame({key: pl.Series([pair[key] for pair in pairs], dtype=pl.String) for key in ("user", "item")})
-    with backend.db.read() as connection:
-        campaign, edition = open_edition(connection, name, number)
-        dataset = by_id(connection, datasets, campaign.dataset_id)
-        rows = select(flyers.c.label, flyers.c.position).where(flyers.c.edition_id == edition.id)
-        group_of = {row.label: row.position for row in connection.execute(rows)}
+    with backend.db.read() as session:
+        edition = find_edition(session, name, number)
+        dataset = edition.campaign.dataset
+        groups_of = select(FlyerRow.group, FlyerRow.group_index).filter_by(edition_id=edition.id)
+        group_index: dict[int | None, int] = dict(session.execute(groups_of).all())
         digests = {user: digest(dataset, user) for user in asked["user"].unique()}
         placed = {
-            row.digest: (UNKNOWN if row.fallback else row.position, group_of.get(row.label))
+            each.digest: (UNKNOWN if each.fallback else each.user_index, group_index.get(each.group))
             for some in chunks(list(digests.values()))
-            for row in standing(connection, edition.id, dataset.id, list(some))
-            if row.position is not None and row.suppressed_at is None and (admin or row.label is not None)
+            for each in memberships(session, edition, some)
+            if each.suppressed_at is None and (admin or each.group is not None)
         }
-    known = [(user, *placed[key]) for user, key in digests.items() if key in placed]
-    places = pl.DataFrame(known, {"user": pl.String, "position": pl.Int32, "group": pl.Int32}, orient="row")
-    places = asked.join(places, on="user", how="left", maintain_order="left")
-    users, groups = places["position"].fill_null(UNKNOWN).to_numpy(), places["group"].fill_null(UNKNOWN).to_numpy()
+    known = [(user, *placed[each]) for user, each in digests.items() if each in placed]
+    indices = pl.DataFrame(known, {"user": pl.String, "user_index": pl.Int32, "group_index": pl.Int32}, orient="row")
+    indices = asked.join(indices, on="user", how="left", maintain_order="left")
+    users, groups = (indices[column].fill_null(UNKNOWN).to_numpy() for column in ("user_index", "group_index"))
     files = files_of(backend, edition)
-    items = files.items.positions(pair["item"] for pair in pairs)
-    # With no group, or for an item that no group model has, what is said of a stranger serves.
-    of_stranger = files.model.predict(np.full_like(users, UNKNOWN), items)
+    items = files.items.indices(pair["item"] for pair in pairs)
+    if not admin:
+        items[np.isin(items, barred_items(files, edition))] = UNKNOWN
+    # Without a group, or for an item that no group model has, the prediction for an unknown user is given.
+    of_unknown = files.model.predict(np.full_like(users, UNKNOWN), items)
     together = np.where(
-        (groups == UNKNOWN) | (items == UNKNOWN), of_stranger, files.groups["predictions"][groups, items]
+        (groups == UNKNOWN) | (items == UNKNOWN), of_unknown, files.groups["predictions"][groups, items]
     )
     label = PREDICTED[dataset.kind]
     answers = asked.with_columns(

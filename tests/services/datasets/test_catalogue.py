@@ -5,14 +5,14 @@ import pytest
 
 from app.services.datasets.catalogue import find_non_merchandise, infer_attributes
 
-SCHEMA = {"item": pl.Int32, "value": pl.Float64, "timestamp": pl.Datetime("ms"), "title": str, "price": str}
+SCHEMA = {"item_index": pl.Int32, "value": pl.Float64, "timestamp": pl.Datetime("ms"), "title": str, "price": str}
 
 
 def lines(*rows):
     """Rows of item, quantity, day, title, price."""
     start = datetime(2024, 1, 1)
     dated = [(item, n, None if day is None else start + timedelta(day), *rest) for item, n, day, *rest in rows]
-    return pl.DataFrame(dated, schema=SCHEMA, orient="row").with_columns(user=0)
+    return pl.DataFrame(dated, schema=SCHEMA, orient="row")
 
 
 @pytest.mark.parametrize("dtype", [pl.String, pl.Categorical])
@@ -35,7 +35,9 @@ def test_attributes_are_the_commonest_recent_values_on_paid_lines(dtype):
 def test_lines_without_titles_or_prices():
     bare = lines((0, 1, 0, None, None), (1, 1, 0, None, None)).drop("title", "price")
     assert infer_attributes(bare).rows() == [(0, None, None), (1, None, None)]
-    assert find_non_merchandise(bare, pl.Series(["mug", "shipping"]), pl.Series([None, None]))["item"].to_list() == [1]
+    assert find_non_merchandise(bare, pl.Series(["mug", "shipping"]), pl.Series([None, None]))[
+        "item_index"
+    ].to_list() == [1]
 
 
 def flagged(catalogue, serial_ids=True):
@@ -43,7 +45,7 @@ def flagged(catalogue, serial_ids=True):
     ordinary = [(f"{1000 + n}" if serial_ids else "mug-" + "x" * n, "Mug", [(1, 2)]) for n in range(100)]
     ids, titles, sales = zip(*catalogue, *ordinary, strict=True)
     rows = [(at, n, 0, titles[at], str(price)) for at, sold in enumerate(sales) for n, price in sold]
-    return [ids[at] for at in find_non_merchandise(lines(*rows), pl.Series(ids), pl.Series(titles))["item"]]
+    return [ids[at] for at in find_non_merchandise(lines(*rows), pl.Series(ids), pl.Series(titles))["item_index"]]
 
 
 STEADY, ERRATIC, CREDITS = [(1, 5)] * 12, [(1, 2**n) for n in range(12)], [(-1, 5)] * 3

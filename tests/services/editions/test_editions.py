@@ -177,6 +177,7 @@ def test_a_sold_out_item_stays_off_until_it_is_released(api, dataset):
     assert any("sold out" in note and favourite in note for note in api.build(campaign)["notes"])
     assert favourite not in api.table(f"{campaign}/flyers.csv")["item"]
     assert "sold out" in api.refused(409, "PUT", f"{campaign}/editions/1/live")
+    assert api.get(f"{campaign}/editions/1/print-check")["sold_out"] == [favourite]
     api.call("DELETE", f"{campaign}/sold-out/{favourite}")
     api.refused(404, "DELETE", f"{campaign}/sold-out/{favourite}")
     api.build(campaign)

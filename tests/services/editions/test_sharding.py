@@ -1,14 +1,19 @@
-from tests.harness import Service
+from tests.rig import Rig
 from tests.samples import shop
 
-
-def mailing_list(api):
-    campaign = api.built(api.dataset("purchases", shop()["interactions"]), groups=5, rules={"min_run": 40})
-    return api.table(f"{campaign}/mailing-list.csv").rows()
+SETTINGS = {"groups": 5, "rules": {"min_run": 40}}
 
 
-def test_scoring_in_parts_gives_the_same_edition(service_on, tmp_path):
-    with Service(tmp_path, customers_a_part=7) as service, service.backend().db.read() as connection:
-        assert mailing_list(service.api) == mailing_list(service_on("embedded").api)
-        assert connection.exec_driver_sql("SELECT seq FROM sqlite_sequence WHERE name = 'job_parts'").scalar() == 43
+def test_two_workers_share_the_scoring_and_give_the_same_edition(service_on, tmp_path):
+    alone = service_on("embedded").api
+    expected = alone.table(
+        f"{alone.built(alone.dataset('purchases', shop()['interactions']), **SETTINGS)}/mailing-list.csv"
+    )
+    with Rig(tmp_path, customers_a_part=70) as rig:
+        campaign = rig.api.campaign(rig.api.dataset("purchases", shop()["interactions"]), **SETTINGS)
+        with rig.gate("part-claimed") as arrival:
+            job = rig.api.call("POST", f"{campaign}/editions")
+            assert len({arrival(), arrival()}) == 2
+        rig.api.result(job)
+        assert rig.api.table(f"{campaign}/mailing-list.csv").equals(expected)
     assert not list(tmp_path.glob("data/files/parts/*"))

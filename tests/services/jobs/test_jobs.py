@@ -14,22 +14,24 @@ import pytest
 import redis
 from sqlalchemy import update
 
+from app import failpoints
 from app.errors import Conflict
-from app.services.admin.file_store import claim_store
-from app.services.admin.retention import sweep
+from app.services.admin.retention import prune
 from app.services.campaigns import campaigns
 from app.services.classifiers.classifiers import ClassifierSettings, put_classifier
-from app.services.common.records import Paging
+from app.services.common.paging import Paging
 from app.services.editions import editions
-from app.services.jobs import jobs, queue, schedules
+from app.services.editions.flyers import list_flyers
+from app.services.jobs import jobs, queue
 from app.services.jobs.runner import run_job
 from app.services.jobs.scheduler import tick
 from app.services.jobs.schedules import Schedule, fire_due
 from app.services.printing.exports import open_export
-from app.services.serving.lookups import Ask, user_flyers
+from app.services.serving.lookups import Lookup, user_flyers
 from app.settings import Settings
 from app.storage import tables
 from app.storage.broker import Broker
+from app.storage.tables import EditionRow, FlyerRow, JobRow
 from tests.direct import build, finish, open_shop, put_campaign, upload
 from tests.rig import rows
 from tests.samples import ratings
@@ -54,8 +56,8 @@ def due_at(backend):
 
 
 def claim(backend, job):
-    with backend.db.write() as connection:
-        return queue.claim(connection, job.id, DAY)
+    with backend.db.write() as session:
+        return queue.claim(session, job.id, DAY)
 
 
 @pytest.mark.parametrize("eve", [datetime(2026, 3, 28, tzinfo=LONDON), datetime(2026, 10, 24, tzinfo=LONDON)])
@@ -70,19 +72,23 @@ def test_a_daily_time_in_the_skipped_or_repeated_hour_is_due_once_a_day(eve):
 
 def test_schedulers_that_race_fire_once(shop, monkeypatch):
     put_campaign(shop, schedule=DAILY)
-    now, fired, together = due_at(shop), [], threading.Barrier(2)
-    next_after = Schedule.next_after
+    now, together, first_is_running = due_at(shop), threading.Barrier(2), threading.Event()
 
-    def once_both_saw_it_due(schedule, moment):
-        if moment == now:
-            together.wait(60)
-        return next_after(schedule, moment)
+    def let_one_go_first():
+        if together.wait(60):
+            first_is_running.wait(60)
 
-    monkeypatch.setattr(Schedule, "next_after", once_both_saw_it_due)
-    monkeypatch.setattr(schedules, "enqueue", lambda *arguments: fired.append(arguments))  # joining would hide a twin
+    def schedule():
+        fire_due(shop, now)
+        if not first_is_running.is_set():
+            claim(shop, listed(shop, kind="edition")[0])  # or a second job would join it, and not be seen
+            first_is_running.set()
+
+    monkeypatch.setitem(failpoints.actions, "schedule-due", let_one_go_first)
     with ThreadPoolExecutor(2) as pool:
-        list(pool.map(fire_due, [shop] * 2, [now] * 2))
-    assert len(fired) == 1
+        for each in [pool.submit(schedule) for _ in range(2)]:
+            each.result()
+    assert [job.state for job in listed(shop, kind="edition")] == ["running"]
 
 
 def test_downtime_gives_one_run_and_no_change_gives_none(shop):
@@ -162,16 +168,17 @@ def test_pruning_keeps_the_newest_the_live_the_locked_and_the_exported(shop):
     shop.settings.keep_editions = 2
     for number in range(1, 8):
         build(shop)
-        user_flyers(shop, [Ask("spring", "u1")])
+        user_flyers(shop, [Lookup("spring", "u1")])
         if number == 1:
             list(open_export(shop, "spring", "mailing-list.csv").chunks)
     editions.set_locked(shop, "spring", 2, True)
+    list_flyers(shop, "spring", 2, Paging())
     editions.make_live(shop, "spring", 4)
-    sweep(shop)
+    prune(shop)
     assert [each.edition for each in editions.list_editions(shop, "spring", Paging()).items] == [7, 6, 4, 2, 1]
-    kept = dict(rows(shop, tables.editions.c.id, tables.editions.c.uid))
+    kept = dict(rows(shop, EditionRow.id, EditionRow.uid))
     assert set(shop.files.names("editions")) == set(kept.values()) and len(kept) == 5
-    for table in (tables.members, tables.flyers):
+    for table in (tables.members, FlyerRow.__table__):
         assert {row.edition_id for row in rows(shop, table)} == set(kept)
     if shop.settings.redis_url:
         with redis.Redis.from_url(shop.settings.redis_url, decode_responses=True) as cache:
@@ -181,18 +188,17 @@ def test_pruning_keeps_the_newest_the_live_the_locked_and_the_exported(shop):
 
 
 def test_pruning_removes_old_jobs_and_what_they_left(shop):
-    claim_store(shop)
     cancelled, waiting = jobs.cancel_job(shop, upload(shop, ratings()).id), upload(shop, ratings())
     (shop.scratch / "of-a-killed-job").mkdir()
     shop.files.put("classifiers/of-a-killed-job/model.npz", io.BytesIO(b"half"))
-    sweep(shop)
+    prune(shop)
     assert set(shop.files.names("uploads")) == {cancelled.id, waiting.id}
     long_ago = time.time() - 31 * DAY
-    with shop.db.write() as connection:
-        connection.execute(update(tables.jobs).where(tables.jobs.c.state != "queued").values(finished_at=long_ago))
+    with shop.db.write() as session:
+        session.execute(update(JobRow).where(JobRow.state != "queued").values(finished_at=long_ago))
     for path in (shop.settings.data_dir / "files" / "uploads").iterdir():
         os.utime(path, (long_ago, long_ago))
-    sweep(shop)
+    prune(shop)
     assert [job.id for job in listed(shop)] == [waiting.id]
     assert set(shop.files.whole_files()) == {"owner.json", f"uploads/{waiting.id}"} and not any(shop.scratch.iterdir())
 

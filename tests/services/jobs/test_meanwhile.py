@@ -8,15 +8,14 @@ import pytest
 from app.engine.plan import UNKNOWN
 from app.services.campaigns import campaigns
 from app.services.classifiers import classifiers
-from app.services.common.records import Paging
+from app.services.common.paging import Paging
 from app.services.editions import editions, flyers, swaps
 from app.services.editions.files import EditionFiles
 from app.services.jobs import jobs
 from app.services.jobs.runner import run_job
 from app.services.printing.exports import open_export
-from app.services.privacy import erasure
-from app.services.privacy import suppression as consent
-from app.storage import tables
+from app.services.privacy import erasure, suppression
+from app.storage.tables import ClassifierRow, EditionRow
 from tests.direct import build, finish, open_shop, put_campaign
 from tests.rig import rows
 
@@ -37,16 +36,18 @@ def table(backend, name):
 def test_an_edition_finishes_without_those_erased_meanwhile(backend, method):
     open_shop(backend)
     put_campaign(backend, method=method, rules={"customers": {"exclude": ["u1"]}})
-    consent.suppress(backend, "shop", ["u9"])
+    suppression.suppress(backend, "shop", ["u9"])
     changes = [lambda user=user: erasure.erase_customer(backend, "shop", user) for user in ("u0", "u1")]
-    changes += [lambda: [consent.suppress(backend, "shop", ["u5"]), consent.lift_suppression(backend, "shop", "u9")]]
+    changes += [
+        lambda: [suppression.suppress(backend, "shop", ["u5"]), suppression.lift_suppression(backend, "shop", "u9")]
+    ]
     run_with(backend, campaigns.queue_edition(backend, "spring"), *changes)
     mailed = table(backend, "mailing-list.csv")["user"]
     edition = editions.get_edition(backend, "spring", 1)
     assert not {"u0", "u1", "u5"} & set(mailed) and edition.settings.rules.customers.exclude == []
     assert sum(profile.print_run for profile in edition.profiles) == len(mailed) == 56
-    ((uid,),) = rows(backend, tables.editions.c.uid)
-    model, users = EditionFiles(backend.files, uid, method).model, pl.Series([UNKNOWN, 0, 1, 2]).to_numpy()
+    ((stored,),) = rows(backend, EditionRow)
+    model, users = EditionFiles(backend.files, stored).model, pl.Series([UNKNOWN, 0, 1, 2]).to_numpy()
     stranger, first, second, kept = model.predict(users, 0 * users)
     assert stranger == first == second != kept
 
@@ -56,7 +57,7 @@ def test_a_training_finishes_and_its_model_is_refitted_without_them(backend):
     classifiers.put_classifier(backend, "stars", classifiers.ClassifierSettings(dataset="shop", folds=2))
     job = classifiers.queue_training(backend, "stars")
     run_with(backend, job, lambda: erasure.erase_customer(backend, "shop", "u0"))
-    ((model, report),) = rows(backend, *tables.classifiers.c["model_uid", "report"])
+    ((model, report),) = rows(backend, ClassifierRow.model_uid, ClassifierRow.report)
     assert model is None and len(report["test"]["users"]) == len(
         classifiers.get_report(backend, "stars").report.test.users
     )

@@ -52,8 +52,8 @@ def test_a_revoked_key_stops_at_once_and_is_never_shown_again(service, api, camp
     reader.refused(403, "GET", f"{campaign}/flyers", params={"edition": 1})
     api.call("DELETE", f"/keys/{key['id']}")
     reader.refused(401, "GET", f"{campaign}/users/C000001/flyer")
-    with service.backend().db.read() as connection:
-        stored = str(connection.exec_driver_sql("SELECT * FROM keys").all())
+    with service.backend().db.read() as session:
+        stored = str(session.connection().exec_driver_sql("SELECT * FROM keys").all())
     for text in (stored, str(api.get("/keys")), service.log.read_text()):
         assert key["key"] not in text and ADMIN_KEY not in text
 
@@ -102,6 +102,11 @@ def test_a_reader_learns_nothing_of_items_that_the_rules_keep_off(api):
     seen, everything = api.with_key().get(path), api.get(path)
     assert seen["items"] == [entry for entry in everything["items"] if entry["item"] not in ("i1", "i2")]
     assert (seen["total"], everything["total"]) == (28, 30)
+    pairs = [{"user": "u1", "item": item} for item in ("i1", "i2", "no such item")]
+    answers = api.with_key().call("POST", path.replace("groups/1/model", "predictions"), {"pairs": pairs})[
+        "predictions"
+    ]
+    assert {(each["rating"], each["fallback"]) for each in answers} == {(answers[2]["rating"], True)}
 
 
 def test_a_reader_cannot_tell_why_a_customer_gets_no_flyer(api):

@@ -226,13 +226,14 @@ def test_a_lock_freezes_all_that_is_printed_but_not_consent(api):
         archive = zipfile.ZipFile(io.BytesIO(download(api, f"{campaign}/print.zip")))
         return {file: archive.read(file) for file in archive.namelist()}
 
-    november = printed()
+    november, online = printed(), api.with_key().flyer(campaign, "u1")
     january = {"print": {"headline": "January"}, "item_attributes": ["title"], "customer_attributes": ["balance"]}
     api.campaign(dataset, name, rules=rules, **january)
     api.call("POST", pictures, **upload({"tea.jpg": picture("blue"), "i2.jpg": picture("green")}))
     api.result(api.upload(dataset, USERS.with_columns(street=pl.lit("New Road")), table="users", mode="replace"))
     api.call("PUT", f"{campaign}/editions/1/lock")
     assert "locked" in api.refused(409, "DELETE", f"{campaign}/editions/1/price-confirmation")
+    assert api.with_key().flyer(campaign, "u1") == online
     assert printed() == november and "November" in page_texts(november["flyers.pdf"])[0]
     api.call("POST", f"/datasets/{dataset}/suppressions", {"users": ["u1"]})
     assert assert_quantities_add_up(api, campaign).total() == 59

@@ -53,8 +53,8 @@ def everything_stored(service):
         if zipfile.is_zipfile(io.BytesIO(content)):
             with zipfile.ZipFile(io.BytesIO(content)) as archive:
                 found += map(archive.read, archive.namelist())
-    with service.backend().db.read() as connection:
-        found += [str(connection.execute(table.select()).all()).encode() for table in metadata.sorted_tables]
+    with service.backend().db.read() as session:
+        found += [str(session.execute(table.select()).all()).encode() for table in metadata.sorted_tables]
     if url := service.settings.get("redis_url"):
         with redis.Redis.from_url(url) as cache:
             for key in cache.scan_iter(f"{service.settings['redis_prefix']}:cache:*"):
@@ -87,7 +87,9 @@ def test_an_erased_id_is_nowhere(service, api):
     assert kept.encode() in stored and not api.flyer(campaign, kept)["fallback"]
     api.refused(404, "GET", f"{campaign}/users/{gone[0]}/flyer")
     assert sum(each["print_run"] for each in api.get(f"{campaign}/flyers")["items"]) == 300 - len(gone)
-    api.refused(404, "DELETE", f"/datasets/{dataset}/users/{gone[0]}")
+    for user in (gone[0], "still-to-come"):
+        api.refused(404, "DELETE", f"/datasets/{dataset}/users/{user}")
+        api.refused(404, "GET", f"{campaign}/users/{user}/flyer")
 
     api.result(api.upload(dataset, users, table="users"))
     rebuilt = api.table(f"{campaign}/mailing-list.csv", edition=api.build(campaign)["edition"])

@@ -7,9 +7,8 @@ from app.console.forms import REFUSALS, Form, join_list
 from app.console.rendering import go_to, render
 from app.console.routing import Posted, router
 from app.engine.methods.registry import METHODS
-from app.services import browsing
 from app.services.campaigns import campaigns
-from app.services.evaluation import requests as studies
+from app.services.evaluation import requests
 from app.services.evaluation.requests import BacktestSettings, EvaluationSettings
 from app.services.jobs import jobs
 from app.storage.backend import Backend
@@ -30,7 +29,7 @@ def run_backtest(backend: Stores, campaign: Named, posted: Posted) -> Response:
     form = Form(posted)
     try:
         asked = {"groups": form.listed("groups") or None} | {name: form.number(name) for name in COSTS}
-        jobs.submit(backend, studies.queue_backtest(backend, campaign, BacktestSettings.model_validate(asked)))
+        jobs.submit(backend, requests.queue_backtest(backend, campaign, BacktestSettings.model_validate(asked)))
     except REFUSALS as error:
         return _gain(backend, campaign, form.refused(error))
     return go_to("campaigns", campaign, "gain")
@@ -38,11 +37,11 @@ def run_backtest(backend: Stores, campaign: Named, posted: Posted) -> Response:
 
 def _gain(backend: Backend, name: str, form: Form | None = None) -> Response:
     campaign = campaigns.get_campaign(backend, name)
-    study = browsing.last_study(backend, campaign.dataset, "backtest", name)
-    asked = BacktestSettings(**study.asked)
+    latest = requests.latest(backend, campaign.dataset, "backtest", name)
+    asked = BacktestSettings(**latest.asked)
     costs = [(cost, getattr(asked, cost)) for cost in COSTS]
     form = form or Form.of([("groups", join_list(asked.groups or [])), *costs])
-    return render("gain", form, campaign=campaign, **vars(study), chart=study.result and gain_curve(study.result))
+    return render("gain", form, campaign=campaign, **vars(latest), chart=latest.result and gain_curve(latest.result))
 
 
 @pages.get(EVALUATION)
@@ -55,16 +54,16 @@ def run_evaluation(backend: Stores, dataset: Named, posted: Posted) -> Response:
     form = Form(posted)
     try:
         asked = {"methods": form.texts("methods"), "groups": form.listed("groups") or None, "folds": form.text("folds")}
-        jobs.submit(backend, studies.queue_evaluation(backend, dataset, EvaluationSettings.model_validate(asked)))
+        jobs.submit(backend, requests.queue_evaluation(backend, dataset, EvaluationSettings.model_validate(asked)))
     except REFUSALS as error:
         return _evaluation(backend, dataset, form.refused(error))
     return go_to("datasets", dataset, "evaluation")
 
 
 def _evaluation(backend: Backend, dataset: str, form: Form | None = None) -> Response:
-    study = browsing.last_study(backend, dataset, "evaluation", dataset)
-    asked = EvaluationSettings(**study.asked)
+    latest = requests.latest(backend, dataset, "evaluation", dataset)
+    asked = EvaluationSettings(**latest.asked)
     ticked = [("methods", method) for method in asked.methods]
     form = form or Form.of([*ticked, ("groups", join_list(asked.groups or [])), ("folds", asked.folds)])
-    curves = study.result and evaluation_curves(study.result)
-    return render("evaluation", form, dataset=dataset, **vars(study), curves=curves, methods=METHODS)
+    curves = latest.result and evaluation_curves(latest.result)
+    return render("evaluation", form, dataset=dataset, **vars(latest), curves=curves, methods=METHODS)
