@@ -1,6 +1,6 @@
 """What customers rated or bought, as the engine reads it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,6 +26,10 @@ class History:
     values: Floats  # float32: the rating, or the quantity, which is above zero
     days: Floats | None = None  # float64 days since 1970, NaN for a line with no time; None for ratings or no times
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.n_users, self.n_items
+
     def users_with_entries(self) -> Mask:
         return np.bincount(self.users, minlength=self.n_users) > 0
 
@@ -37,9 +41,7 @@ class History:
     def select(self, rows: Mask) -> "History":
         """The same users and items with only some of the entries."""
         days = None if self.days is None else self.days[rows]
-        return History(
-            self.kind, self.n_users, self.n_items, self.users[rows], self.items[rows], self.values[rows], days
-        )
+        return replace(self, users=self.users[rows], items=self.items[rows], values=self.values[rows], days=days)
 
 
 def make_history(

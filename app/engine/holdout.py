@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from app.engine.grouping.strategies import LIKED
 from app.engine.history import History, run_starts
 from app.engine.types import Ints, Mask
 
+LIKED = 0.75  # a rating is a hit from this share of the scale up
 HORIZON = 30  # days, or a third of a shorter history
 SHORTEST_HORIZON = 3
 FURTHER = 0.25  # without times, "next" means this share more than the customer has so far
@@ -53,7 +53,12 @@ def last_days(history: History, calendar: Calendar) -> Holdout:
 
 
 def held_out(history: History, hidden: Mask) -> Holdout:
-    hit = hidden & (history.values >= liked_from(history)) if history.kind == "ratings" else hidden
+    return Holdout(history.select(~hidden), *hit_pairs(history, hidden))
+
+
+def hit_pairs(history: History, rows: Mask) -> tuple[Ints, Ints]:
+    """Return the users and items of the distinct pairs among `rows` that are hits: purchases, or liked ratings."""
+    hit = rows & (history.values >= liked_from(history)) if history.kind == "ratings" else rows
     users, items = history.users[hit], history.items[hit]
     distinct = run_starts(users, items)
-    return Holdout(history.select(~hidden), users[distinct], items[distinct])
+    return users[distinct], items[distinct]

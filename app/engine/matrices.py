@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from app.engine.history import History
 from app.engine.parallel import map_blocks
 from app.engine.types import Floats, Ints
 
@@ -38,11 +37,10 @@ def some_rows(matrix: Matrix, chosen: Ints) -> Matrix:
     return matrix[chosen] if sparse.issparse(matrix) else SomeRows(matrix, chosen)
 
 
-def rating_matrix(history: History, values: Floats) -> sparse.csr_array:
-    """(n_users, n_items) with one of `values` for each rating. Zeros stay stored, since zero can be a rating."""
-    starts = np.searchsorted(history.users, np.arange(history.n_users + 1, dtype=history.users.dtype))
-    parts = (values.astype(np.float32), history.items.astype(np.int32), starts.astype(np.int32))
-    return sparse.csr_array(parts, shape=(history.n_users, history.n_items))
+def interaction_matrix(users: Ints, items: Ints, values: Floats, shape: tuple[int, int]) -> sparse.csr_array:
+    """(n_users, n_items) float32, from pairs sorted by user. Zeros stay stored, since zero can be a rating."""
+    starts = np.searchsorted(users, np.arange(shape[0] + 1, dtype=users.dtype)).astype(np.int32)
+    return sparse.csr_array((values.astype(np.float32), np.ascontiguousarray(items, np.int32), starts), shape=shape)
 
 
 def block_rows(matrix: Matrix) -> int:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import (
     AdaBoostClassifier,
@@ -28,6 +29,11 @@ MOST_DRAWN = 5_000  # rows for one member of a bag or forest; each member draws 
 MOST_LEAVES = 512
 MOST_BOOSTED_TREES = 300  # gradient boosting grows a tree for each class in each round
 FOREST = {"max_features": 0.25, "max_leaf_nodes": MOST_LEAVES}  # the usual √width would mostly be rare indicators
+
+KNN = KNeighborsClassifier(5, algorithm="brute")
+TREE = DecisionTreeClassifier(criterion="entropy", min_samples_leaf=2, max_leaf_nodes=MOST_LEAVES)
+NAIVE_BAYES = GaussianNB(var_smoothing=0.05)  # smoothed, so that an indicator unseen in a class does not rule it out
+LOGISTIC = LogisticRegression(C=0.1, max_iter=200)  # most columns are rare indicators, which need strong regularisation
 
 Maker = Callable[[int, int], Any]  # from the numbers of rows and classes to an unfitted estimator
 
@@ -85,32 +91,16 @@ def _committee(fitted: Any, classes: Ints) -> Committee:
     return Committee(members or [fitted], classes, votes)
 
 
-def _knn(rows: int, classes: int) -> Any:
-    return KNeighborsClassifier(5, algorithm="brute")
+def _alone(estimator: Any) -> Maker:
+    return lambda rows, classes: clone(estimator)
 
 
-def _hoeffding_tree(rows: int, classes: int) -> Any:
-    return HoeffdingTree()
+def _bagged(estimator: Any) -> Maker:
+    return lambda rows, classes: BaggingClassifier(estimator, LEARNERS, max_samples=min(rows, MOST_DRAWN))
 
 
-def _decision_tree(rows: int, classes: int) -> Any:
-    return DecisionTreeClassifier(criterion="entropy", min_samples_leaf=2, max_leaf_nodes=MOST_LEAVES)
-
-
-def _naive_bayes(rows: int, classes: int) -> Any:
-    return GaussianNB(var_smoothing=0.05)  # an indicator that a class never shows must not rule it out
-
-
-def _resampled_knn(rows: int, classes: int) -> Any:
-    return Resampled(_knn(rows, classes))
-
-
-def _bagged(make: Maker) -> Maker:
-    return lambda rows, classes: BaggingClassifier(make(rows, classes), LEARNERS, max_samples=min(rows, MOST_DRAWN))
-
-
-def _boosted(make: Maker) -> Maker:
-    return lambda rows, classes: AdaBoostClassifier(make(rows, classes), n_estimators=LEARNERS)
+def _boosted(estimator: Any) -> Maker:
+    return _alone(AdaBoostClassifier(estimator, n_estimators=LEARNERS))
 
 
 def _random_forest(rows: int, classes: int) -> Any:
@@ -135,25 +125,21 @@ def _gradient_boosting(rows: int, classes: int) -> Any:
     )
 
 
-def _logistic_regression(rows: int, classes: int) -> Any:
-    return LogisticRegression(C=0.1, max_iter=200)  # most columns are rare indicators, which need a firm prior
-
-
 CLASSIFIERS: dict[ClassifierName, Classifier] = {
-    "logistic-regression": Classifier(_logistic_regression),
+    "logistic-regression": Classifier(_alone(LOGISTIC)),
     "random-forest": Classifier(_random_forest),
     "extra-trees": Classifier(_extra_trees),
     "gradient-boosting": Classifier(_gradient_boosting),
-    "decision-tree": Classifier(_decision_tree),
-    "naive-bayes": Classifier(_naive_bayes),
-    "knn": Classifier(_knn, 20_000),
-    "hoeffding-tree": Classifier(_hoeffding_tree, 20_000, servable=False),
-    "bagged-decision-tree": Classifier(_bagged(_decision_tree)),
-    "bagged-naive-bayes": Classifier(_bagged(_naive_bayes), 20_000),
-    "bagged-knn": Classifier(_bagged(_knn), 1_500),
-    "bagged-hoeffding-tree": Classifier(_bagged(_hoeffding_tree), 5_000, servable=False),
-    "boosted-decision-tree": Classifier(_boosted(_decision_tree), 20_000),
-    "boosted-naive-bayes": Classifier(_boosted(_naive_bayes), 20_000),
-    "boosted-knn": Classifier(_boosted(_resampled_knn), 1_500),
-    "boosted-hoeffding-tree": Classifier(_boosted(_hoeffding_tree), 5_000, servable=False),
+    "decision-tree": Classifier(_alone(TREE)),
+    "naive-bayes": Classifier(_alone(NAIVE_BAYES)),
+    "knn": Classifier(_alone(KNN), 20_000),
+    "hoeffding-tree": Classifier(_alone(HoeffdingTree()), 20_000, servable=False),
+    "bagged-decision-tree": Classifier(_bagged(TREE)),
+    "bagged-naive-bayes": Classifier(_bagged(NAIVE_BAYES), 20_000),
+    "bagged-knn": Classifier(_bagged(KNN), 1_500),
+    "bagged-hoeffding-tree": Classifier(_bagged(HoeffdingTree()), 5_000, servable=False),
+    "boosted-decision-tree": Classifier(_boosted(TREE), 20_000),
+    "boosted-naive-bayes": Classifier(_boosted(NAIVE_BAYES), 20_000),
+    "boosted-knn": Classifier(_boosted(Resampled(KNN)), 1_500),
+    "boosted-hoeffding-tree": Classifier(_boosted(HoeffdingTree()), 5_000, servable=False),
 }

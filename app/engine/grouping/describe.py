@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from app.engine.history import History
-from app.engine.holdout import liked_from
+from app.engine.holdout import hit_pairs
 from app.engine.matrices import leading_directions
 from app.engine.parallel import serial_blas
 from app.engine.types import Floats, Ints
@@ -36,7 +36,8 @@ class GroupDescription:
 def describe_groups(history: History, groups: Ints, categories: dict[str, Ints]) -> list[GroupDescription]:
     """A pick is a customer buying an item, however often, or rating it in the top quarter of the scale."""
     sizes = np.bincount(groups[groups >= 0])
-    by_item = _picks(history, groups, len(sizes))
+    pickers, picked = hit_pairs(history, groups[history.users] >= 0)
+    by_item = sparse.csc_array((np.ones_like(picked), (groups[pickers], picked)), shape=(len(sizes), history.n_items))
     names = list(categories)
     by_category = np.zeros((len(sizes), len(names)))
     for column, items in enumerate(categories.values()):
@@ -66,18 +67,6 @@ def map_groups(group_scores: Floats) -> Floats:
     places = np.pad(axes * strengths, ((0, 0), (0, 1)))[:, :2].round(6)
     places *= np.where(places[0] < 0, -1, 1)  # a component's sign is arbitrary
     return places / (np.abs(places).max() or 1)
-
-
-def _picks(history: History, groups: Ints, n_groups: int) -> sparse.csc_array:
-    """(groups, n_items): how many members picked each item."""
-    users, items, values = history.users, history.items, history.values
-    counted = groups[users] >= 0
-    if history.kind == "ratings":
-        counted &= values >= liked_from(history)
-    else:
-        counted[1:] &= (users[1:] != users[:-1]) | (items[1:] != items[:-1])
-    cells = groups[users[counted]], items[counted]
-    return sparse.csc_array((np.ones(counted.sum(), np.int32), cells), shape=(n_groups, history.n_items))
 
 
 def _traits(counts: Floats, expected: Floats, out_of: int) -> tuple[Trait[int], ...]:

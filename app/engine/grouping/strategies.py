@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from app.engine.holdout import LIKED
 from app.engine.types import Floats
 
-LIKED = 0.75  # the top quarter of the scale
 MISERY = 0.25  # below this, the bottom quarter
 
 

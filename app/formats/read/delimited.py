@@ -74,7 +74,8 @@ def _chunks(file: TextFile, separator: str, first_line: int, width: int) -> Iter
         if not block:
             continue
         cells = _regular(block, mark, width)
-        frames = _irregular(block, line, mark, width, following) if cells is None else _whole(cells, line, width)
+        whole = [] if cells is None else [(grid.numbered(cells, line, width), line + cells.height)]
+        frames = whole or _irregular(block, line, mark, width, following)
         guarded = '="' in block or ("'" in block and _ANY_GUARD.search(block))
         for frame, line in frames:  # noqa: B007 - the last value numbers the next block
             text = grid.all_cells()
@@ -82,10 +83,6 @@ def _chunks(file: TextFile, separator: str, first_line: int, width: int) -> Iter
                 frame = frame.with_columns(text.str.replace_all(mark, separator, literal=True))
             frame = grid.tidied(frame, strip=True)
             yield (frame.with_columns(text.str.replace(_GUARDED, "${1}${2}")) if guarded else frame), share
-
-
-def _whole(cells: pl.DataFrame, line: int, width: int) -> Iterator[tuple[pl.DataFrame, int]]:
-    yield grid.numbered(cells, line, width), line + cells.height
 
 
 def _regular(block: str, mark: str, width: int) -> pl.DataFrame | None:

@@ -27,7 +27,7 @@ def is_json(start: str) -> bool:
 
 def json_grid(file: TextFile, options: ReadOptions) -> Grid:
     form: Form = "jsonl" if _is_json_lines(file.start) else "json"
-    records = _json_lines(file) if form == "jsonl" else _document(file)
+    records: Records = (lambda: _json_lines(file)) if form == "jsonl" else _document(file)
     names: dict[str, None] = {}
     for _, record, _ in records():  # any record may bring a new key
         if isinstance(record, dict):
@@ -63,12 +63,9 @@ def _decoded(line: str) -> Any:
         return line
 
 
-def _json_lines(file: TextFile) -> Records:
-    def records() -> Iterator[tuple[int, Any, float]]:
-        lines = ((line, share) for block, share in file.line_blocks() for line in block[:-1].split("\n"))
-        return ((number, _decoded(line), share) for number, (line, share) in enumerate(lines, 1))
-
-    return records
+def _json_lines(file: TextFile) -> Iterator[tuple[int, Any, float]]:
+    lines = ((line, share) for block, share in file.line_blocks() for line in block[:-1].split("\n"))
+    return ((number, _decoded(line), share) for number, (line, share) in enumerate(lines, 1))
 
 
 def _document(file: TextFile) -> Records:

@@ -1,5 +1,6 @@
 """The fonts that a PDF may use: those that ship with flyerkit, and those in the operator's folder."""
 
+import re
 import unicodedata
 from functools import lru_cache
 from pathlib import Path
@@ -12,6 +13,7 @@ from app.errors import BadInput
 SHIPPED = Path(__file__).with_name("fonts")
 SHIPPED_FAMILY = "Inter"
 MAX_FAULTS = 5
+ZERO_WIDTH = re.compile(r"[\u00ad\ufeff\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f]")
 
 
 class Fonts:
@@ -53,14 +55,7 @@ def _characters(path: str, index: int, modified: float) -> frozenset[str]:
 
 def _is_invisible(character: str) -> bool:
     """Spaces, joiners, soft hyphens, direction marks and variation selectors need no glyph."""
-    return (
-        character in "\u00ad\ufeff"
-        or any(
-            first <= character <= last
-            for first, last in ("\u200b\u200f", "\u202a\u202e", "\u2060\u2069", "\ufe00\ufe0f")
-        )
-        or (character.isspace() and unicodedata.normalize("NFKC", character) == " ")
-    )
+    return bool(ZERO_WIDTH.match(character)) or unicodedata.normalize("NFKC", character) == " "
 
 
 def _described(character: str) -> str:

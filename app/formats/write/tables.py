@@ -32,11 +32,8 @@ def as_text(cells: pl.Series, guard: str = "'") -> pl.Series:
 
 def csv_chunks(table: pl.DataFrame, more: Iterable[pl.DataFrame] = ()) -> Iterator[bytes]:
     """The table, continued by `more` of the same columns."""
-    yield (
-        pl.DataFrame([as_text(pl.Series(table.columns)).to_list()], orient="row")
-        .write_csv(include_header=False)
-        .encode()
-    )
+    header = pl.DataFrame([as_text(pl.Series(table.columns)).to_list()], orient="row")
+    yield header.write_csv(include_header=False).encode()
     for rows in chain(table.iter_slices(CSV_ROWS), more):
         safe = pl.DataFrame([as_text(column) if column.dtype == pl.String else column for column in rows])
         yield safe.write_csv(include_header=False).encode()

@@ -77,23 +77,21 @@ class FactorModel:
         return np.clip(standard, lowest, highest, out=standard)
 
 
-def fit_factors(
-    history: History, seed: int, progress: Progress = silent, *, rank: int = RANK, sweeps: int = SWEEPS
-) -> FactorModel:
+def fit_factors(history: History, seed: int, progress: Progress = silent, sweeps: int = SWEEPS) -> FactorModel:
     """Fit on a history of at least one rating. Ratings are standardised first, so their scale does not matter."""
-    from app.engine.matrices import rating_matrix
+    from app.engine.matrices import interaction_matrix
     from app.engine.methods.best_rating.gibbs import sample_posterior
     from app.engine.parallel import serial_blas
 
     values = history.values
     mean, spread = values.mean(dtype=np.float64), values.std(dtype=np.float64)
     with serial_blas():
-        ratings = rating_matrix(history, (values - mean) / (spread or 1))
-        posterior = sample_posterior(ratings, rank, sweeps, seed, progress)
+        ratings = interaction_matrix(history.users, history.items, (values - mean) / (spread or 1), history.shape)
+        users, items, user_precision = sample_posterior(ratings, RANK, sweeps, seed, progress)
     return FactorModel(
-        users=_with_typical_row(posterior.users, history.users),
-        items=_with_typical_row(posterior.items, history.items),
-        user_precision=posterior.user_precision,
+        users=_with_typical_row(users, history.users),
+        items=_with_typical_row(items, history.items),
+        user_precision=user_precision,
         scale=np.array([mean, spread, values.min(), values.max()]),
     )
 

@@ -5,8 +5,6 @@ What someone chooses to rate says something of their taste, so the mean of a row
 its habits: the pattern of who rated what. That function, the prior's precision and the noise's are sampled too.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 from numba import njit
 from scipy import sparse
@@ -95,15 +93,6 @@ def _draw_rows(
     return error
 
 
-@dataclass(frozen=True)
-class Posterior:
-    """Means over the kept sweeps."""
-
-    users: Floats  # (n_users, rank + 1)
-    items: Floats  # (n_items, rank + 1)
-    user_precision: Floats  # (rank + 1, rank + 1): the users' prior, in units of the noise's precision
-
-
 def _habits(ratings: sparse.csr_array, seed: int) -> Floats:
     """For each row that has ratings: a constant, how much it has, and a summary of which columns they fall in."""
     counts = np.diff(ratings.indptr)
@@ -152,15 +141,17 @@ class _Side:
         def work(rows: slice) -> float:
             prior = precision, self.centres[rows] @ precision
             outputs = self.means[rows], self.samples[rows]
-            return _draw_rows(
-                starts[rows.start : rows.stop + 1], *entries, others, *prior, alpha, noise[rows], *outputs
-            )
+            row_starts = starts[rows.start : rows.stop + 1]
+            return _draw_rows(row_starts, *entries, others, *prior, alpha, noise[rows], *outputs)
 
         return sum(map_blocks(work, len(noise), max(256, len(noise) // 64)))
 
 
-def sample_posterior(ratings: sparse.csr_array, rank: int, sweeps: int, seed: int, progress: Progress) -> Posterior:
-    """Averaging each row's conditional mean, not its draw, takes out noise and gives identical users one answer."""
+def sample_posterior(ratings: sparse.csr_array, rank: int, sweeps: int, seed: int, progress: Progress) -> list[Floats]:
+    """Return the posterior means of the users, the items, and the users' prior precision over the noise precision.
+
+    Rows' conditional means are averaged instead of their draws, which removes noise and keeps identical users equal.
+    """
     rng = np.random.default_rng(seed)
     users, items = _Side(ratings, rank + 1, rng), _Side(ratings.T.tocsr(), rank + 1, rng)
     alpha, skipped = 1.0, sweeps // 5
@@ -178,4 +169,4 @@ def sample_posterior(ratings: sparse.csr_array, rank: int, sweeps: int, seed: in
             values = users.means, items.means, users.precision_without_habits() / alpha
             for total, value in zip(totals, values, strict=True):
                 total += value / (sweeps - skipped)
-    return Posterior(*totals)
+    return totals

@@ -6,7 +6,7 @@ import numpy as np
 
 from app.engine.grouping.modelling import Predictions, Rows
 from app.engine.history import History
-from app.engine.matrices import Matrix, leading_directions, rating_matrix, times
+from app.engine.matrices import Matrix, interaction_matrix, leading_directions, times
 from app.engine.methods.best_rating.factors import FactorModel, fit_factors
 from app.engine.methods.rating_planner import RatingPlanner
 from app.engine.parallel import map_blocks
@@ -20,7 +20,7 @@ LEAST_EXPOSURE = 0.01  # as a share of the mean, so that every member has some s
 def fit(history: History, seed: int, progress: Progress) -> RatingPlanner:
     model = fit_factors(history, seed, within(progress, 0, 0.9))
     lowest, highest = model.scale[2:].tolist()
-    met = rating_matrix(history, np.ones_like(history.values))
+    met = interaction_matrix(history.users, history.items, np.ones_like(history.values), history.shape)
     predictions = Predictions(_clipped_product(*_share_factors(model), 0, 1), (lowest, highest), _exposure(met, seed))
     # The error is counted by rating, so a user weighs as much as they rate.
     activity = np.bincount(history.users, minlength=history.n_users).astype(np.float32)
@@ -81,7 +81,8 @@ def _suitability(history: History, model: FactorModel, met: Matrix) -> Callable[
     """
     lowest, highest = model.scale[2:].tolist()
     own = map_blocks(lambda at: model.predict(history.users[at], history.items[at]), len(history.users), 1 << 15)
-    doubled = rating_matrix(history, (np.concatenate(own) - lowest) * (2 / ((highest - lowest) or 1)))
+    doubled_shares = (np.concatenate(own) - lowest) * (2 / ((highest - lowest) or 1))
+    doubled = interaction_matrix(history.users, history.items, doubled_shares, history.shape)
     users, items = _share_factors(model)
     usual = (USUAL_ITEMS * _popularity(history)).astype(np.float32)
 

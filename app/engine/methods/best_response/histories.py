@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy import sparse
 
 from app.engine.history import History, run_starts
 from app.engine.plan import UNKNOWN
@@ -65,9 +64,3 @@ class Ledger:
 
 def add_up(keys: Ints, amounts: Floats | Mask, size: int) -> Floats:
     return np.bincount(keys, amounts, size).astype(np.float64, copy=False)
-
-
-def pair_matrix(owners: Ints, items: Ints, amounts: Floats, shape: tuple[int, int]) -> sparse.csr_array:
-    """(customers, items) float32, from pairs that are sorted by customer."""
-    starts = np.searchsorted(owners, np.arange(shape[0] + 1, dtype=owners.dtype)).astype(np.int32)
-    return sparse.csr_array((amounts.astype(np.float32), items, starts), shape=shape)

@@ -39,21 +39,16 @@ def train(default: Network, features: Floats, hit: Mask, kept: Floats, rng: np.r
     """
     some = features[:: len(features) // 20_000 + 1].astype(np.float64)
     mean, spread = some.mean(axis=0), some.std(axis=0) + 0.01
-    inputs = np.pad(
-        (features - mean.astype(np.float32)) / spread.astype(np.float32), ((0, 0), (0, 1)), constant_values=1
-    )
+    standardised = (features - mean.astype(np.float32)) / spread.astype(np.float32)
+    inputs = np.pad(standardised, ((0, 0), (0, 1)), constant_values=1)
     offsets = default.log_odds(features) - np.log(kept)
     level = _level(offsets, hit)
     first, outputs = _descend(inputs, hit.astype(np.float32), (offsets + level).astype(np.float32), rng)
     weights = first[:-1] / spread[:, None]
     thresholds = first[-1] - mean @ weights
-    return Network(
-        float(default.bias + level + thresholds[0]),
-        *(
-            np.ascontiguousarray(each, np.float32)
-            for each in (default.slopes + weights[:, 0], weights[:, 1:], thresholds[1:], outputs)
-        ),
-    )
+    layers = default.slopes + weights[:, 0], weights[:, 1:], thresholds[1:], outputs
+    bias = float(default.bias + level + thresholds[0])
+    return Network(bias, *(np.ascontiguousarray(layer, np.float32) for layer in layers))
 
 
 def _level(log_odds: Floats, hit: Mask) -> float:

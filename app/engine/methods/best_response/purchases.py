@@ -10,9 +10,10 @@ from typing import ClassVar, Self
 import numpy as np
 
 from app.engine.history import History, run_starts
+from app.engine.matrices import interaction_matrix
 from app.engine.methods.best_response.embeddings import Tastes, fit_tastes
 from app.engine.methods.best_response.features import Columns, Customers, Side
-from app.engine.methods.best_response.histories import OLDEST, Ledger, add_up, pair_matrix
+from app.engine.methods.best_response.histories import OLDEST, Ledger, add_up
 from app.engine.types import Floats, Ints
 
 # Half-lives in days. The network weighs them, which is how it fits a grocer's pace or a book club's.
@@ -43,7 +44,7 @@ class PurchaseSignals:
     @classmethod
     def fit(cls, ledger: Ledger, n_items: int, today: float | None, seed: int, earlier: Tastes | None) -> Self:
         pairs = _Pairs(ledger)
-        recent = pair_matrix(pairs.owners, pairs.items, pairs.recency(), (len(ledger), n_items))
+        recent = interaction_matrix(pairs.owners, pairs.items, pairs.recency(), (len(ledger), n_items))
         sales = np.stack([add_up(ledger.items, _fade(ledger.ages, days), n_items) for days in SALES.values()])
         return cls(
             fit_tastes(recent, seed, earlier),
@@ -86,9 +87,9 @@ class PurchaseSignals:
             "purchases this season": np.log(own.by_customer(_fade(own.ages, 60)) + 0.3),
             "buys again": np.log((np.diff(own.starts) + 3) / (kinds + 2.5)),
         }
-        taste = self.tastes.of_customers(pair_matrix(pairs.owners, pairs.items, pairs.recency(), shape))
+        taste = self.tastes.of_customers(interaction_matrix(pairs.owners, pairs.items, pairs.recency(), shape))
         vectors = {name: taste[:, : self.tastes.width(share)] for name, share in BANDS.items()}
-        ever = pair_matrix(pairs.owners, pairs.items, np.ones(len(pairs.items)), shape)
+        ever = interaction_matrix(pairs.owners, pairs.items, np.ones(len(pairs.items)), shape)
         vectors["lasting taste"] = self.tastes.of_customers(ever, LASTING_BAND)
         return Customers(traits, vectors, pairs.owners, pairs.items, self._own(own, pairs, visits(90)))
 

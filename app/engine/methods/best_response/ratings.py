@@ -7,10 +7,11 @@ from typing import ClassVar, Self
 import numpy as np
 
 from app.engine.history import History
+from app.engine.matrices import interaction_matrix
 from app.engine.methods.best_rating.factors import SWEEPS, FactorModel, fit_factors
 from app.engine.methods.best_response.embeddings import Tastes, fit_tastes
 from app.engine.methods.best_response.features import Customers, Side
-from app.engine.methods.best_response.histories import Ledger, pair_matrix
+from app.engine.methods.best_response.histories import Ledger
 from app.engine.types import Floats, Ints
 
 BANDS = {"broadest taste": 1 / 8, "broad taste": 1 / 4, "fine taste": 1 / 2, "finest taste": 1}
@@ -38,8 +39,7 @@ class RatingSignals:
 
     @classmethod
     def fit(cls, history: History, liked_from: float, seed: int, earlier: Tastes | None) -> Self:
-        shape = history.n_users, history.n_items
-        rated = pair_matrix(history.users, history.items, np.ones_like(history.values), shape)
+        rated = interaction_matrix(history.users, history.items, np.ones_like(history.values), history.shape)
         return cls(
             fit_tastes(rated, seed, earlier),
             fit_factors(history, seed, sweeps=min(SWEEPS, max(FEWEST_SWEEPS, RATINGS_SWEPT // rated.nnz))),
@@ -72,9 +72,9 @@ class RatingSignals:
             "share liked": (own.by_customer(liked) + 2) / (given + 4),
             "mainstream": (own.by_customer(np.log1p(self.raters[own.items])) + 3) / (given + 1),
         }
-        taste = self.tastes.of_customers(pair_matrix(own.owners, own.items, np.ones(len(liked)), shape))
+        taste = self.tastes.of_customers(interaction_matrix(own.owners, own.items, np.ones(len(liked)), shape))
         vectors = {name: taste[:, : self.tastes.width(share)] for name, share in BANDS.items()}
-        likes = pair_matrix(own.owners[liked], own.items[liked], np.ones(liked.sum()), shape)
+        likes = interaction_matrix(own.owners[liked], own.items[liked], np.ones(liked.sum()), shape)
         vectors["liked taste"] = self.tastes.of_customers(likes, LIKED_BAND)
         vectors["predicted rating"] = np.pad(self.factors.users[users], ((0, 0), (0, 1)), constant_values=1)
         return Customers(traits, vectors, own.owners, own.items, {})

@@ -10,7 +10,7 @@ import numpy as np
 from numba import njit
 
 from app.engine.history import History
-from app.engine.matrices import rating_matrix
+from app.engine.matrices import interaction_matrix
 from app.engine.methods.paper.table import NEIGHBOURS, STEPS, RatingTable
 from app.engine.parallel import map_blocks
 from app.engine.types import Floats, Ints, Progress
@@ -77,7 +77,8 @@ def fill_table(history: History, progress: Progress, neighbours: int = NEIGHBOUR
     steps = (history.values.astype(np.float64) - lowest) * (STEPS / ((highest - lowest) or 1))
     counts = np.bincount(history.users, minlength=history.n_users)
     means = np.bincount(history.users, steps, history.n_users) / counts.clip(1)
-    deviations = rating_matrix(history, (steps - means[history.users]).round(6))  # a rounded zero has no sign
+    centred = (steps - means[history.users]).round(6)  # so that rounding error cannot give a zero a sign
+    deviations = interaction_matrix(history.users, history.items, centred, history.shape)
     rarest_first = np.argsort(np.bincount(history.items, minlength=history.n_items), kind="stable")
     deviations, places = deviations[:, rarest_first].sorted_indices(), np.argsort(rarest_first)
     # Unsigned indices spare the kernels a check for negative ones.

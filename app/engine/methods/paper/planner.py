@@ -2,7 +2,7 @@
 
 from app.engine.grouping.modelling import Predictions
 from app.engine.history import History
-from app.engine.matrices import Matrix, rating_matrix
+from app.engine.matrices import Matrix, interaction_matrix
 from app.engine.methods.paper.neighbours import fill_table
 from app.engine.methods.paper.table import RatingTable
 from app.engine.methods.rating_planner import RatingPlanner
@@ -17,7 +17,8 @@ def predict_and_cluster(history: History, seed: int, progress: Progress) -> Rati
 
 def cluster_and_predict(history: History, seed: int, progress: Progress) -> RatingPlanner:
     """Cluster the known ratings, with zero for the rest."""
-    ratings = rating_matrix(history, history.values / (abs(history.values).max() or 1))  # so squares cannot overflow
+    scaled = history.values / (abs(history.values).max() or 1)  # so that squares cannot overflow
+    ratings = interaction_matrix(history.users, history.items, scaled, history.shape)
     return _planner(history, fill_table(history, progress), ratings)
 
 
