@@ -72,6 +72,11 @@ def test_a_picture_is_drawn_and_stored_once():
     assert drawn.getpixel((drawn.width // 2, drawn.height // 2))[:3] == pytest.approx(expected, abs=3)
 
 
+def test_the_same_flyers_give_the_same_bytes():
+    flyers, pictures = {"V01": offers(4, picture="a.jpg")}, {"a.jpg": [picture("blue")]}
+    assert pdf(flyers, pictures) == pdf(flyers, pictures)
+
+
 def test_a_large_flyer_is_spread_over_pages_and_small_print_is_whole():
     terms = ("OFFERS END ON SUNDAY. " * 18).strip()
     texts = page_texts(pdf({"V01": offers(25)}, page_size="A6", small_print=terms))

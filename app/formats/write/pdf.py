@@ -16,7 +16,6 @@ from typing import Any
 from app.errors import TooLarge
 from app.formats.write.flyers import PAGE_OFFERS, Flyers, PrintedItem, PrintSettings, one_line
 from app.formats.write.fonts import Fonts
-from app.formats.write.pdf_syntax import jpeg_as_pdf, page_box_update
 
 TEMPLATE = Path(__file__).with_name("flyer.typ")
 SCRIPT = Path(__file__).with_name("typeset.py")
@@ -51,13 +50,13 @@ def pdf_chunks(
         ],
     }
     pdf = _typeset(data, pictures, fonts)
-    return chain(iter(lambda: pdf.read(CHUNK_BYTES), b""), [page_box_update(pdf)])
+    return iter(lambda: pdf.read(CHUNK_BYTES), b"")
 
 
 def _typeset(data: dict[str, Any], pictures: Mapping[str, Iterable[bytes]], fonts: Fonts) -> mmap:
     with _one_at_a_time, tempfile.TemporaryDirectory(prefix="flyerkit-") as folder:
         for name, content in pictures.items():
-            Path(folder, f"{name}.pdf").write_bytes(jpeg_as_pdf(b"".join(content)))
+            Path(folder, f"{name}.jpg").write_bytes(b"".join(content))  # the script turns it into {name}.pdf
         Path(folder, "data.json").write_text(json.dumps(data))
         source, target = shutil.copy(TEMPLATE, folder), Path(folder, "flyers.pdf")
         subprocess.run([sys.executable, "-P", SCRIPT, source, target, *fonts.folders], check=True, timeout=MAX_SECONDS)
