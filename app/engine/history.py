@@ -73,6 +73,17 @@ def run_starts(*keys: Ints | Floats) -> Mask:
     return starts
 
 
+def pair_keys(users: Ints, items: Ints) -> Ints:
+    """Return user × 2³² + item: one int64 for each pair, which sorts by user and then by item."""
+    return (users.astype(np.int64) << 32) + items
+
+
+def find_sorted(keys: Ints, wanted: Ints) -> Ints:
+    """Return the index of each of `wanted` in the sorted `keys`, or −1 where it is absent."""
+    indices = np.searchsorted(keys, wanted)
+    return np.where(np.append(keys, -1)[indices] == wanted, indices, -1)
+
+
 def _order(key: Ints, *tie_breakers: Floats) -> Ints:
     """As np.lexsort, several times faster: each further key is sorted only where the earlier ones tie."""
     if np.all(key[1:] >= key[:-1]):

@@ -1,24 +1,51 @@
 """How many flyers are worth printing: the hits that each number would have had on held-out data, from one fit."""
 
-from typing import Any
+from math import erf, sqrt
 
 import numpy as np
+from typing_extensions import TypedDict
 
+from app.engine.evaluation.effect import normal_margin
 from app.engine.grouping.fill import fill_flyers
-from app.engine.history import History
-from app.engine.holdout import HORIZON, Holdout, calendar_of, held_out, last_days
+from app.engine.history import History, find_sorted, pair_keys
+from app.engine.holdout import HORIZON, Holdout, calendar_of, held_out, hit_pairs, last_days
 from app.engine.methods.registry import check_method, fit
 from app.engine.methods.steps import mailed_mask, settle_request
 from app.engine.plan import PlanRequest, Rules
-from app.engine.types import Floats, Ints, Progress, silent, within
+from app.engine.types import Ints, Progress, silent, within
 from app.errors import BadInput
-
-Json = dict[str, Any]
 
 HIDDEN_SHARE = 0.2
 PERSONAL_SAMPLE = 20_000
-Z = 1.96
+CONFIDENCE = erf(1.96 / sqrt(2))  # 95%, with z rounded to 1.96
 CAUTION = "Hits count what customers would have picked anyway. Only a control group measures extra sales."
+
+
+class Interval(TypedDict):
+    mean: float
+    low: float
+    high: float
+
+
+class HitScores(TypedDict):
+    hits: Interval  # per user
+    reach: Interval  # the share of users with at least one hit
+
+
+class BacktestRow(HitScores):
+    groups: int
+    flyers: int
+    gain: Interval  # hits per user above the popular flyer's
+    profit: float | None
+
+
+class BacktestResult(TypedDict):
+    customers: int
+    popular: HitScores
+    personal: HitScores
+    rows: list[BacktestRow]
+    best_groups: int | None
+    notes: list[str]
 
 
 def hold_out(history: History, seed: int) -> tuple[Holdout, str]:
@@ -29,62 +56,56 @@ def hold_out(history: History, seed: int) -> tuple[Holdout, str]:
     return held_out(history, hidden), f"a random fifth of the {history.kind}"
 
 
-def backtest(holdout: Holdout, method: str, requests: list[PlanRequest], progress: Progress = silent) -> Json:
-    """The requests differ only in their number of groups. Customers are those mailed who had a history by then."""
-    known = holdout.known
-    customers = mailed_mask(known, requests[0].rules) & known.users_with_entries()
-    tally = _Tally(holdout, requests[0].rules)
-    if not customers[tally.users].any():
+def backtest(holdout: Holdout, method: str, requests: list[PlanRequest], progress: Progress = silent) -> BacktestResult:
+    """Score requests that differ only in their number of groups, on the mailed users with a history before the cut."""
+    known, rules = holdout.known, requests[0].rules
+    eligible = mailed_mask(known, rules) & known.users_with_entries()
+    hit_keys = pair_keys(holdout.users, holdout.items)
+    if not rules.count_repeats:
+        hit_keys = hit_keys[~np.isin(hit_keys, pair_keys(known.users, known.items))]
+    if not eligible[hit_keys >> 32].any():
         raise BadInput(
             "There is too little history for a back-test: no mailed customer has a hit in the held-out part."
         )
     check_method(known, method)
     settled = [settle_request(known, request) for request in requests]
-    first, users = settled[0][0], np.flatnonzero(customers)
+    first, users = settled[0][0], np.flatnonzero(eligible)
     fitted = fit(known, method, first.seed, within(progress, 0, 0.3))
 
-    popular = tally.hits(users, np.tile(_popular_flyer(known, first), (len(users), 1)))
-    rows = []
+    popular = _count_hits(hit_keys, users, _popular_flyer(known, first))
+    rows: list[BacktestRow] = []
     for done, (request, notes) in enumerate(settled):
         span = 0.3 + 0.6 * done / len(requests), 0.3 + 0.6 * (done + 1) / len(requests)
         plan = fitted.plan_settled(request, notes, within(progress, *span))
-        hits = tally.hits(users, plan.flyers[plan.groups[users]])
+        hits = _count_hits(hit_keys, users, plan.flyers[plan.groups[users]])
+        gain = _mean(hits - popular)
         rows.append(
-            {"groups": request.groups, "flyers": len(plan.flyers), **_score(hits), "gain": _mean(hits - popular)}
+            {"groups": request.groups, "flyers": len(plan.flyers), **_score(hits), "gain": gain, "profit": None}
         )
     progress(0.9, "trying personal flyers")
-    some = np.sort(np.random.default_rng(first.seed).permutation(users)[:PERSONAL_SAMPLE])
-    personal = tally.hits(some, fitted.planner.personal_flyers(first, some))
-    return {"customers": len(users), "popular": _score(popular), "personal": _score(personal), "rows": rows}
+    sample = np.sort(np.random.default_rng(first.seed).permutation(users)[:PERSONAL_SAMPLE])
+    personal = _score(_count_hits(hit_keys, sample, fitted.planner.personal_flyers(first, sample)))
+    return BacktestResult(
+        customers=len(users), popular=_score(popular), personal=personal, rows=rows, best_groups=None, notes=[CAUTION]
+    )
 
 
-def with_advice(result: Json, cost_per_version: float | None, value_per_hit: float | None) -> Json:
-    """Add each row's profit, and the number of flyers with the most. Among equals, that is the smallest."""
-    rows, best, notes = [row | {"profit": None} for row in result["rows"]], None, [CAUTION]
-    if cost_per_version is not None and value_per_hit is not None:
-        for row in rows:
-            row["profit"] = row["hits"]["mean"] * result["customers"] * value_per_hit - row["flyers"] * cost_per_version
-        best = max(rows, key=lambda row: (row["profit"], -row["groups"]))["groups"]
-        if best == max(row["groups"] for row in rows):
-            notes.append(f"{best:,} is the most that was tried, so more flyers may pay better still.")
-    return result | {"rows": rows, "best_groups": best, "notes": notes}
+def with_advice(result: BacktestResult, cost_per_version: float | None, value_per_hit: float | None) -> BacktestResult:
+    """Fill in each row's profit and the most profitable number of groups. A tie goes to the smaller number."""
+    if cost_per_version is None or value_per_hit is None:
+        return result
+    rows, notes = [row.copy() for row in result["rows"]], list(result["notes"])
+    for row in rows:
+        row["profit"] = row["hits"]["mean"] * result["customers"] * value_per_hit - row["flyers"] * cost_per_version
+    best = max(rows, key=lambda row: (row["profit"], -row["groups"]))["groups"]
+    if best == max(row["groups"] for row in rows):
+        notes.append(f"{best:,} is the most that was tried, so more flyers may pay better still.")
+    return {**result, "rows": rows, "best_groups": best, "notes": notes}
 
 
-class _Tally:
-    def __init__(self, holdout: Holdout, rules: Rules) -> None:
-        known = holdout.known
-        self._n_items = known.n_items
-        self._pairs = self._key(holdout.users, holdout.items)
-        if not rules.count_repeats:
-            self._pairs = self._pairs[~np.isin(self._pairs, self._key(known.users, known.items))]
-        self.users = self._pairs // known.n_items
-
-    def _key(self, users: Ints, items: Ints) -> Ints:
-        return users.astype(np.int64) * self._n_items + items
-
-    def hits(self, users: Ints, flyers: Ints) -> Ints:
-        offered = self._key(users[:, None], flyers)
-        return (self._pairs.take(np.searchsorted(self._pairs, offered), mode="clip") == offered).sum(axis=1)
+def _count_hits(hit_keys: Ints, users: Ints, flyers: Ints) -> Ints:
+    """Count the hits on each user's flyer. `flyers` has a row for each user, or is one flyer for all."""
+    return (find_sorted(hit_keys, pair_keys(users[:, None], flyers)) >= 0).sum(axis=1)
 
 
 def _popular_flyer(known: History, request: PlanRequest) -> Ints:
@@ -92,22 +113,19 @@ def _popular_flyer(known: History, request: PlanRequest) -> Ints:
     lately = np.ones(len(known.users), bool)
     if known.days is not None and calendar_of(known):
         lately = known.days > known.last_day() - HORIZON
-    counts = np.bincount(held_out(known, lately).items, minlength=known.n_items)
+    counts = np.bincount(hit_pairs(known, lately)[1], minlength=known.n_items)
     weights = 1 if request.rules.hit_weights is None else request.rules.hit_weights
     return fill_flyers((counts * weights)[None], request.flyer_size, request.rules.quotas)[0]
 
 
-def _score(hits: Ints) -> Json:
-    return {"hits": _mean(hits, least=0), "reach": _share(int(np.count_nonzero(hits)), len(hits))}
+def _score(hits: Ints) -> HitScores:
+    from scipy.stats import binomtest  # slow to import
+
+    reached = int(np.count_nonzero(hits))
+    low, high = map(float, binomtest(reached, len(hits)).proportion_ci(CONFIDENCE, method="wilson"))
+    return {"hits": _mean(hits, least=0), "reach": {"mean": reached / len(hits), "low": low, "high": high}}
 
 
-def _mean(values: Ints | Floats, least: float = -np.inf) -> Json:
-    mean, margin = float(values.mean()), Z * float(values.std()) / max(len(values) - 1, 1) ** 0.5
+def _mean(values: Ints, least: float = -np.inf) -> Interval:
+    mean, margin = float(values.mean()), normal_margin(values.astype(float), CONFIDENCE)
     return {"mean": mean, "low": max(mean - margin, least), "high": mean + margin}
-
-
-def _share(count: int, total: int) -> Json:
-    """Wilson's interval."""
-    centre = (count + Z**2 / 2) / (total + Z**2)
-    margin = Z * (count * (total - count) / total + Z**2 / 4) ** 0.5 / (total + Z**2)
-    return {"mean": count / total, "low": max(centre - margin, 0), "high": min(centre + margin, 1)}

@@ -3,24 +3,61 @@
 Folds are independent, so they can run anywhere and in any order. All answers are plain JSON values.
 """
 
+import warnings
 from itertools import combinations
-from math import sqrt
-from statistics import fmean, stdev, variance
-from typing import Any
+from statistics import fmean, stdev
+from typing import Literal, get_args
 
 import numpy as np
+from typing_extensions import TypedDict
 
 from app.engine.history import History
 from app.engine.holdout import liked_from
 from app.engine.methods.registry import check_method, fit
 from app.engine.methods.steps import settle_request
-from app.engine.plan import Plan, PlanRequest
+from app.engine.plan import PlanRequest
 from app.engine.types import Floats, Progress, silent, within
 from app.errors import BadInput
 
-Json = dict[str, Any]
+Measure = Literal["rmse", "hits"]
+Groups = int | Literal["per-user"]  # "per-user" scores each user's own predictions instead of a group's
 
-PER_USER = "per-user"  # in place of a number of groups: every user has their own predictions
+
+class FoldRow(TypedDict):
+    groups: Groups
+    rmse: float
+    hits: float | None
+
+
+class FoldResult(TypedDict):
+    method: str
+    fold: int
+    rows: list[FoldRow]
+
+
+class EvaluationRow(TypedDict):
+    method: str
+    groups: Groups
+    folds: int
+    rmse: float | None
+    rmse_sd: float | None
+    hits: float | None
+    hits_sd: float | None
+
+
+class WelchTest(TypedDict):
+    methods: list[str]
+    groups: Groups
+    measure: Measure
+    difference: float
+    t: float | None
+    df: float | None
+    p: float | None
+
+
+class EvaluationResult(TypedDict):
+    rows: list[EvaluationRow]
+    tests: list[WelchTest]
 
 
 def evaluate_fold(
@@ -33,7 +70,7 @@ def evaluate_fold(
     folds: int,
     seed: int,
     progress: Progress = silent,
-) -> Json:
+) -> FoldResult:
     """Fit without one fold, counted from 0, and score on it. The seed alone decides the folds, whatever the method."""
     requests = [PlanRequest(count, flyer_size, strategy, seed=seed) for count in sorted({1, *groups})]
     _check(history, method, requests, fold, folds)
@@ -42,37 +79,31 @@ def evaluate_fold(
     liked = test.select(test.values >= liked_from(history))
 
     fitted = fit(history.select(~held), method, seed, within(progress, 0, 0.6))
-    rows: list[Json] = []
+    rows: list[FoldRow] = []
     for done, request in enumerate(requests):
-        plan = fitted.plan(
-            request, within(progress, 0.6 + 0.4 * done / len(requests), 0.6 + 0.4 * (done + 1) / len(requests))
-        )
+        span = 0.6 + 0.4 * done / len(requests), 0.6 + 0.4 * (done + 1) / len(requests)
+        plan = fitted.plan(request, within(progress, *span))
         error = _rmse(plan.group_predictions[plan.groups[test.users], test.items], test)
-        rows.append(
-            {"groups": request.groups, "rmse": error, "hits": _hits(plan, liked) / len(np.unique(history.users))}
-        )
-    rows.append({"groups": PER_USER, "rmse": _rmse(plan.model.predict(test.users, test.items), test), "hits": None})
+        hits = int((plan.flyers[plan.groups[liked.users]] == liked.items[:, None]).sum())
+        rows.append({"groups": request.groups, "rmse": error, "hits": hits / len(np.unique(history.users))})
+    rows.append({"groups": "per-user", "rmse": _rmse(plan.model.predict(test.users, test.items), test), "hits": None})
     return {"method": method, "fold": fold, "rows": rows}
 
 
-def summarise(fold_results: list[Json]) -> Json:
-    """Means and standard deviations over the folds, and Welch's t-test between every two methods."""
-    cells: dict[tuple[str, int | str], list[Json]] = {}
+def summarise(fold_results: list[FoldResult]) -> EvaluationResult:
+    """Return means and standard deviations over the folds, and Welch's t-test between every two methods."""
+    cells: dict[tuple[str, Groups], list[FoldRow]] = {}
     for result in sorted(fold_results, key=lambda result: (result["method"], result["fold"])):
         for row in result["rows"]:
             cells.setdefault((result["method"], row["groups"]), []).append(row)
-    rows = [
-        {"method": method, "groups": groups, "folds": len(folds), **_spread(folds, "rmse"), **_spread(folds, "hits")}
-        for (method, groups), folds in cells.items()
-    ]
     tests = [
-        {"methods": [one[0], other[0]], "groups": one[1], "measure": measure, **_welch(first, second)}
+        _welch([one[0], other[0]], one[1], measure, first, second)
         for one, other in combinations(cells, 2)
         if one[1] == other[1]
-        for measure in ("rmse", "hits")
+        for measure in get_args(Measure)
         if len(first := _values(cells[one], measure)) > 1 and len(second := _values(cells[other], measure)) > 1
     ]
-    return {"rows": rows, "tests": tests}
+    return {"rows": [_summary_row(*cell, folds) for cell, folds in cells.items()], "tests": tests}
 
 
 def _check(history: History, method: str, requests: list[PlanRequest], fold: int, folds: int) -> None:
@@ -91,29 +122,26 @@ def _rmse(predicted: Floats, test: History) -> float:
     return float(np.sqrt(np.square(predicted.astype(np.float64) - test.values).mean()))
 
 
-def _hits(plan: Plan, liked: History) -> int:
-    on_flyer = np.zeros(plan.group_scores.shape, bool)
-    np.put_along_axis(on_flyer, plan.flyers, True, axis=1)
-    return int(on_flyer[plan.groups[liked.users], liked.items].sum())
+def _values(folds: list[FoldRow], measure: Measure) -> list[float]:
+    return [value for row in folds if (value := row[measure]) is not None]
 
 
-def _values(folds: list[Json], measure: str) -> list[float]:
-    return [row[measure] for row in folds if row[measure] is not None]
+def _summary_row(method: str, groups: Groups, folds: list[FoldRow]) -> EvaluationRow:
+    samples = _values(folds, "rmse"), _values(folds, "hits")
+    rmse, hits = (fmean(values) if values else None for values in samples)
+    rmse_sd, hits_sd = (stdev(values) if len(values) > 1 else None for values in samples)
+    return EvaluationRow(
+        method=method, groups=groups, folds=len(folds), rmse=rmse, rmse_sd=rmse_sd, hits=hits, hits_sd=hits_sd
+    )
 
 
-def _spread(folds: list[Json], measure: str) -> Json:
-    values = _values(folds, measure)
-    return {measure: fmean(values) if values else None, f"{measure}_sd": stdev(values) if len(values) > 1 else None}
+def _welch(methods: list[str], groups: Groups, measure: Measure, first: list[float], second: list[float]) -> WelchTest:
+    """Run the two-tailed test. If neither sample varies it is undefined, and t, df and p are None."""
+    from scipy.stats import ttest_ind  # slow to import
 
-
-def _welch(first: list[float], second: list[float]) -> Json:
-    """Two-tailed. Where neither sample varies there is no test, and t, df and p are None."""
-    from scipy.special import stdtr
-
-    difference = fmean(first) - fmean(second)
-    a, b = variance(first) / len(first), variance(second) / len(second)
-    if a + b == 0:
-        return {"difference": difference, "t": None, "df": None, "p": None}
-    t = difference / sqrt(a + b)
-    df = (a + b) ** 2 / (a**2 / (len(first) - 1) + b**2 / (len(second) - 1))
-    return {"difference": difference, "t": t, "df": df, "p": float(2 * stdtr(df, -abs(t)))}
+    difference, t, df, p = fmean(first) - fmean(second), None, None, None
+    if stdev(first) or stdev(second):
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # scipy warns of a constant sample
+            test = ttest_ind(first, second, equal_var=False)
+        t, df, p = float(test.statistic), float(test.df), float(test.pvalue)
+    return WelchTest(methods=methods, groups=groups, measure=measure, difference=difference, t=t, df=df, p=p)

@@ -1,13 +1,12 @@
-"""Compare randomly drawn arms of a mailing."""
+"""Compare the randomised arms of a mailing. scipy.stats is slow to import, so it is loaded on first use."""
 
 from dataclasses import dataclass
-from statistics import NormalDist
 
 import numpy as np
 
 from app.engine.types import Floats
 
-Z_95, Z_POWER_80 = NormalDist().inv_cdf(0.975), NormalDist().inv_cdf(0.8)
+CONFIDENCE, POWER = 0.95, 0.8
 FEWEST_RESPONSES = 10  # in each arm; with fewer, the normal approximation does not hold
 
 
@@ -22,20 +21,26 @@ class Difference:
 def mean_interval(outcomes: Floats) -> tuple[float, float] | None:
     if np.count_nonzero(outcomes) < FEWEST_RESPONSES:
         return None
-    margin = Z_95 * _variance_of_mean(outcomes) ** 0.5
-    return float(outcomes.mean() - margin), float(outcomes.mean() + margin)
+    mean, margin = float(outcomes.mean()), normal_margin(outcomes)
+    return mean - margin, mean + margin
 
 
 def compare_arms(treated: Floats, control: Floats) -> Difference:
-    """The difference of the means, with standard error √(s₁²/n₁ + s₂²/n₂)."""
+    """Return the difference of the means, with a normal interval from the standard error √(s₁²/n₁ + s₂²/n₂)."""
+    from scipy.stats import norm, sem
+
     difference = float(treated.mean() - control.mean())
     if min(np.count_nonzero(treated), np.count_nonzero(control)) < FEWEST_RESPONSES:
         return Difference(difference, None, None, "too small to tell")
-    error = (_variance_of_mean(treated) + _variance_of_mean(control)) ** 0.5
-    low, high = difference - Z_95 * error, difference + Z_95 * error
+    margin = float(np.hypot(normal_margin(treated), normal_margin(control)))
+    low, high = difference - margin, difference + margin
     verdict = "better" if low > 0 else "worse" if high < 0 else "too small to tell"
-    return Difference(difference, (low, high), (Z_95 + Z_POWER_80) * error, verdict)
+    detectable = margin + float(norm.ppf(POWER) * np.hypot(sem(treated), sem(control)))
+    return Difference(difference, (low, high), detectable, verdict)
 
 
-def _variance_of_mean(outcomes: Floats) -> float:
-    return float(outcomes.var(ddof=1) / len(outcomes))
+def normal_margin(values: Floats, confidence: float = CONFIDENCE) -> float:
+    """Return half the width of the mean's normal interval: z × the standard error, or zero for a single value."""
+    from scipy.stats import norm, sem
+
+    return float(norm.interval(confidence)[1] * sem(values)) if len(values) > 1 else 0.0

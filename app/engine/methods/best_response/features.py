@@ -5,7 +5,7 @@ from typing import ClassVar, Protocol, Self
 
 import numpy as np
 
-from app.engine.history import History
+from app.engine.history import History, find_sorted, pair_keys
 from app.engine.methods.best_response.embeddings import Tastes
 from app.engine.methods.best_response.histories import Ledger
 from app.engine.types import Floats, Ints
@@ -66,10 +66,7 @@ def feature_names(customers: Customers, items: Side) -> list[str]:
 
 def own_places(customers: Customers, rows: Ints, items: Ints) -> Ints:
     """Where each pair stands among the customers' own pairs, or −1."""
-    known = np.append((customers.owners.astype(np.int64) << 32) + customers.items, np.iinfo(np.int64).max)
-    asked = (rows.astype(np.int64) << 32) + items
-    places = np.searchsorted(known, asked)
-    return np.where(known[places] == asked, places, -1)
+    return find_sorted(pair_keys(customers.owners, customers.items), pair_keys(rows, items))
 
 
 def pair_features(customers: Customers, side: Side, rows: Ints, items: Ints) -> Floats:

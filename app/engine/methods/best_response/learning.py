@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from app.engine.history import History, run_starts
+from app.engine.history import History, find_sorted, run_starts
 from app.engine.holdout import FURTHER, Holdout, calendar_of, held_out, last_days, liked_from
 from app.engine.methods.best_response.embeddings import Tastes
 from app.engine.methods.best_response.features import Customers, Signals, feature_names, own_places, pair_features
@@ -87,7 +87,7 @@ def _learn(signals: Signals, customers: Customers, tried: Ints, holdout: Holdout
     pairs = _some(rng, pairs, TAIL_SHARE + prominence[pairs % n_items] ** 2)
     rows, items = np.divmod(pairs, n_items)
     kept = np.where(own_places(customers, rows, items) < 0, -np.expm1(-draws * by_row[rows] * by_item[items]), own_rate)
-    hit, side = hits.take(np.searchsorted(hits, pairs), mode="clip") == pairs, signals.items
+    hit, side = find_sorted(hits, pairs) >= 0, signals.items
     features = map_blocks(lambda at: pair_features(customers, side, rows[at], items[at]), len(pairs), 1 << 16)
     return train(_default(signals, customers), np.concatenate(features), hit, kept, rng)
 
