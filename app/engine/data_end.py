@@ -1,6 +1,6 @@
-"""Where a history ends. Rules, training, back-tests and reports all count from here.
+"""Find the day on which a history ends. Rules, training, back-tests and reports all count from it.
 
-The latest line is no guide: one mistyped year, or a few orders dated for later delivery, would move it by months.
+The latest line is unreliable: one mistyped year, or a few orders dated for later delivery, would move it by months.
 """
 
 import numpy as np
@@ -8,13 +8,13 @@ import numpy as np
 from app.engine.types import Floats, Ints
 
 PAUSE_DAYS, YEAR_DAYS = 7, 366
-THIN = 0.1  # of the lines that the usual trade would have brought
+THIN = 0.1  # a period is thin if it has under this share of the usual number of lines
 FEW_LINES, FEW_SHARE, MOST_SHARE = 50, 0.001, 0.1
 RECENT_DAYS, TRAILING_DAYS = 28, 3
 
 
 def data_end(times: Floats) -> float:
-    """The latest of these times that is not a stray. Times are in days, and at least one is not NaN."""
+    """Return the latest time that is not an outlier. Times are in days, and at least one is not NaN."""
     times = times[~np.isnan(times)]
     first = np.floor(times.min())
     lines = np.bincount((times - first).astype(np.int32))
@@ -23,18 +23,18 @@ def data_end(times: Floats) -> float:
 
 
 def last_regular_day(days: Ints, lines: Ints) -> int:
-    """The last day that is not a stray, given the rising days that have lines and how many each has.
+    """Return the last day that is not an outlier, given the sorted days that have lines and each one's line count.
 
-    A stray is one of a few lines that follow a pause in trade, or that trickle on after it has stopped.
+    Outliers are a few lines that follow a pause in trade, or that trickle in after it has stopped.
     """
     so_far, total = np.cumsum(lines), lines.sum()
     early, late = days[np.searchsorted(so_far, [0.1 * total, 0.9 * total])]
     usual = 0.8 * total / (late - early + 1)  # lines a day
     last = len(days) - 1
     for before in np.flatnonzero(np.diff(days) >= PAUSE_DAYS)[::-1]:
-        span, strays = days[last] - days[before], total - so_far[before]
-        few = strays <= max(FEW_LINES, FEW_SHARE * total) or span > YEAR_DAYS
-        if not (few and strays <= MOST_SHARE * total and so_far[last] - so_far[before] < THIN * usual * span):
+        span, outliers = days[last] - days[before], total - so_far[before]
+        few = outliers <= max(FEW_LINES, FEW_SHARE * total) or span > YEAR_DAYS
+        if not (few and outliers <= MOST_SHARE * total and so_far[last] - so_far[before] < THIN * usual * span):
             break
         last = int(before)
     days, so_far = days[: last + 1], so_far[: last + 1]

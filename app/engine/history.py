@@ -1,4 +1,4 @@
-"""What customers rated or bought, as the engine reads it."""
+"""What users rated or bought, as the engine reads it."""
 
 from dataclasses import dataclass, replace
 
@@ -14,7 +14,7 @@ ROUNDING = 1e-6  # a remainder below this share of a line is float32's error, no
 class History:
     """One entry per rating or purchase line, sorted by user, item and day.
 
-    Users and items are numbered from 0 in the order of their ids, so the order of a file's rows leaves no trace.
+    Users and items are indexed from 0 in the order of their ids, so the order of a file's rows has no effect.
     A user or an item may have no entry. A pair has one rating at most. Returns are already netted off purchases.
     """
 
@@ -34,12 +34,12 @@ class History:
         return np.bincount(self.users, minlength=self.n_users) > 0
 
     def last_day(self) -> float:
-        """When the timed purchases end."""
+        """Return the time, in days, at which the timed purchases end."""
         assert self.days is not None
         return data_end(self.days)
 
     def select(self, rows: Mask) -> "History":
-        """The same users and items with only some of the entries."""
+        """Return a history of the same users and items with only these entries."""
         days = None if self.days is None else self.days[rows]
         return replace(self, users=self.users[rows], items=self.items[rows], values=self.values[rows], days=days)
 
@@ -47,7 +47,7 @@ class History:
 def make_history(
     kind: Kind, n_users: int, n_items: int, users: Ints, items: Ints, values: Floats, days: Floats | None = None
 ) -> History:
-    """A History from rows in any order: ratings, one a pair, or purchase lines whose returns are negative."""
+    """Build a History from rows in any order: one rating per pair, or purchase lines with negative returns."""
     users, items = np.asarray(users, np.int32), np.asarray(items, np.int32)
     values = np.asarray(values, np.float32)
     days = None if kind == "ratings" or days is None or np.isnan(days).all() else np.asarray(days, np.float64)
@@ -55,7 +55,7 @@ def make_history(
     if kind == "ratings":
         order = _order(pairs)
         return History(kind, n_users, n_items, users[order], items[order], values[order])
-    # Where time does not tell, purchases come before returns: an untimed return can cancel any purchase.
+    # Untimed purchases sort first and untimed returns last, so an untimed return can cancel any purchase.
     times = [] if days is None else [np.where(np.isnan(days), np.where(values > 0, -np.inf, np.inf), days)]
     order = _order(pairs, *times, -values)
     del times
@@ -65,7 +65,7 @@ def make_history(
 
 
 def run_starts(*keys: Ints | Floats) -> Mask:
-    """True at each entry that differs from the one before it in any of the keys."""
+    """Return True at each entry that differs from the previous one in any of the keys."""
     starts = np.zeros(len(keys[0]), bool)
     starts[:1] = True
     for key in keys:
@@ -85,7 +85,7 @@ def find_sorted(keys: Ints, wanted: Ints) -> Ints:
 
 
 def _order(key: Ints, *tie_breakers: Floats) -> Ints:
-    """As np.lexsort, several times faster: each further key is sorted only where the earlier ones tie."""
+    """Sort like np.lexsort, but several times faster: each tie-breaker is sorted only where the earlier keys tie."""
     if np.all(key[1:] >= key[:-1]):
         order = np.arange(len(key))
     else:
@@ -102,7 +102,7 @@ def _order(key: Ints, *tie_breakers: Floats) -> Ints:
 
 
 def _net_returns(pairs: Ints, quantities: Floats) -> Floats:
-    """What is left of each sorted line once every return has cancelled the latest purchases before it.
+    """Return each sorted line's quantity after every return has cancelled the latest purchases before it.
 
     All pairs with a return are walked backwards together, each carrying the quantity that it still has to cancel.
     """

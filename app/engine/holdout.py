@@ -1,4 +1,4 @@
-"""Cut a history into what was known and the hits that followed."""
+"""Split a history into a known part and the held-out hits."""
 
 from dataclasses import dataclass, replace
 
@@ -10,13 +10,13 @@ from app.engine.types import Ints, Mask
 LIKED = 0.75  # a rating is a hit from this share of the scale up
 HORIZON = 30  # days, or a third of a shorter history
 SHORTEST_HORIZON = 3
-FURTHER = 0.25  # without times, "next" means this share more than the customer has so far
+FURTHER = 0.25  # without times, chances cover each user's next entries, up to this share of their count so far
 
 
 @dataclass(frozen=True)
 class Holdout:
     known: History
-    users: Ints  # with `items`, the distinct pairs that were hits, sorted
+    users: Ints  # with `items`: the distinct held-out pairs that are hits, sorted
     items: Ints
 
 
@@ -32,7 +32,7 @@ class Calendar:
 
 
 def calendar_of(history: History) -> Calendar | None:
-    """None unless most lines have times, over enough days to hold the last ones out."""
+    """Return None unless most lines have times, and these span enough days to hold the last ones out."""
     if history.days is None or np.isnan(history.days).mean() > 0.5:
         return None
     today = np.floor(history.last_day()) + 1
@@ -41,7 +41,7 @@ def calendar_of(history: History) -> Calendar | None:
 
 
 def liked_from(history: History) -> float:
-    """The lowest rating that counts as a hit: the top quarter of the scale."""
+    """Return the lowest rating that counts as a hit, where the top quarter of the scale starts."""
     lowest, highest = float(history.values.min()), float(history.values.max())
     return float(np.float32(lowest + LIKED * (highest - lowest)))
 

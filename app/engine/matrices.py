@@ -9,14 +9,14 @@ from scipy import sparse
 from app.engine.parallel import map_blocks
 from app.engine.types import Floats, Ints
 
-Matrix = Any  # a 2-D array of any number type, a float32 CSR array, or `SomeRows`
+Matrix = Any  # a 2-D array of any number type, a float32 CSR array, or `RowSubset`
 
 CELLS_PER_BLOCK = 1 << 20
 
 
 @dataclass(frozen=True)
-class SomeRows:
-    """Chosen rows of a dense matrix too large to copy. Read it as `[rows]` or `[:, columns]`, with slices."""
+class RowSubset:
+    """A view of some rows of a dense matrix too large to copy. Index it as `[rows]` or `[:, columns]`, with slices."""
 
     whole: Matrix
     chosen: Ints
@@ -30,51 +30,52 @@ class SomeRows:
         return self.whole[self.chosen[rows], columns]
 
 
-def some_rows(matrix: Matrix, chosen: Ints) -> Matrix:
-    """The rows in `chosen`, which is sorted."""
+def row_subset(matrix: Matrix, chosen: Ints) -> Matrix:
+    """Return the rows at the sorted indices `chosen`, without copying a dense matrix."""
     if len(chosen) == matrix.shape[0]:
         return matrix
-    return matrix[chosen] if sparse.issparse(matrix) else SomeRows(matrix, chosen)
+    return matrix[chosen] if sparse.issparse(matrix) else RowSubset(matrix, chosen)
 
 
 def interaction_matrix(users: Ints, items: Ints, values: Floats, shape: tuple[int, int]) -> sparse.csr_array:
     """(n_users, n_items) float32, from pairs sorted by user. Zeros stay stored, since zero can be a rating."""
     starts = np.searchsorted(users, np.arange(shape[0] + 1, dtype=users.dtype)).astype(np.int32)
-    return sparse.csr_array((values.astype(np.float32), np.ascontiguousarray(items, np.int32), starts), shape=shape)
+    # astype copies. A read-only array would make numba compile each kernel a second time.
+    return sparse.csr_array((values.astype(np.float32), items.astype(np.int32), starts), shape=shape)
 
 
 def block_rows(matrix: Matrix) -> int:
-    """Rows to take at a time: enough for a fast product, few enough to share among threads."""
+    """Return the rows per block: enough for a fast product, and few enough to share among threads."""
     width = matrix.nnz // matrix.shape[0] if sparse.issparse(matrix) else matrix.shape[1]
     return int(np.clip(CELLS_PER_BLOCK // max(width, 1), 256, 2048))
 
 
-def times(matrix: Matrix, other: Floats) -> Floats:
+def matmul(matrix: Matrix, other: Floats) -> Floats:
     """matrix @ other, in float32."""
     other = np.ascontiguousarray(other, np.float32)
     return np.concatenate(map_blocks(lambda rows: matrix[rows] @ other, matrix.shape[0], block_rows(matrix)))
 
 
-def _transposed_times(matrix: Matrix, other: Floats) -> Floats:
+def _transposed_matmul(matrix: Matrix, other: Floats) -> Floats:
     if sparse.issparse(matrix):
         return matrix.T @ other
     return np.concatenate(map_blocks(lambda columns: matrix[:, columns].T @ other, matrix.shape[1], 256))
 
 
-def leading_directions(matrix: Matrix, rank: int, seed: int, near: Floats | None = None) -> Floats:
+def top_singular_vectors(matrix: Matrix, rank: int, seed: int, near: Floats | None = None) -> Floats:
     """(columns, up to `rank`): an orthonormal basis close to the leading right singular vectors, in their order.
 
-    Subspace iteration (Halko, Martinsson and Tropp 2011), from a random start or from a basis that is `near`.
+    Uses subspace iteration (Halko, Martinsson and Tropp 2011), started from `near` if given and otherwise at random.
     """
     shape = matrix.shape[1], min(rank, *matrix.shape)
     basis: Floats = np.random.default_rng(seed).standard_normal(shape) if near is None else near
     for _ in range(3 if near is None else 1):
-        basis = _orthonormal(_transposed_times(matrix, _orthonormal(times(matrix, basis))))
+        basis = _orthonormal(_transposed_matmul(matrix, _orthonormal(matmul(matrix, basis))))
     return basis
 
 
 def _orthonormal(columns: Floats) -> Floats:
-    """A basis of their span, strongest first, with zeros in place of directions that they lack. Far quicker than QR."""
+    """Return an orthonormal basis of the columns, strongest first, zero-padded past their rank. Faster than QR."""
     wide = columns.astype(np.float64)
     strengths, axes = (each[..., ::-1] for each in np.linalg.eigh(wide.T @ wide))
     present = strengths > 1e-12 * strengths[0]

@@ -1,4 +1,4 @@
-"""Blocks of work on a thread pool. Numpy and `nogil` kernels release the lock, so the threads run side by side."""
+"""Run blocks of work on a thread pool. Numpy and `nogil` kernels release the GIL, so the threads run in parallel."""
 
 import os
 from collections.abc import Callable
@@ -23,14 +23,14 @@ def thread_count() -> int:
 
 
 def serial_blas() -> AbstractContextManager[object]:
-    """BLAS on one thread: its own threads would crowd ours, and their number can change a sum's last digit."""
+    """Limit BLAS to one thread. More would compete with ours, and their number can change a sum's last digit."""
     return _libraries().limit(limits=1, user_api="blas")
 
 
 def map_blocks(
     work: Callable[[slice], T], total: int, size: int, progress: Progress = silent, stage: str = ""
 ) -> list[T]:
-    """`work` on each slice of `size` in range(total), answers in order. The cuts never depend on the thread count."""
+    """Call `work` on each `size` slice of range(total), returning in order. Slices do not depend on the threads."""
     blocks = [slice(start, min(start + size, total)) for start in range(0, total, size)]
     threads = min(thread_count(), len(blocks))
     pool = ThreadPoolExecutor(max(1, threads))

@@ -1,4 +1,4 @@
-"""What a method is asked for, and what it answers. Importing this loads nothing heavier than numpy."""
+"""A method's request and its result. Importing this loads nothing heavier than numpy."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -7,18 +7,18 @@ from typing import Protocol, Self
 from app.engine.history import History
 from app.engine.types import Arrays, Floats, Ints, Mask, Progress
 
-UNKNOWN = -1  # in place of a user or item that the model has not seen, or the group of a user who is not mailed
+UNKNOWN = -1  # the index of a user or item that the model has not seen, or the group of a user who is not mailed
 
 
 @dataclass(frozen=True)
 class Quota:
     """Every flyer holds between `least` and `most` of `items`. Quotas may overlap."""
 
-    name: str  # as a refusal should word it: "at most 3 of category Drama"
+    name: str  # the wording for error messages: "at most 3 of category Drama"
     items: Ints
     least: int = 0
     most: int | None = None
-    optional: bool = False  # a default of ours, which gives way, with a note, when the rules cannot otherwise hold
+    optional: bool = False  # a default rule, which is dropped with a note if it conflicts with the others
 
 
 @dataclass(frozen=True)
@@ -26,14 +26,14 @@ class Rules:
     """A shop's rules. A pinned item is a quota with least = 1; excluded items are a quota with most = 0."""
 
     quotas: tuple[Quota, ...] = ()
-    mailed: Mask | None = None  # (n_users,); the others still inform the model
+    mailed: Mask | None = None  # (n_users,); users who are not mailed are still used for training
     hit_weights: Floats | None = None  # (n_items,), none negative: what a hit on each item is worth
     count_repeats: bool = True  # whether buying an item again is a hit
     min_run: int = 1
 
 
 class Shardable(Protocol):
-    """A matrix whose rows can be worked out apart, in any process that has its arrays."""
+    """A matrix whose rows can be computed separately, in any process that has its arrays."""
 
     @property
     def shape(self) -> tuple[int, int]: ...
@@ -58,19 +58,19 @@ class PlanRequest:
 
 
 class Model(Protocol):
-    """What an edition keeps in order to answer for single customers."""
+    """What an edition stores in order to predict for single users."""
 
     def predict(self, users: Ints, items: Ints) -> Floats:
-        """A rating (ratings data) or a chance (purchases) for each pair; finite for UNKNOWN too."""
+        """Return a rating (ratings data) or a chance (purchases) for each pair. It is finite for UNKNOWN too."""
 
     def score_new_user(self, history: History) -> Floats:
-        """(n_items,) for the one user in `history`: the best flyer for them has the highest sum."""
+        """Return (n_items,) scores for the one user in `history`. Their best flyer has the highest sum."""
 
     def forget(self, users: Ints) -> Self:
-        """The model with nothing left of these users' own histories or tastes."""
+        """Return the model without these users' own histories or factors."""
 
     def arrays(self) -> Arrays:
-        """All that `app.engine.methods.load_model` needs."""
+        """Return the arrays that `registry.load_model` needs."""
 
 
 @dataclass(frozen=True)
@@ -79,11 +79,11 @@ class Plan:
     flyers: Ints  # (groups, flyer_size), best first
     group_scores: Floats  # (groups, n_items): the group models, whose values the flyers show as scores
     group_predictions: Floats  # (groups, n_items), on the scale of Model.predict
-    fallback: int  # the group whose flyer suits a stranger best
+    fallback: int  # the group whose flyer is best for an unknown user
     single_flyer: Ints  # (flyer_size,): the best flyer for everyone, under the same rules
     single_scores: Floats  # (n_items,): the group model of everyone
     model: Model
-    expected_hits: float | None = None  # per mailed customer, where scores are chances
+    expected_hits: float | None = None  # per mailed user, where scores are chances
     single_flyer_hits: float | None = None
     calibrated: bool = False
     notes: tuple[str, ...] = ()  # sentences for the analyst

@@ -18,9 +18,9 @@ Progress = Callable[[float, str], None]
 
 
 def silent(share: float, stage: str) -> None:
-    """The progress callback of a caller that does not watch."""
+    """Ignore progress."""
 
 
 def within(progress: Progress, start: float, end: float) -> Progress:
-    """Report a step's own 0 to 1 as `start` to `end` of the whole."""
+    """Map a step's progress from 0 to 1 onto `start` to `end` of the whole."""
     return lambda share, stage: progress(start + share * (end - start), stage)

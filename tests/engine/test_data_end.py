@@ -31,7 +31,7 @@ def test_a_few_late_lines_do_not_move_the_end(lines, days, delays, seed):
     ],
     ids=["one line", "two lines", "a slow shop", "monthly totals", "a new season's first day", "a quiet season"],
 )
-def test_real_trade_is_never_taken_for_strays(times):
+def test_real_trade_is_never_taken_for_outliers(times):
     assert data_end(times) == times.max()
 
 

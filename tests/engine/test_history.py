@@ -45,7 +45,7 @@ def test_a_return_cancels_the_latest_purchase_before_it():
     assert netted([(0, 0, 2, 1), (0, 0, 2, 2), (0, 0, -3, 3), (0, 0, 5, 4)]) == [(0, 0, 1, 1), (0, 0, 5, 4)]
 
 
-def test_a_return_cancels_nothing_later_and_nothing_of_another_customer():
+def test_a_return_cancels_nothing_later_and_nothing_of_another_user():
     assert netted([(0, 0, 1, 1), (1, 0, -9, 2), (1, 0, 2, 3)]) == [(0, 0, 1, 1), (1, 0, 2, 3)]
 
 

@@ -10,7 +10,7 @@ from pypdf import PdfReader
 
 from app.errors import BadInput, TooLarge
 from app.formats.write.flyers import PrintedItem, PrintSettings
-from app.formats.write.pdf import MAX_OFFERS, pdf_chunks
+from app.formats.write.pdf import MAX_ITEMS, pdf_chunks
 from tests.printed import page_texts, picture
 
 MM = 72 / 25.4
@@ -21,13 +21,13 @@ def pdf(flyers, pictures=None, font_folder=None, **settings):
     return b"".join(pdf_chunks(flyers, PrintSettings(**settings), pictures or {}, font_folder))
 
 
-def offers(count, title="Lantern", picture=""):
+def items(count, title="Lantern", picture=""):
     return [PrintedItem(f"{title}{picture}{n}", f"{title} no{n}", f"{n}.95", picture) for n in range(count)]
 
 
 @pytest.mark.parametrize(("size", "sides", "bleed"), [("A4", (210, 297), 3), ((200, 99), (200, 99), 0)])
 def test_every_page_states_its_boxes_and_embeds_its_fonts(size, sides, bleed):
-    content = pdf({"V01": offers(4), "V02": offers(5)}, page_size=size, bleed_mm=bleed)
+    content = pdf({"V01": items(4), "V02": items(5)}, page_size=size, bleed_mm=bleed)
     pages = PdfReader(io.BytesIO(content), strict=True).pages
     assert len(pages) == 2
     for page in pages:
@@ -50,11 +50,13 @@ def test_text_stays_text():
 
 @pytest.mark.parametrize("name", ["", "red.jpg"])
 def test_from_4_to_24_long_titles_are_whole_apart_and_inside_the_margin(name):
-    flyers = {f"V{count:02}": offers(count, LONG, name) for count in range(4, 25)}
-    flyers["V99"] = offers(12, "W" * 70, name) + offers(12, "word " * 100, name)
+    flyers = {f"V{count:02}": items(count, LONG, name) for count in range(4, 25)}
+    flyers["V99"] = items(12, "W" * 70, name) + items(12, "word " * 100, name)
     content = pdf(flyers, {"red.jpg": [picture("red")]})
     for text, shown in zip(page_texts(content), list(flyers.values())[:-1], strict=False):
-        assert all(offer.title.replace(" ", "") in text.replace(" ", "") and offer.price in text for offer in shown)
+        assert all(
+            printed.title.replace(" ", "") in text.replace(" ", "") and printed.price in text for printed in shown
+        )
     for page in pypdfium2.PdfDocument(content):
         letters = page.get_textpage()
         lines = [letters.get_rect(n) for n in range(letters.count_rects())]
@@ -65,7 +67,7 @@ def test_from_4_to_24_long_titles_are_whole_apart_and_inside_the_margin(name):
 
 def test_a_picture_is_drawn_and_stored_once():
     jpeg = picture("blue")
-    content = pdf({"V01": offers(1, picture="a.jpg"), "V02": offers(4, picture="a.jpg")}, {"a.jpg": [jpeg]})
+    content = pdf({"V01": items(1, picture="a.jpg"), "V02": items(4, picture="a.jpg")}, {"a.jpg": [jpeg]})
     assert content.count(jpeg) == 1
     drawn = pypdfium2.PdfDocument(content)[0].render().to_pil()
     expected = Image.open(io.BytesIO(jpeg)).getpixel((0, 0))
@@ -73,30 +75,30 @@ def test_a_picture_is_drawn_and_stored_once():
 
 
 def test_the_same_flyers_give_the_same_bytes():
-    flyers, pictures = {"V01": offers(4, picture="a.jpg")}, {"a.jpg": [picture("blue")]}
+    flyers, pictures = {"V01": items(4, picture="a.jpg")}, {"a.jpg": [picture("blue")]}
     assert pdf(flyers, pictures) == pdf(flyers, pictures)
 
 
 def test_a_large_flyer_is_spread_over_pages_and_small_print_is_whole():
     terms = ("OFFERS END ON SUNDAY. " * 18).strip()
-    texts = page_texts(pdf({"V01": offers(25)}, page_size="A6", small_print=terms))
+    texts = page_texts(pdf({"V01": items(25)}, page_size="A6", small_print=terms))
     assert [text.count("Lantern") for text in texts] == [12, 13]
     assert "V01 · 2/2" in texts[1] and terms in texts[1]
 
 
 def test_what_cannot_be_printed_is_refused():
     with pytest.raises(TooLarge, match="Ask for each version"):
-        pdf({"V01": offers(1) * (MAX_OFFERS + 1)})
+        pdf({"V01": items(1) * (MAX_ITEMS + 1)})
     with pytest.raises(TooLarge, match="price of item 'a'"):
         pdf({"V01": [PrintedItem("a", "Tea", "9" * 61)]})
     with pytest.raises(BadInput, match="no font 'Shop Sans'"):
-        pdf({"V01": offers(1)}, font="Shop Sans")
+        pdf({"V01": items(1)}, font="Shop Sans")
     with pytest.raises(BadInput, match=r"U\+1F375\) in the headline"):
-        pdf({"V01": offers(1)}, headline="🍵")
+        pdf({"V01": items(1)}, headline="🍵")
 
 
 def test_missing_glyphs_name_the_item_until_the_font_folder_has_them(tmp_path):
-    flyers = {"V01": [*offers(3), PrintedItem("tea-7", "Green 茶")]}
+    flyers = {"V01": [*items(3), PrintedItem("tea-7", "Green 茶")]}
     with pytest.raises(BadInput, match=r"茶 \(U\+8336\) in item 'tea-7'"):
         pdf(flyers, font_folder=tmp_path)
     write_font(tmp_path / "tea.ttf", "Tea", "茶")

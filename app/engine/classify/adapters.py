@@ -1,4 +1,4 @@
-"""Two learners in the shape that scikit-learn's bagging and boosting need."""
+"""Two learners adapted to the interface that scikit-learn's bagging and boosting need."""
 
 from typing import Any, Self
 
@@ -9,12 +9,12 @@ from app.engine.types import Floats, Ints
 
 
 class HoeffdingTree(ClassifierMixin, BaseEstimator):
-    """river's tree, after one pass over the rows."""
+    """river's Hoeffding tree, trained in one pass over the rows."""
 
     def fit(self, x: Floats, y: Ints, sample_weight: Floats | None = None) -> Self:
         from river.tree import HoeffdingTreeClassifier  # slow to import, and no served model needs it
 
-        # The bound reads weights as numbers of rows, so they must average 1. river's defaults suit endless streams,
+        # The Hoeffding bound treats weights as row counts, so they must average 1. river's defaults suit long streams
         # and never split on a thousand rows.
         weights = np.ones(len(y)) if sample_weight is None else sample_weight / sample_weight.mean()
         self.tree_ = HoeffdingTreeClassifier(grace_period=50, delta=0.01, tau=0.15)

@@ -1,4 +1,4 @@
-"""The paper's twelve classifiers and four more. Each ends as a committee of plain estimators."""
+"""The paper's twelve classifiers and four more. Each is fitted to an `Ensemble` of plain estimators."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -28,7 +28,8 @@ MOST_ROWS = 150_000
 MOST_DRAWN = 5_000  # rows for one member of a bag or forest; each member draws its own
 MOST_LEAVES = 512
 MOST_BOOSTED_TREES = 300  # gradient boosting grows a tree for each class in each round
-FOREST = {"max_features": 0.25, "max_leaf_nodes": MOST_LEAVES}  # the usual √width would mostly be rare indicators
+# With the default of √width features per split, most candidates would be rare indicators.
+FOREST = {"max_features": 0.25, "max_leaf_nodes": MOST_LEAVES}
 
 KNN = KNeighborsClassifier(5, algorithm="brute")
 TREE = DecisionTreeClassifier(criterion="entropy", min_samples_leaf=2, max_leaf_nodes=MOST_LEAVES)
@@ -46,30 +47,30 @@ class Classifier:
 
 
 @dataclass(frozen=True)
-class Committee:
-    """Calling an ensemble's members directly skips overhead that would be most of the time for one row."""
+class Ensemble:
+    """Calls its members directly, since scikit-learn's ensemble overhead would dominate a one-row prediction."""
 
     members: list[Any]
-    classes: Ints  # what the members' own labels 0, 1, … stand for
-    votes: Floats | None = None  # boosting's say for each member; without it, their probabilities are averaged
+    classes: Ints  # the classes for the members' own labels 0, 1, …
+    votes: Floats | None = None  # boosting's weight for each member; if None, their probabilities are averaged
 
     @np.errstate(divide="ignore")  # naive Bayes takes the log of 0 for a class that its draw missed
     def probabilities(self, x: Floats, n_classes: int) -> Floats:
         total = np.zeros((len(x), n_classes))
-        for position, member in enumerate(self.members):
+        for index, member in enumerate(self.members):
             is_tree = isinstance(member, DecisionTreeClassifier)
             shares = member.predict_proba(x, check_input=False) if is_tree else member.predict_proba(x)
             classes = self.classes[member.classes_.astype(int)]
             if self.votes is None:
                 total[:, classes] += shares
             else:
-                total[np.arange(len(x)), classes[shares.argmax(axis=1)]] += self.votes[position]
+                total[np.arange(len(x)), classes[shares.argmax(axis=1)]] += self.votes[index]
         total += np.finfo(float).tiny  # a row on which every member abstains gets equal shares
         return total / total.sum(axis=1, keepdims=True)
 
 
-def fit_classifier(name: ClassifierName, x: Floats, labels: Ints, seed: int) -> Committee:
-    """Rows must come in random order, since a classifier with a bound takes the first ones."""
+def fit_classifier(name: ClassifierName, x: Floats, labels: Ints, seed: int) -> Ensemble:
+    """Rows must be in random order, since only the first `most_rows` are used."""
     classifier = CLASSIFIERS[name]
     x = x[: classifier.most_rows]
     classes, y = np.unique(labels[: classifier.most_rows], return_inverse=True)
@@ -78,17 +79,17 @@ def fit_classifier(name: ClassifierName, x: Floats, labels: Ints, seed: int) -> 
         if "random_state" in estimator.get_params():
             estimator.set_params(random_state=seed)
         try:
-            return _committee(estimator.fit(x, y), classes)
+            return _ensemble(estimator.fit(x, y), classes)
         except ValueError as error:
             if "worse than random" not in str(error):  # boosting gives up when its first learner finds nothing
                 raise
-    return Committee([DummyClassifier().fit(x, y)], classes)
+    return Ensemble([DummyClassifier().fit(x, y)], classes)
 
 
-def _committee(fitted: Any, classes: Ints) -> Committee:
+def _ensemble(fitted: Any, classes: Ints) -> Ensemble:
     members = [each.estimator_ if isinstance(each, Resampled) else each for each in getattr(fitted, "estimators_", [])]
     votes = fitted.estimator_weights_[: len(members)] if isinstance(fitted, AdaBoostClassifier) else None
-    return Committee(members or [fitted], classes, votes)
+    return Ensemble(members or [fitted], classes, votes)
 
 
 def _alone(estimator: Any) -> Maker:

@@ -1,4 +1,4 @@
-"""The paper's five clusterers. Each ends as a few arrays that place any row, seen or new."""
+"""The paper's five clusterers. Each is fitted to a few arrays that can assign any row, seen or new."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -46,7 +46,7 @@ class Clusters:
 
 
 def fit_clusters(name: ClustererName, x: Floats, count: int, seed: int) -> Clusters:
-    """At most `count` clusters, unless the method chooses its own number. None is empty; the largest is first."""
+    """Fit at most `count` clusters, unless the method chooses its own number. No cluster is empty; 0 is largest."""
     x = x[np.random.default_rng(seed).permutation(len(x))[:MOST_ROWS]]
     count = min(count, _distinct_rows(x))
     found = CLUSTERERS[name](x, count, seed) if count > 1 else _nearest(x[:1])
@@ -80,7 +80,7 @@ def _em(x: Floats, count: int, seed: int) -> Clusters:
 
 
 def _canopy(x: Floats, count: int, seed: int) -> Clusters:
-    """Each row that no canopy holds yet starts one, which takes the free rows within a radius. The fullest are kept.
+    """Each unassigned row starts a canopy, which takes the unassigned rows within a radius. The largest are kept.
 
     The radius is a quantile of the distances between rows, and shrinks until there are enough canopies.
     """

@@ -1,4 +1,4 @@
-"""What the other interactions say about a user and an item. No row's features ever see its own target or rating."""
+"""Collaborative features of a user and an item. A row's features never use its own target or rating."""
 
 import math
 from dataclasses import dataclass
@@ -13,8 +13,8 @@ from app.engine.methods.best_rating.factors import FactorModel, fit_factors
 from app.engine.plan import UNKNOWN
 from app.engine.types import Arrays, Floats, Ints
 
-PRIOR_ROWS = 3  # every mean starts from this many average rows
-HIDDEN_SHARE = 0.2  # of the rows, at most, while their own features are computed
+PRIOR_ROWS = 3  # every mean is smoothed with this many average rows
+HIDDEN_SHARE = 0.2  # the largest share of rows that is left out at once to compute their features
 MOST_CLASS_SHARES = 12
 SIGNIFICANCE = 0.001
 MOST_TESTED = 30_000  # rows that decide which features are kept
@@ -22,7 +22,7 @@ MOST_TESTED = 30_000  # rows that decide which features are kept
 
 @dataclass(frozen=True)
 class Collaborative:
-    """A table row is 1 if known, a log count, each class's share and the mean rating. The last is a stranger's."""
+    """Each row holds a known flag, a log count, class shares and the mean rating. The last row is for UNKNOWN."""
 
     users: Floats
     items: Floats
@@ -44,13 +44,13 @@ class Collaborative:
 
     @property
     def essential(self) -> list[int]:
-        """Where the features say if the user and the item are known, their mean ratings and the predicted one."""
+        """The columns that are always kept: the two known flags, the two mean ratings and the predicted rating."""
         width = self.users.shape[1]
         return [0, width, *([width - 1, 2 * width - 1, 2 * width] if self.factors else [])]
 
 
 def fit_collaborative(examples: Examples, rows: Ints, seed: int) -> Collaborative:
-    users, items = (numbers[rows] for numbers in examples.pairs)
+    users, items = (indices[rows] for indices in examples.pairs)
     outcomes = []
     if examples.target is not None:
         labels = examples.target.labels[rows]
@@ -58,7 +58,7 @@ def fit_collaborative(examples: Examples, rows: Ints, seed: int) -> Collaborativ
         outcomes += [labels == label for label in np.sort(commonest[:MOST_CLASS_SHARES])]
     if examples.ratings is not None:
         outcomes.append(examples.ratings[rows])
-    user_means, item_means = (_means(numbers, outcomes, len(examples)) for numbers in (users, items))
+    user_means, item_means = (_means(indices, outcomes, len(examples)) for indices in (users, items))
     factors = None
     if examples.ratings is not None:
         history = make_history("ratings", len(user_means) - 1, len(item_means) - 1, users, items, outcomes[-1])
@@ -66,22 +66,25 @@ def fit_collaborative(examples: Examples, rows: Ints, seed: int) -> Collaborativ
     return Collaborative(user_means, item_means, factors)
 
 
-def out_of_fold(examples: Examples, rows: Ints, places: Ints, users: Ints, items: Ints, seed: int) -> Floats:
-    """Features of pairs that stand for `rows[places]`, which are in random order. No block of rows sees itself."""
-    count = int(places.max()) + 1
-    blocks = places * math.ceil(count / len(rows) / HIDDEN_SHARE) // count
+def out_of_fold(examples: Examples, rows: Ints, indices: Ints, users: Ints, items: Ints, seed: int) -> Floats:
+    """Return the pairs' features, each block's fitted without its own rows. Pair i is from `rows[indices[i]]`.
+
+    `rows` must be in random order.
+    """
+    count = int(indices.max()) + 1
+    blocks = indices * math.ceil(count / len(rows) / HIDDEN_SHARE) // count
     features = []
     for block in np.unique(blocks):
         inside = blocks == block
-        others = fit_collaborative(examples, np.delete(rows, places[inside]), seed)
+        others = fit_collaborative(examples, np.delete(rows, indices[inside]), seed)
         features.append(others.features(users[inside], items[inside]))
     return np.vstack(features)[np.argsort(np.argsort(blocks, kind="stable"))]
 
 
-def telling(features: Floats, labels: Ints, essential: list[int]) -> Ints:
-    """The essential features, then one by one those that say something more of the class.
+def select_features(features: Floats, labels: Ints, essential: list[int]) -> Ints:
+    """Select the essential features, then greedily add those whose residual is significantly related to the class.
 
-    A column of noise offers a tree so many cuts that one always beats an indicator which matters only beside another.
+    A noisy column has so many possible splits that a tree prefers it to an indicator that needs a second one to help.
     """
     features, labels = features[:MOST_TESTED], labels[:MOST_TESTED]
     classes = np.unique(labels)
@@ -89,20 +92,20 @@ def telling(features: Floats, labels: Ints, essential: list[int]) -> Ints:
     kept = list(essential)
     while True:
         known = np.column_stack([np.ones(len(labels)), features[:, kept], features[:, kept] ** 2])
-        news = features - known @ np.linalg.lstsq(known, features)[0]
-        sizes = np.square(news).sum(axis=0)
-        scores = np.square(truth.T @ news).sum(axis=0) / np.where(sizes > 1e-6, sizes, np.inf)  # χ², for mere noise
+        residuals = features - known @ np.linalg.lstsq(known, features)[0]
+        sizes = np.square(residuals).sum(axis=0)
+        scores = np.square(truth.T @ residuals).sum(axis=0) / np.where(sizes > 1e-6, sizes, np.inf)  # χ² under the null
         if not chdtrc(len(classes) - 1, scores.max()) < SIGNIFICANCE:
             return np.sort(kept)
         kept.append(int(scores.argmax()))
 
 
-def _means(numbers: Ints, outcomes: list[Floats], table_rows: int) -> Floats:
-    size = int(numbers.max()) + 2
-    counts = np.bincount(numbers, minlength=size)
+def _means(indices: Ints, outcomes: list[Floats], table_rows: int) -> Floats:
+    size = int(indices.max()) + 2
+    counts = np.bincount(indices, minlength=size)
     means = [
-        (np.bincount(numbers, outcome, size) + PRIOR_ROWS * outcome.mean(dtype=float)) / (counts + PRIOR_ROWS)
+        (np.bincount(indices, outcome, size) + PRIOR_ROWS * outcome.mean(dtype=float)) / (counts + PRIOR_ROWS)
         for outcome in outcomes
     ]
-    in_table = counts * table_rows / len(numbers)  # so that a count means the same however many rows were left out
+    in_table = counts * table_rows / len(indices)  # so that a count means the same however many rows were left out
     return np.column_stack([counts > 0, np.log1p(in_table), *means]).astype(np.float32)

@@ -1,4 +1,4 @@
-"""Text columns to numbers. Each different text is read once, so neither one row nor a million pay much."""
+"""Encode text columns as numbers. Each distinct text is parsed once, which is fast for one row or a million."""
 
 import re
 from dataclasses import dataclass, field
@@ -29,7 +29,7 @@ class Column:
     wordy: bool = False
     mean: float = 0.0
     deviation: float = 0.0  # zero when the column yields no number
-    indicators: dict[str, int] = field(default_factory=dict)  # token to position; "" stands for missing
+    indicators: dict[str, int] = field(default_factory=dict)  # token to column index; "" stands for missing
 
     @property
     def width(self) -> int:
@@ -56,9 +56,9 @@ class Column:
 
 
 def fit_columns(frame: pl.DataFrame, labels: Ints | None = None) -> list[Column]:
-    """How to read each column that tells rows apart.
+    """Choose an encoding for each column, and drop the columns that yield no feature.
 
-    All columns share the indicators: the commonest tokens get one, and then those most plainly tied to the class.
+    The columns share one budget of indicators: the commonest tokens first, then those most associated with the class.
     """
     labels = np.zeros(frame.height, int) if labels is None else np.unique(labels, return_inverse=True)[1]
     columns: list[Column] = []
@@ -70,8 +70,8 @@ def fit_columns(frame: pl.DataFrame, labels: Ints | None = None) -> list[Column]
         tokens, table = _count_tokens(columns[-1], texts, codes, labels)
         found += [(columns[-1], token) for token in tokens]
         tables.append(table)
-    for position in _choose(np.vstack(tables), np.bincount(labels)):
-        column, token = found[position]
+    for index in _choose(np.vstack(tables), np.bincount(labels)):
+        column, token = found[index]
         column.indicators[token] = len(column.indicators)
     return [column for column in columns if column.width]
 
@@ -98,18 +98,18 @@ def _read_kind(name: str, texts: list[str], codes: Ints) -> Column:
 
 
 def _count_tokens(column: Column, texts: list[str], codes: Ints, labels: Ints) -> tuple[list[str], Floats]:
-    """The tokens, in a fixed order, and (tokens, classes): how many rows of each class hold each."""
-    positions: dict[str, int] = {}
+    """Return the tokens, in a fixed order, and (tokens, classes) counts of the rows that hold each."""
+    indices: dict[str, int] = {}
     only_missing = column.numeric and len(texts) > MOST_CODES
     holders = [
-        (positions.setdefault(token, len(positions)), code)
+        (indices.setdefault(token, len(indices)), code)
         for code, text in enumerate(texts)
         for token in sorted(column.tokens(text))
         if not (only_missing and token)
     ]
     tokens, held_by = np.array(holders, int).reshape(-1, 2).T
-    holds = csr_array((np.ones(len(tokens)), (tokens, held_by)), shape=(len(positions), len(texts)))
-    return list(positions), (holds @ csr_array((np.ones(len(codes)), (codes, labels)))).toarray()
+    holds = csr_array((np.ones(len(tokens)), (tokens, held_by)), shape=(len(indices), len(texts)))
+    return list(indices), (holds @ csr_array((np.ones(len(codes)), (codes, labels)))).toarray()
 
 
 def _choose(counts: Floats, class_sizes: Ints) -> list[int]:
@@ -120,6 +120,6 @@ def _choose(counts: Floats, class_sizes: Ints) -> list[int]:
         return usable[:MOST_INDICATORS].tolist()
     common, others = usable[:COMMON_INDICATORS], usable[COMMON_INDICATORS:]
     expected = np.outer(rows[others], class_sizes / total)
-    chances = chdtrc(len(class_sizes) - 1, ((counts[others] - expected) ** 2 / expected).sum(axis=1))  # χ² test
-    telling = others[np.argsort(chances, kind="stable")[: np.count_nonzero(chances < SIGNIFICANCE)]]
-    return [*common.tolist(), *telling.tolist()][:MOST_INDICATORS]
+    p_values = chdtrc(len(class_sizes) - 1, ((counts[others] - expected) ** 2 / expected).sum(axis=1))  # χ² test
+    significant = others[np.argsort(p_values, kind="stable")[: np.count_nonzero(p_values < SIGNIFICANCE)]]
+    return [*common.tolist(), *significant.tolist()][:MOST_INDICATORS]

@@ -20,7 +20,7 @@ RANGES = 10
 
 @dataclass(frozen=True)
 class Target:
-    labels: Ints  # (rows,): positions in `classes`
+    labels: Ints  # (rows,): indices into `classes`
     classes: tuple[str, ...]
     values: Floats | None = None  # (classes,), rising, when the target is numeric
     ranged: bool = False
@@ -57,9 +57,9 @@ def make_examples(
     items: Ints | None = None,
     ratings: Floats | None = None,
 ) -> Examples:
-    """Examples from text columns (String or Categorical) that hold neither ids nor the target.
+    """Build examples from text columns (String or Categorical) that hold neither ids nor the target.
 
-    With no target, cluster labels are learnt. Interactions also give their user and item numbers, and their ratings
+    With no target, cluster labels are learnt. Interactions also give their user and item indices, and their ratings
     unless they are purchases; `frame` may then have no column. A row with a missing target or an UNKNOWN is left out.
     """
     if not frame.width:
@@ -81,15 +81,15 @@ def make_examples(
 
 
 def distinct(texts: Iterable[str | None]) -> tuple[list[str], Ints]:
-    """The different texts, stripped, with "" for a missing one, and each row's position among them."""
-    positions: dict[str | None, int] = {}
-    codes = np.array([positions.setdefault(text, len(positions)) for text in texts], np.int32)
-    stripped = ((text or "").strip() for text in positions)
+    """Return the distinct texts, stripped, with "" for a missing one, and each row's index among them."""
+    indices: dict[str | None, int] = {}
+    codes = np.array([indices.setdefault(text, len(indices)) for text in texts], np.int32)
+    stripped = ((text or "").strip() for text in indices)
     return ["" if text in MISSING else text for text in stripped], codes
 
 
 def as_number(text: str) -> float:
-    """NaN for anything but a number that float32 can hold."""
+    """Parse a number. Return NaN for anything that float32 cannot hold."""
     try:
         number = float(text)
     except ValueError:
@@ -126,7 +126,7 @@ def _numeric_target(numbers: Floats) -> Target:
     values, labels = np.unique(numbers, return_inverse=True)
     if len(values) <= MOST_NUMERIC_CLASSES:
         return Target(labels.astype(np.int32), tuple(map(number_text, values)), values)
-    # Ranges of about equal rows. A value falls in the range of its middle row, so a common one gets its own.
+    # Cut into quantile ranges. A value goes in the range of its middle row, so a common value gets its own range.
     counts = np.bincount(labels)
     middles = (np.cumsum(counts) - counts / 2) / len(labels)
     _, firsts, ranges = np.unique((middles * RANGES).astype(int), return_index=True, return_inverse=True)

@@ -1,4 +1,4 @@
-"""Fits candidates to some of the rows, and tries them on others."""
+"""Fit candidates on some rows, and evaluate them on others."""
 
 import warnings
 from collections.abc import Iterator
@@ -12,52 +12,52 @@ from sklearn.exceptions import ConvergenceWarning
 
 from app.engine.classify.classifiers import MOST_ROWS, fit_classifier
 from app.engine.classify.clusterers import Clusters, fit_clusters
-from app.engine.classify.collaborative import fit_collaborative, out_of_fold, telling
+from app.engine.classify.collaborative import fit_collaborative, out_of_fold, select_features
 from app.engine.classify.encoding import encode, fit_columns
 from app.engine.classify.examples import Examples
-from app.engine.classify.model import BLOCK, THREADS, Features, Model, classifier_input
+from app.engine.classify.model import BLOCK, THREADS, Encoder, Model, classifier_input
 from app.engine.classify.settings import ClustererName, Recipe, Settings
 from app.engine.plan import UNKNOWN
 from app.engine.types import Floats, Ints
 from app.errors import BadInput
 
-COPIED_SHARE = 0.3  # of the rows, which are learnt again with the user, the item or both unknown
+COPIED_SHARE = 0.3  # this share of rows is copied with the user, the item or both set to UNKNOWN
 MOST_COPIES = 9_000
 
 
 class Outcome(BaseModel):
-    """A candidate's answers for rows that it has not seen."""
+    """A candidate's predictions for rows that it was not fitted on."""
 
     recipe: Recipe
     predicted: list[int] = []  # classes; with no target, clusters
     # Only when clusters are labels:
-    clusters: list[int] = []  # where the clusterer places each row
+    clusters: list[int] = []  # the clusterer's label for each row
     predicted_clusters: list[int] = []
     cluster_classes: list[int] = []  # each cluster's commonest class
 
     def add(self, model: Model, x: Floats) -> None:
-        answer = model.answer(x)
-        self.predicted += model.to_classes(answer).argmax(axis=1).tolist()
+        raw = model.raw_probabilities(x)
+        self.predicted += model.to_classes(raw).argmax(axis=1).tolist()
         if model.clusters is not None and model.recipe.clusters_as == "labels":
             self.clusters += model.clusters.labels(x).tolist()
-            self.predicted_clusters += answer.argmax(axis=1).tolist()
+            self.predicted_clusters += raw.argmax(axis=1).tolist()
         if model.cluster_classes is not None:
             self.cluster_classes = model.cluster_classes.argmax(axis=1).tolist()
 
 
-class Lesson:
+class TrainingSet:
     """Training rows, encoded and clustered once for all the candidates that learn from them.
 
-    `rows` are in random order. All of them inform the collaborative features; the first `most` are learnt from.
+    `rows` are in random order. Collaborative features use all of them, and classifiers only the first `most`.
     """
 
     def __init__(self, examples: Examples, rows: Ints, settings: Settings, most: int = MOST_ROWS) -> None:
         self.examples, self.settings = examples, settings
         learnt = examples.take(rows[:most])
         self.target = learnt.target
-        self.features = Features(fit_columns(learnt.frame, self.target.labels if self.target else None))
-        self.x = encode(self.features.columns, learnt.frame)
-        self._clustered = self.x  # as in the paper, clusters are of content, if there is any
+        self.encoder = Encoder(fit_columns(learnt.frame, self.target.labels if self.target else None))
+        self.x = encode(self.encoder.columns, learnt.frame)
+        self._clustered = self.x  # as in the paper, cluster on the attributes if there are any
         if examples.users is not None and (self.target is not None or not self.x.shape[1]):
             self._add_collaborative(rows)
         if not self.x.shape[1]:
@@ -75,11 +75,11 @@ class Lesson:
         else:
             assert self.target is not None, "with no target, clusters are the labels"
             labels, shares = self.target.labels, None
-        committee = fit_classifier(
+        ensemble = fit_classifier(
             recipe.classifier, classifier_input(recipe, clusters, self.x), labels, self.settings.seed
         )
         values = self.target.values if self.target else None
-        return Model(recipe, self.classes(recipe), values, self.features, clusters, committee, shares)
+        return Model(recipe, self.classes(recipe), values, self.encoder, clusters, ensemble, shares)
 
     def classes(self, recipe: Recipe) -> tuple[str, ...]:
         if self.target is not None:
@@ -87,34 +87,34 @@ class Lesson:
         assert recipe.clusterer is not None, "with no target, clusters are the labels"
         return tuple(map(str, range(len(self._cluster(recipe.clusterer).centres))))
 
-    def examine(self, recipes: list[Recipe], rows: Ints) -> list[Outcome]:
+    def evaluate(self, recipes: list[Recipe], rows: Ints) -> list[Outcome]:
         """Fit each candidate and predict `rows`, whose targets and ratings are not read."""
         models = [self.fit(recipe) for recipe in recipes]
         outcomes = [Outcome(recipe=recipe) for recipe in recipes]
         for start in range(0, len(rows), BLOCK):
             asked = self.examples.take(rows[start : start + BLOCK])
-            x = self.features.matrix(asked.frame, asked.users, asked.items)
+            x = self.encoder.matrix(asked.frame, asked.users, asked.items)
             for model, outcome in zip(models, outcomes, strict=True):
                 outcome.add(model, x)
         return outcomes
 
     def _add_collaborative(self, rows: Ints) -> None:
         seed, count = self.settings.seed, len(self.x)
-        places, users, items = _with_strangers(self.examples, rows[:count])
-        unseen = out_of_fold(self.examples, rows, places, users, items, seed)
+        indices, users, items = _with_unknown_copies(self.examples, rows[:count])
+        unseen = out_of_fold(self.examples, rows, indices, users, items, seed)
         collaborative = fit_collaborative(self.examples, rows, seed)
         kept: Ints = np.arange(unseen.shape[1])
         if self.target:
-            kept = telling(unseen[:count], self.target.labels, collaborative.essential)
+            kept = select_features(unseen[:count], self.target.labels, collaborative.essential)
         deviations = np.where(np.ptp(unseen, axis=0) > 0, unseen.std(axis=0, dtype=float), 1)
         scale = np.array([unseen.mean(axis=0, dtype=float), deviations])[:, kept]
-        self.features = Features(self.features.columns, collaborative, kept, scale)
-        x = self.features.join(self.x[places], unseen)
+        self.encoder = Encoder(self.encoder.columns, collaborative, kept, scale)
+        x = self.encoder.join(self.x[indices], unseen)
         if not self.x.shape[1]:
             self._clustered = x[:count]
         order = np.random.default_rng(seed).permutation(len(x))  # a classifier may take only the first rows
         self.x = x[order]
-        self.target = self.target and replace(self.target, labels=self.target.labels[places[order]])
+        self.target = self.target and replace(self.target, labels=self.target.labels[indices[order]])
 
     def _cluster(self, name: ClustererName) -> Clusters:
         if name not in self._clusters:
@@ -131,21 +131,21 @@ class Lesson:
         return table / table.sum(axis=1, keepdims=True)
 
 
-def _with_strangers(examples: Examples, rows: Ints) -> tuple[Ints, Ints, Ints]:
-    """Places in `rows`, users and items: every row, then copies that teach what to answer when an id is unknown."""
+def _with_unknown_copies(examples: Examples, rows: Ints) -> tuple[Ints, Ints, Ints]:
+    """Return indices into `rows`, users and items: every row, then copies with the user, item or both UNKNOWN."""
     copies = np.arange(min(int(COPIED_SHARE * len(rows)), MOST_COPIES) if examples.target else 0)
-    places = np.append(np.arange(len(rows)), copies)
-    users, items = (numbers[rows[places]] for numbers in examples.pairs)
+    indices = np.append(np.arange(len(rows)), copies)
+    users, items = (each[rows[indices]] for each in examples.pairs)
     users[len(rows) + copies[copies % 3 != 0]] = UNKNOWN
     items[len(rows) + copies[copies % 3 != 1]] = UNKNOWN
-    return places, users, items
+    return indices, users, items
 
 
 @contextmanager
 def quiet_and_serial() -> Iterator[None]:
-    """One thread, since workers share the cores and sums must not depend on their number."""
+    """Use one thread, since workers share the cores and sums must not depend on the thread count."""
     with THREADS.limit(limits=1), sklearn.config_context(assume_finite=True), warnings.catch_warnings():
-        # A weak fit shows on the leaderboard, and many classes among few rows are still classes.
+        # Neither warning helps: the leaderboard shows a weak fit, and the target is always meant as classes.
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")
         yield

@@ -11,7 +11,7 @@ import sklearn
 import skops.io
 from threadpoolctl import ThreadpoolController
 
-from app.engine.classify.classifiers import Committee
+from app.engine.classify.classifiers import Ensemble
 from app.engine.classify.clusterers import Clusters
 from app.engine.classify.collaborative import Collaborative
 from app.engine.classify.encoding import MOST_DEVIATIONS, Column, encode
@@ -22,7 +22,7 @@ from app.engine.types import Arrays, Floats, Ints
 FORMAT = 2  # raise it when the stored form or the meaning of a feature changes
 BLOCK = 8_192  # rows encoded at a time
 
-# Beyond the estimators and arrays that skops trusts itself.
+# Types to trust beyond the estimators and arrays that skops trusts by default.
 TRUSTED = ["sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor", "sklearn.tree._tree.Tree"]
 
 THREADS = ThreadpoolController()  # finding the libraries takes milliseconds, so it is done once
@@ -38,8 +38,8 @@ class Predictions(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Features:
-    """Rows to a matrix: the attributes' columns, then the standardised collaborative features."""
+class Encoder:
+    """Encodes rows as a matrix: the attributes' columns, then the standardised collaborative features."""
 
     columns: list[Column]
     collaborative: Collaborative | None = None
@@ -50,7 +50,7 @@ class Features:
         attributes = encode(self.columns, frame)
         if self.collaborative is None:
             return attributes
-        users, items = (np.full(frame.height, UNKNOWN) if numbers is None else numbers for numbers in (users, items))
+        users, items = (np.full(frame.height, UNKNOWN) if each is None else each for each in (users, items))
         return self.join(attributes, self.collaborative.features(users, items))
 
     def join(self, attributes: Floats, collaborative: Floats) -> Floats:
@@ -64,9 +64,9 @@ class Model:
     recipe: Recipe
     classes: tuple[str, ...]
     class_values: Floats | None  # for a numeric target
-    features: Features
+    encoder: Encoder
     clusters: Clusters | None
-    committee: Committee
+    ensemble: Ensemble
     cluster_classes: Floats | None  # (clusters, classes): each class's share, when clusters are labels for a target
 
     def predict(self, frame: pl.DataFrame, users: Ints | None = None, items: Ints | None = None) -> Predictions:
@@ -77,42 +77,42 @@ class Model:
         with THREADS.limit(limits=1, user_api="openmp"):  # waking threads for each tree costs more than it saves
             for start in range(0, rows, BLOCK):
                 block = slice(start, start + BLOCK)
-                pairs = (None if numbers is None else numbers[block] for numbers in (users, items))
-                x = self.features.matrix(frame.slice(start, BLOCK), *pairs)
-                probabilities[block] = self.to_classes(self.answer(x))
+                pairs = (None if each is None else each[block] for each in (users, items))
+                x = self.encoder.matrix(frame.slice(start, BLOCK), *pairs)
+                probabilities[block] = self.to_classes(self.raw_probabilities(x))
         return Predictions([self.classes[best] for best in probabilities.argmax(axis=1).tolist()], probabilities)
 
     def ranking_scores(self, probabilities: Floats) -> Floats:
         """(rows,), higher is better: the expected value of a numeric target, or else the likeliest class's chance."""
         return probabilities.max(axis=1) if self.class_values is None else probabilities @ self.class_values
 
-    def answer(self, x: Floats) -> Floats:
-        """The classifier's own probabilities: of the clusters, when they are its labels."""
+    def raw_probabilities(self, x: Floats) -> Floats:
+        """Return the classifier's own probabilities, which are over clusters when those are its labels."""
         count = len(self.classes if self.cluster_classes is None else self.cluster_classes)
-        return self.committee.probabilities(classifier_input(self.recipe, self.clusters, x), count)
+        return self.ensemble.probabilities(classifier_input(self.recipe, self.clusters, x), count)
 
-    def to_classes(self, answer: Floats) -> Floats:
-        return answer if self.cluster_classes is None else answer @ self.cluster_classes
+    def to_classes(self, raw_probabilities: Floats) -> Floats:
+        return raw_probabilities if self.cluster_classes is None else raw_probabilities @ self.cluster_classes
 
     def to_bytes(self) -> bytes:
-        """An npz file of arrays. One of them holds a JSON header, and one the estimators as skops wrote them."""
+        """Return an npz file. One array holds a JSON header, and one the estimators as skops wrote them."""
         header = {
             "version": _version(),
             "recipe": self.recipe.model_dump(),
             "classes": self.classes,
-            "columns": [asdict(column) for column in self.features.columns],
+            "columns": [asdict(column) for column in self.encoder.columns],
         }
         arrays: dict[str, Any] = {
             "header": np.frombuffer(json.dumps(header).encode(), np.uint8),
-            "members": np.frombuffer(skops.io.dumps(self.committee.members), np.uint8),
-            "member_classes": self.committee.classes,
-            "votes": self.committee.votes,
+            "members": np.frombuffer(skops.io.dumps(self.ensemble.members), np.uint8),
+            "member_classes": self.ensemble.classes,
+            "votes": self.ensemble.votes,
             "class_values": self.class_values,
             "cluster_classes": self.cluster_classes,
-            "kept_features": self.features.kept,
-            "feature_scale": self.features.scale,
+            "kept_features": self.encoder.kept,
+            "feature_scale": self.encoder.scale,
             **(asdict(self.clusters) if self.clusters else {}),
-            **(self.features.collaborative.arrays() if self.features.collaborative else {}),
+            **(self.encoder.collaborative.arrays() if self.encoder.collaborative else {}),
         }
         file = io.BytesIO()
         np.savez_compressed(file, **{name: array for name, array in arrays.items() if array is not None})
@@ -136,9 +136,9 @@ def load(data: bytes) -> Model:
         recipe=Recipe(**header["recipe"]),
         classes=tuple(header["classes"]),
         class_values=arrays.get("class_values"),
-        features=Features(columns, collaborative, arrays.get("kept_features"), arrays.get("feature_scale")),
+        encoder=Encoder(columns, collaborative, arrays.get("kept_features"), arrays.get("feature_scale")),
         clusters=clusters,
-        committee=Committee(members, arrays["member_classes"], arrays.get("votes")),
+        ensemble=Ensemble(members, arrays["member_classes"], arrays.get("votes")),
         cluster_classes=arrays.get("cluster_classes"),
     )
 
@@ -147,7 +147,7 @@ def classifier_input(recipe: Recipe, clusters: Clusters | None, x: Floats) -> Fl
     if clusters is None:
         return x
     if recipe.clusters_as == "labels":
-        return x[:, : clusters.width]  # nothing else bears on a row's cluster
+        return x[:, : clusters.width]  # a row's cluster depends only on these columns
     return np.hstack([x, clusters.membership(x)])
 
 

@@ -1,4 +1,4 @@
-"""What a training found. Importing this loads no scikit-learn."""
+"""The report of a training. Importing this loads no scikit-learn."""
 
 from typing import Annotated, Literal
 
@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, WithJsonSchema
 from app.engine.classify.settings import ClassifierName, ClustererName, Recipe, Settings
 
 Measure = Literal["true class", "cluster labels"]
-User = Annotated[int | str, WithJsonSchema({"type": "string"})]  # a number, until the service puts the id there
+User = Annotated[int | str, WithJsonSchema({"type": "string"})]  # an index, until the service replaces it with the id
 
 
 class Entry(BaseModel):

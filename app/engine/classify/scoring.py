@@ -1,4 +1,4 @@
-"""From predictions to the figures of the report."""
+"""Compute the report's figures from predictions."""
 
 from dataclasses import dataclass
 
@@ -41,7 +41,7 @@ def make_trial(examples: Examples, rows: Ints, outcome: Outcome) -> Trial:
 
 
 def leaderboard(trials: Trials, has_target: bool) -> list[Entry]:
-    """Best first, with those dropped early behind those that went on. Ties keep the order of `trials`."""
+    """Rank the candidates best first, with those dropped early last. Ties keep the order of `trials`."""
     entries = [_entry(recipe, each) for recipe, each in trials.items()]
     return sorted(entries, key=lambda entry: (-entry.rows, -entry.accuracy if has_target else -_cluster_skill(entry)))
 
@@ -91,7 +91,7 @@ def _entry(recipe: Recipe, trials: list[Trial]) -> Entry:
 
 
 def _cluster_skill(entry: Entry) -> float:
-    """The share of the baseline's errors that the classifier avoids. Lopsided clusterings come last."""
+    """Return the share of the baseline's errors that the classifier avoids. Lopsided clusterings come last."""
     if entry.baseline_accuracy > LOPSIDED:
         return -np.inf
     return (entry.accuracy - entry.baseline_accuracy) / (1 - entry.baseline_accuracy)
@@ -150,7 +150,7 @@ def _on_clusters(trials: list[Trial]) -> list[tuple[Ints, Ints]]:
 
 
 def _scores(folds: list[tuple[Ints, Ints]]) -> tuple[float, float]:
-    """Accuracy and weighted F-score of (truth, predicted). Folds are scored apart: each has its own clusters."""
+    """Return accuracy and weighted F-score of (truth, predicted), fold by fold, since each has its own clusters."""
     right = f_score = rows = 0
     for truth, predicted in folds:
         table = _confusion(truth, predicted, int(max(truth.max(), predicted.max())) + 1)

@@ -11,7 +11,7 @@ from app.engine.classify import splits
 from app.engine.classify.classifiers import CLASSIFIERS
 from app.engine.classify.clusterers import CLUSTERERS
 from app.engine.classify.examples import Examples
-from app.engine.classify.fitting import Lesson, Outcome, quiet_and_serial
+from app.engine.classify.fitting import Outcome, TrainingSet, quiet_and_serial
 from app.engine.classify.model import Model
 from app.engine.classify.report import Entry, Report, Scores
 from app.engine.classify.scoring import LOPSIDED, Trials, held_out_scores, leaderboard, make_trial, paper_tables
@@ -22,11 +22,11 @@ SCREENING_ROWS = 2_500
 SCREENING_FOLDS = 2
 FINAL_ROWS = 10_000
 PLAIN_FINALISTS = 3
-REFERENCE = Recipe(classifier="logistic-regression")  # cheap and often best: screening's luck never drops it
+REFERENCE = Recipe(classifier="logistic-regression")  # cheap and often best, so it is always a finalist
 PART_SIZE = 2 * len(CLASSIFIERS)  # in a full search, one clusterer in both its uses
 
 Json = dict[str, Any]
-Spread = Callable[[list[Json]], list[Json]]  # has `run_part` called on each part; the results keep their order
+Spread = Callable[[list[Json]], list[Json]]  # calls `run_part` on each part, returning the results in order
 
 
 class Part(BaseModel):
@@ -42,13 +42,14 @@ class Trained:
 
 
 def train(examples: Examples, settings: Settings, spread: Spread | None = None, progress: Progress = silent) -> Trained:
-    race = _Race(examples, settings, spread or (lambda parts: [run_part(examples, settings, part) for part in parts]))
+    spread = spread or (lambda parts: [run_part(examples, settings, part) for part in parts])
+    selection = _ModelSelection(examples, settings, spread)
     full = settings.search == "full"
-    (race.screen_all if full else race.screen)(within(progress, 0, 0.5))
-    tables = paper_tables(examples, race.trials, settings.seed) if full else None
+    (selection.screen_all if full else selection.screen)(within(progress, 0, 0.5))
+    tables = paper_tables(examples, selection.trials, settings.seed) if full else None
     progress(0.5, "Comparing the best candidates")
-    race.finish()
-    winner = race.best(1)[0]
+    selection.finish()
+    winner = selection.best(1)[0]
     progress(0.7, "Scoring the winner on untouched rows")
     test = score(examples, settings, winner)
     shuffled = score(_shuffle_target(examples, settings), settings, winner) if full and examples.target else None
@@ -59,31 +60,31 @@ def train(examples: Examples, settings: Settings, spread: Spread | None = None, 
         measured_on="true class" if examples.target else "cluster labels",
         rows=len(examples),
         test=test,
-        leaderboard=race.standings(),
+        leaderboard=selection.ranking(),
         paper_tables=tables,
         shuffled_accuracy=shuffled.accuracy if shuffled else None,
-        notes=_notes(examples, winner, test, race.standings()),
+        notes=_notes(examples, winner, test, selection.ranking()),
     )
     return Trained(report, refit(examples, settings, winner))
 
 
 def run_part(examples: Examples, settings: Settings, part: Json) -> Json:
-    """Some candidates on one fold. The result depends on the arguments alone."""
+    """Evaluate some candidates on one fold. The result depends only on the arguments."""
     job = Part(**part)
     fitted, validated = splits.fold(examples, splits.pool(examples, settings), job.sample, settings.folds, job.fold)
     with quiet_and_serial():
-        outcomes = Lesson(examples, fitted, settings, job.sample - len(validated)).examine(job.recipes, validated)
+        outcomes = TrainingSet(examples, fitted, settings, job.sample - len(validated)).evaluate(job.recipes, validated)
     return {"rows": validated.tolist(), "outcomes": [outcome.model_dump() for outcome in outcomes]}
 
 
 def refit(examples: Examples, settings: Settings, recipe: Recipe) -> Model:
-    """The model that `train` gives when this recipe wins, with no search."""
+    """Return the model that `train` gives when this recipe wins, without the search."""
     with quiet_and_serial():
-        return Lesson(examples, splits.shuffled_rows(examples, settings), settings).fit(recipe)
+        return TrainingSet(examples, splits.shuffled_rows(examples, settings), settings).fit(recipe)
 
 
-class _Race:
-    """The cross-validation so far. Candidates are screened on a small sample, and the best meet on a larger one."""
+class _ModelSelection:
+    """Screens candidates by cross-validation on a small sample, then compares the best on a larger one."""
 
     def __init__(self, examples: Examples, settings: Settings, spread: Spread) -> None:
         self.examples, self.folds, self.spread = examples, settings.folds, spread
@@ -98,7 +99,7 @@ class _Race:
             self._run(self.grid, fold + 1)
 
     def screen(self, progress: Progress) -> None:
-        """Every classifier once; then every clusterer, as features of the best one and as labels of a tree."""
+        """Try every classifier, then every clusterer as features of the best one and as labels of a tree."""
         progress(0, "Trying the classifiers")
         first = None if self.examples.target else "k-means"
         self._run([recipe for recipe in self.grid if recipe.clusterer == first], SCREENING_FOLDS)
@@ -108,7 +109,7 @@ class _Race:
         self._run([recipe for recipe in self.grid if (recipe.classifier, recipe.clusters_as) in uses], SCREENING_FOLDS)
 
     def finish(self) -> None:
-        """The best few run every fold. Those with no clusterer have their own places, or variants would crowd in."""
+        """Run the best on every fold. Plain ones get reserved slots, or one classifier's variants would take all."""
         ranked = self.best(len(self.trials))
         finalists = [recipe for recipe in ranked if not recipe.clusterer][:PLAIN_FINALISTS]
         finalists += [recipe for recipe in ranked if recipe.clusterer][: PLAIN_FINALISTS + 1 - len(finalists)]
@@ -119,12 +120,12 @@ class _Race:
             self.trials |= {recipe: [] for recipe in finalists}
         self._run(finalists, self.folds)
 
-    def standings(self) -> list[Entry]:
+    def ranking(self) -> list[Entry]:
         tried = {recipe: self.trials[recipe] for recipe in self.grid if recipe in self.trials}
         return leaderboard(tried, self.examples.target is not None)
 
     def best(self, count: int) -> list[Recipe]:
-        return [entry.recipe for entry in self.standings() if entry.servable][:count]
+        return [entry.recipe for entry in self.ranking() if entry.servable][:count]
 
     def _run(self, recipes: list[Recipe], folds: int) -> None:
         """Bring each candidate up to this many folds."""
@@ -154,11 +155,11 @@ def score(examples: Examples, settings: Settings, recipe: Recipe) -> Scores:
     """Fit the recipe on 70% of the rows, and score it on the rest."""
     fitted, tested = splits.hold_out(examples, settings)
     with quiet_and_serial():
-        lesson = Lesson(examples, fitted, settings)
-        trial = make_trial(examples, tested, lesson.examine([recipe], tested)[0])
+        training_set = TrainingSet(examples, fitted, settings)
+        trial = make_trial(examples, tested, training_set.evaluate([recipe], tested)[0])
     # Cluster 0 is the largest.
     commonest = int(np.bincount(examples.target.labels[fitted]).argmax()) if examples.target else 0
-    return held_out_scores(examples, trial, lesson.classes(recipe), commonest)
+    return held_out_scores(examples, trial, training_set.classes(recipe), commonest)
 
 
 def _shuffle_target(examples: Examples, settings: Settings) -> Examples:

@@ -1,4 +1,4 @@
-"""What a training is asked for. Importing this loads no scikit-learn."""
+"""The settings of a training. Importing this loads no scikit-learn."""
 
 from typing import Literal
 

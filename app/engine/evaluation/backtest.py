@@ -1,4 +1,4 @@
-"""How many flyers are worth printing: the hits that each number would have had on held-out data, from one fit."""
+"""Back-test: the hits that each number of flyers would have had on held-out data, all from one fit."""
 
 from math import erf, sqrt
 
@@ -10,8 +10,8 @@ from app.engine.grouping.fill import fill_flyers
 from app.engine.history import History, find_sorted, pair_keys
 from app.engine.holdout import HORIZON, Holdout, calendar_of, held_out, hit_pairs, last_days
 from app.engine.methods.registry import check_method, fit
-from app.engine.methods.steps import mailed_mask, settle_request
-from app.engine.plan import PlanRequest, Rules
+from app.engine.methods.steps import mailed_mask, validate_request
+from app.engine.plan import PlanRequest
 from app.engine.types import Ints, Progress, silent, within
 from app.errors import BadInput
 
@@ -49,7 +49,7 @@ class BacktestResult(TypedDict):
 
 
 def hold_out(history: History, seed: int) -> tuple[Holdout, str]:
-    """The last days of purchases where there are times, or else a random share; and which it was."""
+    """Hold out the last days if purchases have times, or else a random share. Also return which, in words."""
     if calendar := calendar_of(history):
         return last_days(history, calendar), f"the last {calendar.horizon} days"
     hidden = np.random.default_rng([seed, 1]).random(len(history.users)) < HIDDEN_SHARE
@@ -68,15 +68,15 @@ def backtest(holdout: Holdout, method: str, requests: list[PlanRequest], progres
             "There is too little history for a back-test: no mailed customer has a hit in the held-out part."
         )
     check_method(known, method)
-    settled = [settle_request(known, request) for request in requests]
-    first, users = settled[0][0], np.flatnonzero(eligible)
+    validated = [validate_request(known, request) for request in requests]
+    first, users = validated[0][0], np.flatnonzero(eligible)
     fitted = fit(known, method, first.seed, within(progress, 0, 0.3))
 
     popular = _count_hits(hit_keys, users, _popular_flyer(known, first))
     rows: list[BacktestRow] = []
-    for done, (request, notes) in enumerate(settled):
+    for done, (request, notes) in enumerate(validated):
         span = 0.3 + 0.6 * done / len(requests), 0.3 + 0.6 * (done + 1) / len(requests)
-        plan = fitted.plan_settled(request, notes, within(progress, *span))
+        plan = fitted.plan_validated(request, notes, within(progress, *span))
         hits = _count_hits(hit_keys, users, plan.flyers[plan.groups[users]])
         gain = _mean(hits - popular)
         rows.append(
@@ -109,7 +109,7 @@ def _count_hits(hit_keys: Ints, users: Ints, flyers: Ints) -> Ints:
 
 
 def _popular_flyer(known: History, request: PlanRequest) -> Ints:
-    """What a shop would print without a model: the items that most customers liked, or lately bought."""
+    """Return the baseline flyer: the items that the most users liked, or recently bought."""
     lately = np.ones(len(known.users), bool)
     if known.days is not None and calendar_of(known):
         lately = known.days > known.last_day() - HORIZON

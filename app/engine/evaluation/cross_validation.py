@@ -1,6 +1,6 @@
 """Cross-validated error and hits by method and number of groups: Table 4 of Boratto and Carta (2014), and more.
 
-Folds are independent, so they can run anywhere and in any order. All answers are plain JSON values.
+Folds are independent, so they can run anywhere and in any order. All results are plain JSON values.
 """
 
 import warnings
@@ -14,7 +14,7 @@ from typing_extensions import TypedDict
 from app.engine.history import History
 from app.engine.holdout import liked_from
 from app.engine.methods.registry import check_method, fit
-from app.engine.methods.steps import settle_request
+from app.engine.methods.steps import validate_request
 from app.engine.plan import PlanRequest
 from app.engine.types import Floats, Progress, silent, within
 from app.errors import BadInput
@@ -115,7 +115,7 @@ def _check(history: History, method: str, requests: list[PlanRequest], fold: int
     if not 0 <= fold < folds:
         raise BadInput(f"There is no fold {fold}: they are numbered from 0 to {folds - 1}.")
     for request in requests:
-        settle_request(history, request)
+        validate_request(history, request)
 
 
 def _rmse(predicted: Floats, test: History) -> float:

@@ -14,7 +14,7 @@ FEWEST_RESPONSES = 10  # in each arm; with fewer, the normal approximation does 
 class Difference:
     difference: float
     interval: tuple[float, float] | None  # 95%; None when an arm is too small to give one
-    detectable: float | None  # the smallest true difference that arms of this size show four times in five
+    detectable: float | None  # the smallest true difference that arms of this size detect with 80% power
     verdict: str
 
 

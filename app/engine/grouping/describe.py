@@ -8,20 +8,20 @@ from scipy import sparse
 
 from app.engine.history import History
 from app.engine.holdout import hit_pairs
-from app.engine.matrices import leading_directions
+from app.engine.matrices import top_singular_vectors
 from app.engine.parallel import serial_blas
 from app.engine.types import Floats, Ints
 
 SHOWN = 5
 LEAST_LIFT = 1.1
-LEAST_SHARE, LEAST_PICKS = 0.05, 3  # the support floor, without which rare items would lead every list by chance
+LEAST_SHARE, LEAST_PICKS = 0.05, 3  # minimum support; without it, rare items would lead every list by chance
 
 Key = TypeVar("Key", int, str)
 
 
 @dataclass(frozen=True)
 class Trait(Generic[Key]):
-    key: Key  # an item's number or a category's name
+    key: Key  # an item's index or a category's name
     lift: float  # its share of the group's picks over its share of all groups' picks
     share: float  # for an item, of the members who picked it; for a category, of the group's picks
 
@@ -34,7 +34,7 @@ class GroupDescription:
 
 
 def describe_groups(history: History, groups: Ints, categories: dict[str, Ints]) -> list[GroupDescription]:
-    """A pick is a customer buying an item, however often, or rating it in the top quarter of the scale."""
+    """Describe groups by their picks: items that a user bought, however often, or rated in the top quarter."""
     sizes = np.bincount(groups[groups >= 0])
     pickers, picked = hit_pairs(history, groups[history.users] >= 0)
     by_item = sparse.csc_array((np.ones_like(picked), (groups[pickers], picked)), shape=(len(sizes), history.n_items))
@@ -56,17 +56,17 @@ def describe_groups(history: History, groups: Ints, categories: dict[str, Ints])
 
 
 def map_groups(group_scores: Floats) -> Floats:
-    """(groups, 2) within ±1: the two principal components of the groups' tastes, leaving aside how high they score."""
-    tastes = group_scores.astype(np.float64)
-    tastes -= tastes.mean(axis=1, keepdims=True)
-    tastes /= np.linalg.norm(tastes, axis=1, keepdims=True).clip(1e-300)
-    tastes -= tastes.mean(axis=0)
+    """Return (groups, 2) within ±1: two principal components of the groups' centred and normalised scores."""
+    profiles = group_scores.astype(np.float64)
+    profiles -= profiles.mean(axis=1, keepdims=True)
+    profiles /= np.linalg.norm(profiles, axis=1, keepdims=True).clip(1e-300)
+    profiles -= profiles.mean(axis=0)
     with serial_blas():
-        narrow = tastes @ leading_directions(tastes.astype(np.float32), 12, seed=0)
+        narrow = profiles @ top_singular_vectors(profiles.astype(np.float32), 12, seed=0)
         axes, strengths, _ = np.linalg.svd(narrow, full_matrices=False)
-    places = np.pad(axes * strengths, ((0, 0), (0, 1)))[:, :2].round(6)
-    places *= np.where(places[0] < 0, -1, 1)  # a component's sign is arbitrary
-    return places / (np.abs(places).max() or 1)
+    points = np.pad(axes * strengths, ((0, 0), (0, 1)))[:, :2].round(6)
+    points *= np.where(points[0] < 0, -1, 1)  # a component's sign is arbitrary
+    return points / (np.abs(points).max() or 1)
 
 
 def _traits(counts: Floats, expected: Floats, out_of: int) -> tuple[Trait[int], ...]:

@@ -14,10 +14,10 @@ COMMON_SHARE, COMMON_COUNT = 0.1, 30  # a word in more titles than both is the s
 
 
 def title_families(titles: list[str | None], flyer_size: int = 12) -> list[Quota]:
-    """Optional quotas of two sorts, for `titles` in item order.
+    """Return optional quotas of two kinds, for `titles` in item order.
 
-    Variants, whose titles are the same but for one word (a clock in five colours), get a sixth of a flyer.
-    Titles that share a word (bags of every sort) get a third.
+    Variants, whose titles differ by one word (a clock in five colours), are capped at a sixth of a flyer.
+    Titles that share a word (bags of every sort) are capped at a third.
     """
     variants: dict[tuple[str, ...], list[int]] = defaultdict(list)
     sharing: dict[str, list[int]] = defaultdict(list)
@@ -45,11 +45,11 @@ def title_families(titles: list[str | None], flyer_size: int = 12) -> list[Quota
 
 
 def _words(title: str) -> tuple[str, ...]:
-    """Sorted and distinct, so that word order does not matter."""
+    """Return the title's words, sorted and distinct, so that their order does not matter."""
     return tuple(sorted(set(WORD.findall(title.casefold())[:WORDS_READ]) - LINKING_WORDS))
 
 
 def _stems(words: tuple[str, ...]) -> list[tuple[str, ...]]:
-    """The words, and the words without each one. One word alone does not make a variant."""
+    """Return the words, and each subset that omits one. A stem needs at least two words."""
     stems = [words, *(words[:at] + words[at + 1 :] for at in range(len(words)))]
     return [stem for stem in stems if len(stem) >= 2]

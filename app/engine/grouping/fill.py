@@ -8,11 +8,11 @@ from app.engine.plan import Quota
 from app.engine.types import Floats, Ints
 from app.errors import BadInput
 
-Holds = Callable[[list[Quota]], bool]
+Feasible = Callable[[list[Quota]], bool]
 
 
 def flyer_filler(n_items: int, flyer_size: int, quotas: Sequence[Quota] = ()) -> Callable[[Floats], Ints]:
-    """`fill_flyers` with the quotas prepared once, for callers that fill in every round."""
+    """Return `fill_flyers` with the quotas prepared once, for callers that fill repeatedly."""
     from app.engine.grouping.quotas import QuotaTable
 
     table = QuotaTable(n_items, flyer_size, quotas)
@@ -34,22 +34,24 @@ def fill_flyers(scores: Floats, flyer_size: int, quotas: Sequence[Quota] = ()) -
     return flyer_filler(scores.shape[1], flyer_size, quotas)(scores)
 
 
-def settle_quotas(n_items: int, flyer_size: int, quotas: Sequence[Quota]) -> tuple[tuple[Quota, ...], tuple[str, ...]]:
-    """The quotas to keep, and a note on optional ones that gave way. Refuses required ones that cannot all hold."""
-    holds = _tester(n_items, flyer_size)
-    if holds(list(quotas)):
+def feasible_quotas(
+    n_items: int, flyer_size: int, quotas: Sequence[Quota]
+) -> tuple[tuple[Quota, ...], tuple[str, ...]]:
+    """Return the quotas to keep, and a note on optional ones dropped. Refuse required ones that conflict."""
+    feasible = _feasibility_test(n_items, flyer_size)
+    if feasible(list(quotas)):
         return tuple(quotas), ()
     required = [quota for quota in quotas if not quota.optional]
-    if not holds(required):
+    if not feasible(required):
         raise _refusal(n_items, flyer_size, required)
-    kept = _as_many_as_hold(holds, required, [quota for quota in quotas if quota.optional])
+    kept = _keep_feasible(feasible, required, [quota for quota in quotas if quota.optional])
     kept_ids = set(map(id, kept))
     dropped = [quota for quota in quotas if id(quota) not in kept_ids]
     return tuple(kept), (f"To fill the flyers under the other rules, these defaults gave way: {_names(dropped)}.",)
 
 
 def swap_item(scores: Floats, flyer: Ints, item: int, quotas: Sequence[Quota] = ()) -> Ints:
-    """The flyer with `item` replaced, in its place, by the best other item that keeps the rules."""
+    """Return the flyer with `item` replaced, in the same slot, by the best other item that keeps the rules."""
     if item not in flyer:
         raise BadInput("That item is not on this flyer, so there is nothing to swap.")
     staying = np.zeros(len(scores), bool)
@@ -73,30 +75,30 @@ def swap_item(scores: Floats, flyer: Ints, item: int, quotas: Sequence[Quota] = 
     return np.where(flyer == item, np.flatnonzero(allowed)[scores[allowed].argmax()], flyer).astype(flyer.dtype)
 
 
-def _tester(n_items: int, flyer_size: int) -> Holds:
+def _feasibility_test(n_items: int, flyer_size: int) -> Feasible:
     from app.engine.grouping.quotas import QuotaTable
 
-    return lambda quotas: flyer_size <= n_items and QuotaTable(n_items, flyer_size, quotas).witness is not None
+    return lambda quotas: flyer_size <= n_items and QuotaTable(n_items, flyer_size, quotas).feasible_flyer is not None
 
 
-def _as_many_as_hold(holds: Holds, kept: list[Quota], wanted: list[Quota]) -> list[Quota]:
-    if holds(kept + wanted):
+def _keep_feasible(feasible: Feasible, kept: list[Quota], wanted: list[Quota]) -> list[Quota]:
+    if feasible(kept + wanted):
         return kept + wanted
     if len(wanted) == 1:
         return kept
     half = len(wanted) // 2
-    return _as_many_as_hold(holds, _as_many_as_hold(holds, kept, wanted[:half]), wanted[half:])
+    return _keep_feasible(feasible, _keep_feasible(feasible, kept, wanted[:half]), wanted[half:])
 
 
-def _conflict(holds: Holds, given: list[Quota], suspects: list[Quota]) -> list[Quota]:
-    """Suspects that cannot hold with `given`, none of which can be left out (QuickXplain, Junker 2004)."""
-    if not holds(given):
+def _conflict(feasible: Feasible, given: list[Quota], suspects: list[Quota]) -> list[Quota]:
+    """Return a minimal subset of `suspects` that is infeasible together with `given` (QuickXplain, Junker 2004)."""
+    if not feasible(given):
         return []
     if len(suspects) == 1:
         return suspects
     first, second = suspects[: len(suspects) // 2], suspects[len(suspects) // 2 :]
-    from_second = _conflict(holds, given + first, second)
-    return _conflict(holds, given + from_second, first) + from_second
+    from_second = _conflict(feasible, given + first, second)
+    return _conflict(feasible, given + from_second, first) + from_second
 
 
 def _refusal(n_items: int, flyer_size: int, quotas: list[Quota]) -> BadInput:
@@ -104,7 +106,7 @@ def _refusal(n_items: int, flyer_size: int, quotas: list[Quota]) -> BadInput:
         return BadInput(
             f"A flyer of {flyer_size:,} items is larger than the catalogue of {n_items:,}. Make it smaller."
         )
-    conflict = _conflict(_tester(n_items, flyer_size), [], quotas)
+    conflict = _conflict(_feasibility_test(n_items, flyer_size), [], quotas)
     return BadInput(
         f"No flyer of {flyer_size:,} items from a catalogue of {n_items:,} can keep these rules together: "
         f"{_names(conflict, len(conflict))}. Loosen one of them, or change the flyer size."

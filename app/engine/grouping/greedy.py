@@ -1,11 +1,11 @@
-"""The quick way to fill a flyer under quotas. It is optimal when any two quotas are nested or apart."""
+"""Fill a flyer greedily under quotas. This is optimal when any two quotas are nested or disjoint."""
 
 import numpy as np
 from numba import njit
 
 from app.engine.types import Floats, Ints
 
-SHELF = 128  # the catalogue is searched by shelves of this many items, each of which remembers its best
+BLOCK = 128  # the catalogue is searched in blocks of this many items, and each block's best is cached
 
 
 @njit(nogil=True, cache=True)
@@ -31,10 +31,10 @@ def _take(item: int, blocked: Ints, counts: Ints, most: Ints, links: tuple[Ints,
 
 @njit(nogil=True, cache=True)
 def fill_greedily(
-    scores: Floats, barred: Ints, least: Ints, most: Ints, links: tuple[Ints, Ints, Ints, Ints], flyer: Ints
+    scores: Floats, excluded: Ints, least: Ints, most: Ints, links: tuple[Ints, Ints, Ints, Ints], flyer: Ints
 ) -> bool:
-    """Meet each quota's least in turn, then add the best open items. False at a dead end."""
-    blocked, counts, filled = barred.copy(), np.zeros(len(least), np.int32), 0
+    """Meet each quota's minimum in turn, then add the best unblocked items. Return False at a dead end."""
+    blocked, counts, filled = excluded.copy(), np.zeros(len(least), np.int32), 0
     for quota in range(len(least)):
         while counts[quota] < least[quota]:
             item = _best_open(scores, blocked, links[1][links[0][quota] : links[0][quota + 1]])
@@ -47,16 +47,16 @@ def fill_greedily(
     catalogue = np.empty(len(scores), np.int32)
     for item in range(len(scores)):
         catalogue[item] = item
-    leaders = np.empty((len(scores) + SHELF - 1) // SHELF, np.int32)
-    for shelf in range(len(leaders)):
-        leaders[shelf] = _best_open(scores, blocked, catalogue[shelf * SHELF : (shelf + 1) * SHELF])
+    block_best = np.empty((len(scores) + BLOCK - 1) // BLOCK, np.int32)
+    for block in range(len(block_best)):
+        block_best[block] = _best_open(scores, blocked, catalogue[block * BLOCK : (block + 1) * BLOCK])
     while filled < len(flyer):
         item = -1
-        for shelf in range(len(leaders)):
-            if leaders[shelf] >= 0 and blocked[leaders[shelf]]:
-                leaders[shelf] = _best_open(scores, blocked, catalogue[shelf * SHELF : (shelf + 1) * SHELF])
-            if leaders[shelf] >= 0 and (item < 0 or scores[leaders[shelf]] > scores[item]):
-                item = leaders[shelf]
+        for block in range(len(block_best)):
+            if block_best[block] >= 0 and blocked[block_best[block]]:
+                block_best[block] = _best_open(scores, blocked, catalogue[block * BLOCK : (block + 1) * BLOCK])
+            if block_best[block] >= 0 and (item < 0 or scores[block_best[block]] > scores[item]):
+                item = block_best[block]
         if item < 0:
             return False
         _take(item, blocked, counts, most, links)

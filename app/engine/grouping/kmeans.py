@@ -4,13 +4,13 @@ import numpy as np
 from scipy import sparse
 
 from app.engine.grouping.assign import assign_groups
-from app.engine.matrices import Matrix, block_rows, leading_directions, times
+from app.engine.matrices import Matrix, block_rows, matmul, top_singular_vectors
 from app.engine.parallel import map_blocks, serial_blas
 from app.engine.types import Floats, Ints, Progress, silent
 
 ROUNDS = 40
-COSTLY_ROUNDS = 8  # with a minimum run, or at full width after the projection
-SETTLED = 0.002  # the share of points still moving at which the rounds stop
+COSTLY_ROUNDS = 8  # the limit with a minimum run, or on the full-width points after the projection
+CONVERGED = 0.002  # the share of points still moving at which the rounds stop
 NARROW = 64  # wider points are first clustered in a projection of this many dimensions
 SAME_POINT = 1e-5  # squared distances under this share of the squared length are float32 rounding
 
@@ -18,7 +18,7 @@ SAME_POINT = 1e-5  # squared distances under this share of the squared length ar
 def kmeans(
     points: Matrix, k: int, seed: int, min_run: int = 1, progress: Progress = silent, weights: Floats | None = None
 ) -> Ints:
-    """A label from 0 for each row of `points`, which are dense or CSR. Needs k × min_run ≤ rows.
+    """Return a label from 0 for each row of `points`, which are dense or CSR. Needs k × min_run ≤ rows.
 
     Every group has `min_run` rows or more. There are fewer than k groups only if fewer than k rows differ.
     `weights`, all above zero, say how much each row counts.
@@ -28,10 +28,10 @@ def kmeans(
     weights = np.ones(points.shape[0], np.float32) if weights is None else weights.astype(np.float32)
     with serial_blas():
         wide = points.shape[1] > NARROW or sparse.issparse(points)
-        narrow = times(points, leading_directions(points, NARROW, seed)) if wide else points[:].astype(np.float32)
+        narrow = matmul(points, top_singular_vectors(points, NARROW, seed)) if wide else points[:].astype(np.float32)
         rounding = 1e-10 * float(_squared_lengths(narrow).mean())
         narrow = narrow - narrow.mean(axis=0, dtype=np.float64).astype(np.float32)
-        starts = _starts(narrow, weights, k, rounding, np.random.default_rng(seed))
+        starts = _initial_centres(narrow, weights, k, rounding, np.random.default_rng(seed))
         labels = _lloyd(narrow, weights, _nearest(narrow, starts, min_run), min_run, progress)
         return _lloyd(points, weights, labels, min_run, lambda _, stage: progress(1, stage)) if wide else labels
 
@@ -50,19 +50,19 @@ def _squared_lengths(rows: Floats) -> Floats:
     return np.einsum("ij,ij->i", rows, rows)
 
 
-def _starts(points: Floats, weights: Floats, k: int, rounding: float, rng: np.random.Generator) -> Floats:
-    """Up to k distinct points, from a sample if that has enough of them."""
+def _initial_centres(points: Floats, weights: Floats, k: int, rounding: float, rng: np.random.Generator) -> Floats:
+    """Return up to k distinct initial centres, from a sample if that has enough distinct points."""
     size = max(10_000, 20 * k)
     if len(points) > size:
         sample = rng.choice(len(points), size, replace=False)
-        starts = _spread(points[sample], weights[sample], k, rounding, rng)
+        starts = _kmeans_plus_plus(points[sample], weights[sample], k, rounding, rng)
         if len(starts) == k:
             return starts
-    return _spread(points, weights, k, rounding, rng)
+    return _kmeans_plus_plus(points, weights, k, rounding, rng)
 
 
-def _spread(points: Floats, weights: Floats, k: int, rounding: float, rng: np.random.Generator) -> Floats:
-    """Draw a few points by squared distance from those chosen, keep the one that helps most, and repeat."""
+def _kmeans_plus_plus(points: Floats, weights: Floats, k: int, rounding: float, rng: np.random.Generator) -> Floats:
+    """Greedy k-means++: draw a few points by squared distance from those chosen, keep the best, and repeat."""
     lengths = _squared_lengths(points)
     ones = np.ones_like(lengths)
     # |x − c|² = [c, |c|², 1] · [−2x, 1, |x|²]. Taking off the rounding leaves copies of a chosen point at zero.
@@ -102,6 +102,6 @@ def _lloyd(points: Matrix, weights: Floats, labels: Ints, min_run: int, progress
     for done in range(rounds):
         progress(done / rounds, "forming groups")
         before, labels = labels, _nearest(points, _means(points, weights, labels), min_run)
-        if (before != labels).mean() <= SETTLED:
+        if (before != labels).mean() <= CONVERGED:
             break
     return labels

@@ -7,14 +7,14 @@ from app.engine.types import Ints
 
 
 def carry_over(groups: Ints, n_groups: int, old_labels: Ints) -> list[int]:
-    """A label for each group, such that the most users keep theirs. Others get the lowest labels not in use.
+    """Label the groups so that the most users keep their old label. Unmatched groups get the lowest unused labels.
 
     `groups` and `old_labels` are per user, UNKNOWN for a user who has none.
     """
     both = (groups != UNKNOWN) & (old_labels != UNKNOWN)
     if not both.any():
         return _fresh(old_labels, n_groups)
-    from scipy.optimize import linear_sum_assignment  # slow to import, and a first edition does without
+    from scipy.optimize import linear_sum_assignment  # slow to import, and a first edition does not need it
 
     names, old_groups = np.unique(old_labels[both], return_inverse=True)
     shared = np.zeros((n_groups, len(names)), np.int64)

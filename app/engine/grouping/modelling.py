@@ -1,4 +1,4 @@
-"""Each group's model from its members' predicted ratings, a few members at a time."""
+"""Compute each group's model from its members' predicted ratings, a few members at a time."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,9 +19,9 @@ Rows = Callable[[Ints], Floats]  # (users,) to a new (users, n_items) float32 ar
 
 @dataclass(frozen=True)
 class Predictions:
-    shares: Rows  # ratings as shares of the scale, from 0 to 1
+    shares: Rows  # ratings scaled from 0 to 1
     scale: tuple[float, float]  # the lowest and highest rating
-    weights: Rows | None = None  # above zero: each user's say in the average of each item; None for equal say
+    weights: Rows | None = None  # above zero: each user's weight in each item's average; None for equal weights
 
 
 @dataclass(frozen=True)

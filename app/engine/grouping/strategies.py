@@ -1,6 +1,6 @@
 """Ways to make one model of a group from its members' ratings (Masthoff 2011).
 
-A strategy sees ratings as shares of the scale, 0 for the lowest rating in the data and 1 for the highest.
+A strategy sees ratings scaled from 0, the lowest rating in the data, to 1, the highest.
 """
 
 from collections.abc import Callable
@@ -11,7 +11,7 @@ import numpy as np
 from app.engine.holdout import LIKED
 from app.engine.types import Floats
 
-MISERY = 0.25  # below this, the bottom quarter
+MISERY = 0.25  # ratings below this are in the bottom quarter of the scale
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,8 @@ def _share_beaten(shares: Floats) -> Floats:
     """Borda points, from 0 for a member's last item to 1 for their first. Tied items share their points."""
     points = np.empty_like(shares)
     for member, row in enumerate(shares):
-        _, place, ties = np.unique(row, return_inverse=True, return_counts=True)
-        points[member] = (np.cumsum(ties) - (ties + 1) / 2)[place]
+        _, rank, ties = np.unique(row, return_inverse=True, return_counts=True)
+        points[member] = (np.cumsum(ties) - (ties + 1) / 2)[rank]
     return points / max(shares.shape[1] - 1, 1)
 
 

@@ -11,7 +11,7 @@ from app.engine.grouping.kmeans import kmeans
 from app.engine.grouping.modelling import MEMBERS_AT_ONCE, GroupModels, Predictions, model_groups
 from app.engine.grouping.strategies import STRATEGIES
 from app.engine.history import History
-from app.engine.matrices import Matrix, some_rows
+from app.engine.matrices import Matrix, row_subset
 from app.engine.methods.steps import best_for_unknown_user, spread_labels, users_to_group
 from app.engine.parallel import map_blocks
 from app.engine.plan import Model, Plan, PlanRequest
@@ -25,7 +25,7 @@ class RatingPlanner:
     points: Matrix  # a row for each user, to cluster
     predictions: Predictions
     weights: Floats | None = None  # how much each user counts in clustering
-    # (members, group averages) to how well each group suits each member, for one round of moves after k-means
+    # maps (members, group averages) to a (members, groups) utility, for one reassignment after k-means
     suitability: Callable[[Ints, Floats], Floats] | None = None
 
     def plan(self, request: PlanRequest, progress: Progress) -> Plan:
@@ -35,8 +35,8 @@ class RatingPlanner:
         models = model_groups(self.predictions, members, labels, strategy, within(progress, 0.6, 1))
 
         raters = np.bincount(self.history.items, minlength=self.history.n_items)
-        worth = _worth(models, raters, request.rules.hit_weights)
-        flyers = fill_flyers(worth, request.flyer_size, request.rules.quotas)
+        priority = _priority(models, raters, request.rules.hit_weights)
+        flyers = fill_flyers(priority, request.flyer_size, request.rules.quotas)
         scores = np.where(raters > 0, models.scores, 0)
         scores = self._on_scale(scores) if strategy.is_rating else scores
         return Plan(
@@ -44,7 +44,7 @@ class RatingPlanner:
             flyers=flyers[:-1],
             group_scores=scores[:-1],
             group_predictions=self._on_scale(models.averages[:-1]),
-            fallback=best_for_unknown_user(flyers[:-1], worth[-1]),
+            fallback=best_for_unknown_user(flyers[:-1], priority[-1]),
             single_flyer=flyers[-1],
             single_scores=scores[-1],
             model=self.model,
@@ -57,12 +57,12 @@ class RatingPlanner:
 
         def flyers(at: slice) -> Ints:
             shares = self.predictions.shares(users[at])
-            return fill(_worth(GroupModels(shares, shares), raters, request.rules.hit_weights))
+            return fill(_priority(GroupModels(shares, shares), raters, request.rules.hit_weights))
 
         return np.concatenate(map_blocks(flyers, len(users), MEMBERS_AT_ONCE))
 
     def _cluster(self, members: Ints, groups: int, request: PlanRequest, progress: Progress) -> Ints:
-        points = some_rows(self.points, members)
+        points = row_subset(self.points, members)
         weights = None if self.weights is None else self.weights[members]
         labels = kmeans(points, groups, request.seed, request.rules.min_run, within(progress, 0, 0.5), weights)
         if self.suitability is None or not labels.any():
@@ -75,15 +75,15 @@ class RatingPlanner:
         return (lowest + (highest - lowest) * shares.clip(0, 1).astype(np.float64)).astype(np.float32)
 
 
-def _worth(models: GroupModels, raters: Ints, hit_weights: Floats | None) -> Floats:
-    """What flyers are filled by: the weighted score, then the average, then popularity. Unrated items come last."""
-    worth = models.scores.astype(np.float64)
+def _priority(models: GroupModels, raters: Ints, hit_weights: Floats | None) -> Floats:
+    """Rank items for a flyer by weighted score, then by average, then by popularity. Unrated items come last."""
+    priority = models.scores.astype(np.float64)
     if hit_weights is not None:
-        worth *= hit_weights / (hit_weights.max() or 1)
-    worth += 1e-9 * models.averages
-    worth += 1e-13 * raters / raters.max()
-    worth[:, raters == 0] = -1
-    return worth
+        priority *= hit_weights / (hit_weights.max() or 1)
+    priority += 1e-9 * models.averages
+    priority += 1e-13 * raters / raters.max()
+    priority[:, raters == 0] = -1
+    return priority
 
 
 def _notes(made: int, asked: int) -> tuple[str, ...]:

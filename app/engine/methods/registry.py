@@ -1,4 +1,4 @@
-"""The methods by name, and the way in to all of them. Importing this loads nothing heavier than numpy."""
+"""The methods by name, and the entry points to them. Importing this loads nothing heavier than numpy."""
 
 from dataclasses import dataclass, replace
 from pkgutil import resolve_name
@@ -8,7 +8,7 @@ import numpy as np
 
 from app.engine.grouping.strategies import STRATEGIES as STRATEGIES
 from app.engine.history import History
-from app.engine.methods.steps import finish_plan, settle_request
+from app.engine.methods.steps import finish_plan, validate_request
 from app.engine.plan import Model, Plan, PlanRequest, Quota, Rules
 from app.engine.types import Arrays, Ints, Kind, Progress, silent, within
 from app.errors import BadInput
@@ -18,10 +18,10 @@ class Planner(Protocol):
     """A method, fitted to one history."""
 
     def plan(self, request: PlanRequest, progress: Progress) -> Plan:
-        """A draft for `steps.finish_plan`, from a request that has passed `steps.settle_request`."""
+        """Return a draft for `steps.finish_plan`. The request has passed `steps.validate_request`."""
 
     def personal_flyers(self, request: PlanRequest, users: Ints) -> Ints:
-        """(users, flyer_size): what each would get if there were no limit to the versions."""
+        """Return (users, flyer_size): each user's own best flyer, as if there were no limit on versions."""
 
 
 @dataclass(frozen=True)
@@ -75,9 +75,9 @@ class Fitted:
     planner: Planner
 
     def plan(self, request: PlanRequest, progress: Progress = silent) -> Plan:
-        return self.plan_settled(*settle_request(self.history, request), progress)
+        return self.plan_validated(*validate_request(self.history, request), progress)
 
-    def plan_settled(self, request: PlanRequest, notes: tuple[str, ...], progress: Progress) -> Plan:
+    def plan_validated(self, request: PlanRequest, notes: tuple[str, ...], progress: Progress) -> Plan:
         from app.engine.parallel import serial_blas
 
         with serial_blas():
@@ -114,11 +114,11 @@ def fit(history: History, method: str, seed: int, progress: Progress = silent) -
 
 
 def build_plan(history: History, method: str, request: PlanRequest, progress: Progress = silent) -> Plan:
-    """Fit and plan. Whatever must be refused is refused before the fit."""
+    """Validate the request, fit and plan. Bad requests are refused before the costly fit."""
     check_method(history, method)
-    request, notes = settle_request(history, request)
+    request, notes = validate_request(history, request)
     fitted = fit(history, method, request.seed, within(progress, 0, 0.7))
-    return fitted.plan_settled(request, notes, within(progress, 0.7, 1))
+    return fitted.plan_validated(request, notes, within(progress, 0.7, 1))
 
 
 def load_model(method: str, arrays: Arrays) -> Model:

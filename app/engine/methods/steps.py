@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from app.engine.grouping.assign import check_min_run
-from app.engine.grouping.fill import settle_quotas
+from app.engine.grouping.fill import feasible_quotas
 from app.engine.grouping.strategies import STRATEGIES
 from app.engine.history import History
 from app.engine.plan import UNKNOWN, Plan, PlanRequest, Rules
@@ -17,8 +17,8 @@ def mailed_mask(history: History, rules: Rules) -> Mask:
     return np.ones(history.n_users, bool) if rules.mailed is None else rules.mailed
 
 
-def settle_request(history: History, request: PlanRequest) -> tuple[PlanRequest, tuple[str, ...]]:
-    """Refuse a request that cannot be met. Otherwise return it with quotas that can all hold, and notes on that."""
+def validate_request(history: History, request: PlanRequest) -> tuple[PlanRequest, tuple[str, ...]]:
+    """Refuse a request that cannot be met. Otherwise return it with feasible quotas, and notes on any dropped."""
     rules = request.rules
     if request.strategy not in STRATEGIES:
         raise BadInput(f"There is no strategy {request.strategy!r}. Choose from {', '.join(STRATEGIES)}.")
@@ -34,14 +34,14 @@ def settle_request(history: History, request: PlanRequest) -> tuple[PlanRequest,
             f"There are more groups ({request.groups:,}) than customers to mail ({mailed:,}). Ask for fewer."
         )
     check_min_run(request.groups, rules.min_run, mailed)
-    quotas, notes = settle_quotas(history.n_items, request.flyer_size, rules.quotas)
+    quotas, notes = feasible_quotas(history.n_items, request.flyer_size, rules.quotas)
     return replace(request, rules=replace(rules, quotas=quotas)), notes
 
 
 def users_to_group(history: History, request: PlanRequest) -> tuple[Ints, int]:
-    """The mailed users who have a history, and how many groups they can fill to the minimum run.
+    """Return the mailed users who have a history, and how many groups they can fill to the minimum run.
 
-    If nobody mailed has a history, all users with one stand in for them, as one group.
+    If no mailed user has a history, all users who have one are used instead, as one group.
     """
     known = history.users_with_entries()
     members = np.flatnonzero(known & mailed_mask(history, request.rules))
@@ -57,8 +57,8 @@ def spread_labels(history: History, members: Ints, labels: Ints) -> Ints:
     return groups
 
 
-def best_for_unknown_user(flyers: Ints, worth_to_everyone: Floats) -> int:
-    return int(worth_to_everyone[flyers].sum(axis=1).argmax())
+def best_for_unknown_user(flyers: Ints, overall_scores: Floats) -> int:
+    return int(overall_scores[flyers].sum(axis=1).argmax())
 
 
 def finish_plan(draft: Plan, history: History, rules: Rules, notes: tuple[str, ...]) -> Plan:
@@ -72,13 +72,13 @@ def finish_plan(draft: Plan, history: History, rules: Rules, notes: tuple[str, .
     groups = np.where(draft.groups == UNKNOWN, draft.fallback, draft.groups)
     sizes = np.bincount(groups[mailed], minlength=len(draft.flyers))
     order = np.argsort(-sizes, kind="stable")
-    numbers, used = np.argsort(order), order[: np.count_nonzero(sizes)]
+    ranks, used = np.argsort(order), order[: np.count_nonzero(sizes)]
     return replace(
         draft,
-        groups=np.where(mailed, numbers[groups], UNKNOWN).astype(np.int32),
+        groups=np.where(mailed, ranks[groups], UNKNOWN).astype(np.int32),
         flyers=draft.flyers[used],
         group_scores=draft.group_scores[used],
         group_predictions=draft.group_predictions[used],
-        fallback=int(numbers[draft.fallback]),
+        fallback=int(ranks[draft.fallback]),
         notes=notes + draft.notes,
     )

@@ -19,7 +19,7 @@ from app.formats.read.vocabulary import count_known
 
 def workbook_grid(path: Path, options: ReadOptions) -> Grid:
     _check_workbook_size(path)
-    with _explained("an xlsx workbook"):
+    with _as_bad_input("an xlsx workbook"):
         name, cells = _sheet(fastexcel.read_excel(path.read_bytes()), options)
     grid.check_width(cells.width, options)
 
@@ -53,7 +53,7 @@ def _column_number(letters: str) -> int:
 
 
 def _sheet(workbook: fastexcel.ExcelReader, options: ReadOptions) -> tuple[str, pl.DataFrame]:
-    """The sheet asked for, else the one named after the table, else the only one that holds such a table."""
+    """Return the requested sheet, else the one named after the table, else the only one that holds such a table."""
     wanted = (options.sheet or options.table).casefold()
     names = [name for name in workbook.sheet_names if name.casefold() == wanted]
     if options.sheet and not names:
@@ -77,7 +77,7 @@ def _has_familiar_header(cells: pl.DataFrame, options: ReadOptions) -> bool:
 
 
 def parquet_grid(path: Path, options: ReadOptions) -> Grid:
-    with _explained("a Parquet file"):
+    with _as_bad_input("a Parquet file"):
         scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
         schema = scan.collect_schema()
         height = scan.select(pl.len()).collect().item()
@@ -85,7 +85,7 @@ def parquet_grid(path: Path, options: ReadOptions) -> Grid:
     text = [_no_nul(_as_text(pl.nth(at), dtype)).alias(str(at)) for at, dtype in enumerate(schema.dtypes())]
 
     def read(start: int, length: int) -> pl.DataFrame:
-        with _explained("a Parquet file"):
+        with _as_bad_input("a Parquet file"):
             cells = scan.slice(start, length).collect().select(text)
         return grid.tidied(grid.numbered(cells, start + 1, cells.width), strip=False)
 
@@ -119,7 +119,7 @@ def _no_nul(text: pl.Expr) -> pl.Expr:
 
 
 @contextmanager
-def _explained(form: str) -> Iterator[None]:
+def _as_bad_input(form: str) -> Iterator[None]:
     try:
         yield
     except (fastexcel.FastExcelError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:

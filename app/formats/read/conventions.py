@@ -1,11 +1,11 @@
-"""A file's decimal mark and date order: from the request, else from anywhere in the file, else by asking."""
+"""Find a file's decimal mark and date order: from the options, else from its values, else by raising Ambiguous."""
 
 from collections.abc import Callable, Iterator
 
 import polars as pl
 
 from app.formats.read.grid import Grid
-from app.formats.read.numbers import EITHER_WAY, decimal_shown, plain, to_numbers
+from app.formats.read.numbers import AMBIGUOUS_NUMBER, infer_decimal, normalised, to_numbers
 from app.formats.read.options import Ambiguous, DateOrder, DecimalMark, ReadOptions
 from app.formats.read.report import Layout
 from app.formats.read.roles import Columns
@@ -15,23 +15,23 @@ Scan = Callable[[], Iterator[pl.Series]]  # one column, through the whole file
 
 
 def attribute_marks(grid: Grid, columns: Columns, options: ReadOptions) -> dict[int, DecimalMark]:
-    """The decimal mark of each attribute column that cannot tell its own, such as one with 1.250 and 3.400.
+    """Return the decimal mark for each attribute column whose own values are ambiguous, such as 1.250 and 3.400.
 
-    These columns are respelled now, since the rest of the file will not be there when they are used.
+    These columns are normalised on import, since the rest of the file is not available when they are used.
     """
-    if not grid.freehand or (options.decimal is None and grid.separator in (None, ",", "::")):
+    if not grid.hand_edited or (options.decimal is None and grid.separator in (None, ",", "::")):
         return {}
     doubtful = [
         at
         for name, at in columns.extras.items()
         if name not in ("price", "order", "title")
-        and (text := columns.values(at)).str.contains(EITHER_WAY).any()
-        and decimal_shown(text) is None
-        and plain(text, ".").count() > 0.9 * text.len()
+        and (text := columns.values(at)).str.contains(AMBIGUOUS_NUMBER).any()
+        and infer_decimal(text) is None
+        and normalised(text, ".").count() > 0.9 * text.len()
     ]
     if not doubtful:
         return {}
-    decimal = options.decimal or decimal_shown(pl.concat(text.rename("") for text in columns.sample))
+    decimal = options.decimal or infer_decimal(pl.concat(text.rename("") for text in columns.sample))
     if decimal is None and grid.separator == ";":
         problem = f"The numbers in {columns.names[doubtful[0]]!r} could have decimal marks or thousands separators."
         raise Ambiguous(problem, "decimal", [".", ","])
@@ -39,7 +39,7 @@ def attribute_marks(grid: Grid, columns: Columns, options: ReadOptions) -> dict[
 
 
 class Conventions:
-    """Reads the value and time columns batch by batch, and records what it settles in the layout."""
+    """Parses the value and time columns batch by batch, and records the conventions it finds in the layout."""
 
     def __init__(self, layout: Layout, options: ReadOptions, unit: str, numbers: Scan, dates: Scan) -> None:
         self._layout, self._unit = layout, unit
@@ -49,7 +49,7 @@ class Conventions:
 
     def numbers(self, text: pl.Series, lines: pl.Series) -> pl.Series:
         if self._layout.decimal is None and text.str.contains("[.,]").any():
-            self._layout.decimal = decimal_shown(text) or self._decimal_elsewhere(text, lines)
+            self._layout.decimal = infer_decimal(text) or self._decimal_elsewhere(text, lines)
         return to_numbers(text, self._layout.decimal or ".")
 
     def times(self, text: pl.Series, lines: pl.Series) -> pl.Series:
@@ -66,16 +66,16 @@ class Conventions:
         return times
 
     def _decimal_elsewhere(self, text: pl.Series, lines: pl.Series) -> DecimalMark | None:
-        doubtful = text.str.contains(EITHER_WAY)
+        doubtful = text.str.contains(AMBIGUOUS_NUMBER)
         if not doubtful.any():
             return None
-        # Typed cells have a point, and so do the files that programs write for each other.
+        # Numeric cells use a decimal point, and so do machine-written files.
         expects_point = self._layout.separator in (None, ",", "::") or (
             "rating" in self._layout.roles and self._layout.separator != ";"
         )
         if expects_point and not text.filter(doubtful).str.contains(",", literal=True).any():
             return "."
-        if shown := next(filter(None, map(decimal_shown, self._scan_numbers())), None):
+        if shown := next(filter(None, map(infer_decimal, self._scan_numbers())), None):
             return shown
         problem = f"{self._first(text, lines, doubtful)} could have a decimal mark or a thousands separator."
         raise Ambiguous(problem, "decimal", [".", ","])

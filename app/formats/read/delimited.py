@@ -1,4 +1,4 @@
-"""Separated text. Regular blocks go through polars whole; a block with anything odd in it goes line by line."""
+"""Separated text. polars parses regular blocks whole; an irregular block is parsed line by line."""
 
 import csv
 import re
@@ -15,10 +15,10 @@ from app.formats.read.options import ReadOptions
 from app.formats.read.text import TextFile
 from app.formats.read.vocabulary import count_known
 
-_SEPARATORS = ["::", "\t", ";", "|", ",", " "]  # of two that fit equally well, the earlier is less likely to be content
+_SEPARATORS = ["::", "\t", ";", "|", ",", " "]  # a tie goes to the earlier, which is less likely to be content
 _STAND_IN = "\x1f"  # CSV parsers take separators of one byte
 _UNCLOSED_QUOTE = "a quote that is not closed"
-# How exports keep a spreadsheet from running text as a formula ('=x) or dropping its zeros (="007").
+# Exports guard cells so that a spreadsheet does not run them as formulas ('=x) or drop leading zeros (="007").
 _FORMULA = r"(?:\s*[=+\-@＝＋－＠]|[\t\n])"
 _GUARDED = rf"""^(?:'({_FORMULA}(?s:.*))|="([^"]*)")$"""
 _ANY_GUARD = re.compile(f"'{_FORMULA}")
@@ -86,7 +86,7 @@ def _chunks(file: TextFile, separator: str, first_line: int, width: int) -> Iter
 
 
 def _regular(block: str, mark: str, width: int) -> pl.DataFrame | None:
-    """The block's cells, provided that each line is one row and all rows are equally long."""
+    """Return the block's cells, or None unless each line is one row and all rows are equally long."""
     quoted = '"' in block
     if quoted and (block.count('"') % 2 or f'{mark} "' in block):
         return None
@@ -110,15 +110,15 @@ def _regular(block: str, mark: str, width: int) -> pl.DataFrame | None:
 def _irregular(
     block: str, line: int, mark: str, width: int, following: Iterator[str]
 ) -> Iterator[tuple[pl.DataFrame, int]]:
-    """Frames of the block's rows, each with the number of the line after it."""
+    """Yield frames of the block's rows, each with the number of the next line."""
     rows = _split(_lines(block), line, mark, following)
     while batch := list(islice(rows, grid.rows_per_batch(width))):
         last = batch[-1]
         after = last.line + 1 + sum(cell.count("\n") for cell in last.filled)
-        yield grid.frame_of([_measured(row, width) for row in batch], width), after
+        yield grid.frame_of([_with_width_fault(row, width) for row in batch], width), after
 
 
-def _measured(row: Row, width: int) -> Row:
+def _with_width_fault(row: Row, width: int) -> Row:
     if len(row.cells) == width or row.fault:
         return row
     if len(row.cells) < width:
@@ -127,7 +127,7 @@ def _measured(row: Row, width: int) -> Row:
 
 
 def _split(lines: deque[str], number: int, mark: str, following: Iterator[str]) -> Iterator[Row]:
-    """Rows from lines. A quoted cell may run over several lines, and on into the following blocks."""
+    """Split lines into rows. A quoted cell may span several lines, and continue into the following blocks."""
     while lines:
         if '"' not in lines[0]:
             text = lines.popleft()
@@ -142,7 +142,7 @@ def _split(lines: deque[str], number: int, mark: str, following: Iterator[str]) 
             number += len(taken)
         except csv.Error:
             lines.extendleft(reversed(taken[1:]))
-            yield _literally(taken[0], number, mark)
+            yield _split_unquoted(taken[0], number, mark)
             number += 1
 
 
@@ -156,8 +156,8 @@ def _take(lines: deque[str], following: Iterator[str], taken: list[str]) -> Iter
         yield taken[-1]
 
 
-def _literally(text: str, number: int, mark: str) -> Row:
-    """A line whose quotes are part of its text, as in `"Weird Al" Live`."""
+def _split_unquoted(text: str, number: int, mark: str) -> Row:
+    """Split a line whose quotes are part of its text, as in `"Weird Al" Live`."""
     cells = [re.sub(r'^\s*"([^"]*)"\s*$', r"\1", cell) for cell in text.split(mark)]
     unclosed = any(cell.lstrip().startswith('"') and cell.count('"') % 2 for cell in cells)
     return Row(number, cells, _UNCLOSED_QUOTE if unclosed else None)

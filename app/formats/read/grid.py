@@ -1,4 +1,4 @@
-"""What every form of file is reduced to: numbered rows of text cells."""
+"""The common form of every file: numbered rows of text cells."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -39,13 +39,13 @@ class Grid:
     form: Form
     head: list[Row]
     chunks: Callable[[int, int], Iterator[Chunk]]  # (first line, width); each call reads the file anew
-    names: list[str] | None = None  # for forms that name their columns apart from the rows
+    names: list[str] | None = None  # for formats that store column names separately from the rows
     encoding: str | None = None
     separator: str | None = None
     sheet: str | None = None
 
     @property
-    def freehand(self) -> bool:
+    def hand_edited(self) -> bool:
         """Whether a person may have laid it out, with titles, totals and stray spaces."""
         return self.names is None
 
@@ -76,7 +76,7 @@ def check_width(width: int, options: ReadOptions) -> None:
 
 
 def frame_of(rows: Sequence[Row], width: int) -> pl.DataFrame:
-    """A chunk's frame from rows of any length; cells past `width` are dropped."""
+    """Build a chunk's frame from rows of any length. Cells past `width` are dropped."""
     padded = ([*row.cells[:width], *[None] * (width - len(row.cells))] for row in rows)
     columns = list(zip(*padded, strict=True)) or [()] * width
     return pl.DataFrame(
@@ -89,7 +89,7 @@ def frame_of(rows: Sequence[Row], width: int) -> pl.DataFrame:
 
 
 def numbered(cells: pl.DataFrame, first_line: int, width: int) -> pl.DataFrame:
-    """A chunk's frame from consecutive rows of text; a row with a value past `width` is at fault."""
+    """Build a chunk's frame from consecutive rows of text. A row with a value past `width` gets a fault."""
     beyond = [pl.nth(position).str.strip_chars() != "" for position in range(width, cells.width)]
     return cells.select(
         pl.int_range(first_line, first_line + cells.height, dtype=pl.Int64).alias("line"),

@@ -44,13 +44,13 @@ def find_header(grid: Grid, options: ReadOptions) -> Header:
 
 
 def _locate(rows: list[Row], options: ReadOptions) -> tuple[int, int]:
-    """The position of the table's first row, and how many rows the header takes."""
+    """Return the index of the table's first row, and how many rows the header takes."""
     named = None if options.header_rows == 0 else _by_names(rows, options)
     start = _below_titles(rows, options) if named is None else named
     if options.header_rows is not None:
         # The familiar names may be the header's lower line, under a line of group names.
         end = start + 1
-        while end < min(start + options.header_rows, len(rows)) and _is_wording(rows[end]):
+        while end < min(start + options.header_rows, len(rows)) and _has_no_values(rows[end]):
             end += 1
         return (max(0, end - options.header_rows) if options.header_rows and named else start), options.header_rows
     if named is None and (options.names or not (options.wide or _is_unfamiliar_header(rows[start:]))):
@@ -70,9 +70,9 @@ def _by_names(rows: list[Row], options: ReadOptions) -> int | None:
     counts = [count_known(row.cells, options) for row in rows[:_MOST_TITLE_ROWS]]
     at = counts.index(max(counts))
     row = rows[at]
-    if counts[at] > 1 and (at == 0 or _is_wording(row) or options.wide):
+    if counts[at] > 1 and (at == 0 or _has_no_values(row) or options.wide):
         return at
-    # One familiar word could as well be a value, or a label in a title.
+    # A single known name could also be a value, or a label in a title.
     if not counts[at] or _is_title(row, _usual_fill(rows, options)):
         return None
     set_apart = all(len(above.filled) < len(row.filled) for above in rows[:at]) or row.line > rows[at - 1].line + 1
@@ -111,12 +111,12 @@ def _is_value(cell: str) -> bool:
     return bool(_NUMBER_OR_DATE.fullmatch(cell))
 
 
-def _is_wording(row: Row) -> bool:
+def _has_no_values(row: Row) -> bool:
     return not any(map(_is_value, row.filled))
 
 
 def _is_unfamiliar_header(rows: list[Row]) -> bool:
-    return _is_wording(rows[0]) and not (len(rows) > 1 and _same_sort_of_code(rows[0], rows[1]))
+    return _has_no_values(rows[0]) and not (len(rows) > 1 and _same_sort_of_code(rows[0], rows[1]))
 
 
 def _same_sort_of_code(row: Row, below: Row) -> bool:
@@ -126,7 +126,7 @@ def _same_sort_of_code(row: Row, below: Row) -> bool:
 
 
 def _is_second_header_line(header: Row, rest: list[Row]) -> bool:
-    """Words above columns of numbers, in a row that has no numbers itself."""
+    """Whether the next row has no numbers, but has words above columns of numbers."""
     if len(rest) < 2 or not _is_unfamiliar_header(rest) or rest[0].cells == header.cells:
         return False
     row, below = rest[0], rest[1:21]
@@ -139,7 +139,7 @@ def _is_second_header_line(header: Row, rest: list[Row]) -> bool:
 
 
 def _width(top: list[Row], body: list[Row]) -> int:
-    """The header's length, or the rows' usual one, less the columns at the end that hold nothing."""
+    """Return the header's length, or else the commonest row length, without trailing empty columns."""
     lengths = Counter(len(row.cells) for row in body)
     width = max(len(row.cells) for row in top) if top else lengths.most_common(1)[0][0]
     used = (at for row in top + body for at, cell in enumerate(row.cells[:width], 1) if cell)
@@ -147,7 +147,7 @@ def _width(top: list[Row], body: list[Row]) -> int:
 
 
 def _joined(parts: list[str | None], options: ReadOptions) -> str:
-    """One name from a column's header cells. A familiar name stands without the unit or group beside it."""
+    """Join a column's header cells into one name. If only one part is a known name, drop the unit or group."""
     words = [" ".join(part.split()) for part in parts if part]
     familiar = [word for word in words if count_known([word], options)]
     whole = " ".join(words)

@@ -1,4 +1,4 @@
-"""Column names for files that have none, where the form is MovieLens' or as plain."""
+"""Column names for files without a header, in MovieLens' layouts and equally simple ones."""
 
 import polars as pl
 

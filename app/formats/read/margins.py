@@ -1,4 +1,4 @@
-"""Tells the rows that are not part of the table: blank rows, repeated headers, and totals and notes at the end."""
+"""Finds the rows that are not part of the table: blank rows, repeated headers, and totals and notes at the end."""
 
 import re
 from collections.abc import Iterator
@@ -19,10 +19,10 @@ _NOTE = re.compile(
 )
 
 
-def with_margins(chunks: Iterator[Chunk], header: Header, ids: list[int], freehand: bool) -> Iterator[Chunk]:
+def with_margins(chunks: Iterator[Chunk], header: Header, ids: list[int], hand_edited: bool) -> Iterator[Chunk]:
     """Add the column `skip`: why a row is no part of the table, or null."""
     empty = pl.all_horizontal(all_cells().is_null())
-    if not freehand:
+    if not hand_edited:
         blank = pl.when(empty & pl.col("fault").is_null()).then(pl.lit(BLANK))
         yield from ((frame.with_columns(skip=blank), share) for frame, share in chunks)
         return
@@ -38,7 +38,7 @@ def with_margins(chunks: Iterator[Chunk], header: Header, ids: list[int], freeha
 
 
 def _marking_last(chunks: Iterator[Chunk]) -> Iterator[tuple[pl.DataFrame, float, bool]]:
-    """The chunks, cut so that the last holds any footer whole."""
+    """Yield the chunks with a flag on the last, recut so that the last holds the whole of any footer."""
     held: Chunk | None = None
     for frame, share in chunks:
         if held:
@@ -51,7 +51,7 @@ def _marking_last(chunks: Iterator[Chunk]) -> Iterator[tuple[pl.DataFrame, float
 
 
 def _footer_line(frame: pl.DataFrame, ids: list[int], usual_fill: int) -> int | None:
-    """Walk up from the end while rows are too empty to be data; the footer starts at the topmost sure sign of one."""
+    """Return the footer's first line: the topmost total or note among the last rows that are too empty to be data."""
     start: int | None = None
     below: Row | None = None
     for line, fault, *cells in frame.tail(_LONGEST_FOOTER).reverse().iter_rows():

@@ -6,21 +6,21 @@ import polars as pl
 
 from app.formats.read.options import DecimalMark
 
-# 1,234 and 1.234 are a little over one or a little over a thousand.
-EITHER_WAY = r"^[-+−(]?[1-9]\d{0,2}[.,]\d{3}[-)]?$"
+# Matches numbers such as 1,234 and 1.234, whose mark could be a decimal mark or a thousands separator.
+AMBIGUOUS_NUMBER = r"^[-+−(]?[1-9]\d{0,2}[.,]\d{3}[-)]?$"
 
 
 def to_numbers(text: pl.Series, decimal: DecimalMark | None) -> pl.Series:
-    """Finite Float64 values, or null. Without a decimal mark, the one that the cells show is used."""
-    decimal = decimal or decimal_shown(text) or "."
+    """Parse to finite Float64 values, or null. If `decimal` is None, it is inferred from the cells."""
+    decimal = decimal or infer_decimal(text) or "."
     numbers = text.cast(pl.Float64, strict=False)
     if numbers.null_count() > text.null_count() or (decimal == "," and text.str.contains(".", literal=True).any()):
-        numbers = plain(text, decimal).cast(pl.Float64, strict=False)
+        numbers = normalised(text, decimal).cast(pl.Float64, strict=False)
     return numbers.set(~numbers.is_finite().fill_null(True), None)
 
 
-def plain(text: pl.Series, decimal: DecimalMark) -> pl.Series:
-    """Numbers respelled as -1234.5, and null for other text."""
+def normalised(text: pl.Series, decimal: DecimalMark) -> pl.Series:
+    """Rewrite numbers in the form -1234.5, and other text as null."""
     point, group = re.escape(decimal), "[. '’]" if decimal == "," else "[, '’]"
     whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+)"
     number = rf"^[-+]?(?:{whole}(?:{point}[0-9]*)?|{point}[0-9]+)(?:[eE][-+]?[0-9]+)?$"
@@ -35,8 +35,8 @@ def plain(text: pl.Series, decimal: DecimalMark) -> pl.Series:
     return text.to_frame().select(signed).select(pl.when(pl.first().str.contains(number)).then(respelled)).to_series()
 
 
-def decimal_shown(text: pl.Series) -> DecimalMark | None:
-    """The mark under which more of the cells are numbers, if there is one."""
+def infer_decimal(text: pl.Series) -> DecimalMark | None:
+    """Return the decimal mark with which more of the cells parse as numbers, or None for a tie."""
     marked = text.filter(text.str.contains("[.,]")).unique()
-    lead = plain(marked, ",").null_count() - plain(marked, ".").null_count()
+    lead = normalised(marked, ",").null_count() - normalised(marked, ".").null_count()
     return None if lead == 0 else "." if lead > 0 else ","

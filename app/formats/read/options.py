@@ -1,4 +1,4 @@
-"""What a request can say about its file, and the limits on any file. Light to import."""
+"""The options for reading a file, and the limits on any file. Quick to import."""
 
 import codecs
 import json
@@ -21,6 +21,7 @@ MAX_ROW_BYTES = 4 * 2**20
 
 TableName = Literal["interactions", "items", "users"]
 Role = Literal["user", "item", "rating", "quantity", "timestamp", "order", "title", "price", "category", "image"]
+Scale = tuple[float, float]  # the lowest and highest rating allowed
 DateOrder = Literal["day-first", "month-first", "year-first"]
 DecimalMark = Literal[".", ","]
 

@@ -21,7 +21,7 @@ Records = Callable[[], Iterator[tuple[int, Any, float]]]  # number, decoded valu
 
 
 def is_json(start: str) -> bool:
-    """Also true under a comment or a code fence, so that the complaint is about JSON."""
+    """Detect JSON, even after a comment or a code fence, so that such a file gets a JSON error message."""
     return bool(re.match(r'\s*((```|//|#).*\s+)?(\{\s*["}]|\[\s*[\[{\]])', start))
 
 
@@ -88,7 +88,7 @@ def _lists_of_objects(document: dict[str, Any]) -> list[list[Any]]:
 
 
 def _flat(record: dict[str, Any]) -> dict[str, str | None]:
-    """Text cells by name: `customer.id` for a nested key, and `a|b` for a list."""
+    """Flatten a record to text cells: `customer.id` names a nested key, and a list becomes `a|b`."""
     cells: dict[str, str | None] = {}
     for key, value in record.items():
         if isinstance(value, dict):

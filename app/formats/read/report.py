@@ -1,4 +1,4 @@
-"""What the reader tells about a file: how it is laid out, and what became of each row."""
+"""The reader's report on a file: its layout, and what happened to each row."""
 
 from typing import Any, Literal
 

@@ -1,4 +1,4 @@
-"""Decides which column plays which role, or asks."""
+"""Decides which column plays which role, or raises Ambiguous."""
 
 import re
 from dataclasses import dataclass, field
@@ -30,7 +30,7 @@ class Columns:
         return self.sample.to_series(position).drop_nulls()
 
     def free(self, wanted: set[str]) -> list[int]:
-        """The columns with one of these names and no role yet."""
+        """Return the columns that have one of these names and no role yet."""
         taken = set(self.roles.values())
         return [at for at, name in enumerate(self.names) if at not in taken and spellings(name) & wanted]
 
@@ -161,7 +161,7 @@ def _infer_kind(columns: Columns, options: ReadOptions) -> Kind:
 
 
 def _unexplained_numbers(columns: Columns) -> list[int]:
-    """Columns that may hold the value: those with a vague name, or the only one left over if it is numeric."""
+    """Return columns that may hold the value: those with a vague name, or the only one left over if it is numeric."""
     others = [at for at in range(len(columns.names)) if at not in columns.roles.values()]
     lone = len(others) == 1 and len(columns.names) <= 4 and not _NO_VALUE.search(key(columns.names[others[0]]))
     vague = columns.free(VAGUE_VALUES) + columns.mentioning("qty|quantit")
@@ -243,11 +243,12 @@ def _complete_wide(columns: Columns, header: Header, options: ReadOptions) -> No
 
 def _name_extras(columns: Columns, options: ReadOptions) -> None:
     roles = columns.roles
-    if "item" in roles and "title" not in {*roles, *options.columns} and _is_item_name(columns.names[roles["item"]]):
+    item_is_name = "item" in roles and spellings(columns.names[roles["item"]]) & names_for("interactions")["title"][0]
+    if item_is_name and "title" not in {*roles, *options.columns}:
         roles["title"] = roles["item"]
     meant = {role: at for role, at in roles.items() if role in _ATTRIBUTES}
     others = [at for at in range(len(columns.names)) if at not in roles.values()]
-    # An export puts these names beside the extras', and an attribute's name gives it its meaning.
+    # Extras may not take these names: exports use them for fixed columns, and a role's name implies that role.
     value = "rating" if columns.kind == "ratings" else "quantity"
     exported = ("user", "item", value, "timestamp") if options.table == "interactions" else (options.table[:-1],)
     reserved = tuple({*exported, *meant, *(role for role in options.columns if role in _ATTRIBUTES)})
@@ -260,7 +261,3 @@ def _note_decimal_ids(columns: Columns) -> None:
         if role in columns.roles and (ids := columns.values(columns.roles[role])).str.contains(r"^\d+\.0$").any():
             example = ids.filter(ids.str.ends_with(".0"))[0]
             columns.notes.append(f"Ids stay as written: the {role} {example} is not the {role} {example[:-2]}.")
-
-
-def _is_item_name(name: str) -> bool:
-    return bool(spellings(name) & names_for("interactions")["title"][0])

@@ -5,8 +5,8 @@ import polars as pl
 from app.errors import BadInput, TooLarge
 from app.formats.read.conventions import Conventions, attribute_marks
 from app.formats.read.grid import TOO_FEW_CELLS, TOO_MANY_CELLS, Grid, cell
-from app.formats.read.numbers import plain, to_numbers
-from app.formats.read.options import MAX_FIELD_LENGTH, MAX_ID_LENGTH, ReadOptions, Role
+from app.formats.read.numbers import normalised, to_numbers
+from app.formats.read.options import MAX_FIELD_LENGTH, MAX_ID_LENGTH, ReadOptions, Role, Scale
 from app.formats.read.report import EXAMPLES, Tally
 from app.formats.read.roles import Columns
 from app.formats.read.times import TIME
@@ -34,12 +34,7 @@ class RowReader:
     """Works on frames with `skip`, the reason to leave a row out, and `fault`, what makes it unreadable."""
 
     def __init__(
-        self,
-        grid: Grid,
-        columns: Columns,
-        options: ReadOptions,
-        conventions: Conventions,
-        scale: tuple[float, float] | None,
+        self, grid: Grid, columns: Columns, options: ReadOptions, conventions: Conventions, scale: Scale | None
     ) -> None:
         self.tally = Tally()
         self._grid, self._columns, self._options = grid, columns, options
@@ -54,14 +49,14 @@ class RowReader:
         if self._options.table != "interactions":
             frame = self._with_id(frame, "id", "item" if self._options.table == "items" else "user")
             frame = _skip(frame, pl.col("id").is_null(), "no id")
-            return self._settle(self._check_ids(frame, "id")).select("id", extra=self._extra())
+            return self._drop_rejected(self._check_ids(frame, "id")).select("id", extra=self._extra())
         frame = self._with_id(frame, "user", "user").with_columns(when=self._cell("timestamp"))
         frame = self._unpivoted(frame) if self._options.wide else self._as_lines(frame)
         frame = _skip(frame, pl.col("user").is_null(), "no customer")
         frame = _skip(frame, pl.col("item").is_null(), "no item")
         frame = self._with_time(self._with_value(self._check_ids(frame, "user", "item")))
         extra = _NO_TEXT if self._options.wide else self._extra()
-        return self._settle(frame).select("user", "item", "value", "timestamp", extra=extra)
+        return self._drop_rejected(frame).select("user", "item", "value", "timestamp", extra=extra)
 
     def _cell(self, role: Role) -> pl.Expr:
         return cell(self._columns.roles[role]) if role in self._columns.roles else _NO_TEXT
@@ -84,15 +79,15 @@ class RowReader:
             return frame.with_columns(numbers.cast(pl.String).alias(name))
         ids, seen = self._cell(role), self._columns.values(self._columns.roles[role])
         seen = seen.filter(~seen.is_in(_NOTHING))
-        # Among numbers, NA or NULL is a missing id. Among names it could be anyone.
-        if self._grid.freehand and seen.str.contains(r"^\d+(\.0)?$").sum() >= 0.9 * seen.len():
+        # Among numeric ids, NA or NULL means missing. Among text ids it could be a real one.
+        if self._grid.hand_edited and seen.str.contains(r"^\d+(\.0)?$").sum() >= 0.9 * seen.len():
             ids = pl.when(~ids.is_in(_NOTHING)).then(ids)
         return frame.with_columns(ids.alias(name))
 
     def _as_lines(self, frame: pl.DataFrame) -> pl.DataFrame:
         value = self._cell("rating" if self._columns.kind == "ratings" else "quantity")
         frame = self._with_id(frame, "item", "item").with_columns(text=value)
-        if not (self._grid.freehand and "order" in self._columns.roles):
+        if not (self._grid.hand_edited and "order" in self._columns.roles):
             return frame
         # An order's later lines may leave its customer and time blank.
         own = frame.select("user", "when", order=self._cell("order"))
@@ -106,7 +101,7 @@ class RowReader:
         return frame.with_columns(lines.tail(frame.height).drop("order"))
 
     def _unpivoted(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """A row for each cell of a wide sheet. A line that is skipped or at fault as a whole stays one row."""
+        """Return a row for each cell of a wide sheet. A line that is skipped or unreadable as a whole stays one row."""
         items = {str(at): item for item, at in self._columns.extras.items()}
         cells = frame.unpivot(
             list(items),
@@ -114,13 +109,13 @@ class RowReader:
             variable_name="item",
             value_name="text",
         )
-        cells = cells.filter(_is_open() | (pl.col("item") == next(iter(items))))
+        cells = cells.filter(_is_kept() | (pl.col("item") == next(iter(items))))
         return cells.with_columns(pl.col("item").replace_strict(items)).sort("line", maintain_order=True)
 
     def _check_ids(self, frame: pl.DataFrame, *names: str) -> pl.DataFrame:
         for name in names:
             frame = _fault(frame, pl.col(name).str.len_chars() > MAX_ID_LENGTH, _LONG_ID, name)
-            if self._grid.freehand and frame[name].str.contains("+", literal=True).any():
+            if self._grid.hand_edited and frame[name].str.contains("+", literal=True).any():
                 frame = _fault(frame, pl.col(name).str.contains(r"^\d[.,]\d+[eE]\+\d+$"), _ROUNDED_ID, name)
         return frame
 
@@ -133,7 +128,7 @@ class RowReader:
             frame = _fault(frame, text.is_null(), "a quantity that is empty or a formula error", "text")
         if marker := self._options.not_rated:
             frame = _skip(frame, text.str.to_lowercase() == marker.strip().lower(), absent)
-        numbers = self._conventions.numbers(_still_open(frame, text), frame["line"])
+        numbers = self._conventions.numbers(_where_kept(frame, text), frame["line"])
         frame = frame.with_columns(value=numbers)
         if marker and (number := to_numbers(pl.Series([marker]), None)[0]) is not None:
             frame = _skip(frame, value == number, absent)
@@ -149,7 +144,7 @@ class RowReader:
     def _with_time(self, frame: pl.DataFrame) -> pl.DataFrame:
         if "timestamp" not in self._columns.roles:
             return frame.with_columns(timestamp=pl.lit(None, TIME))
-        text = _still_open(frame, pl.when(~pl.col("when").is_in(_NO_TIME)).then("when"))
+        text = _where_kept(frame, pl.when(~pl.col("when").is_in(_NO_TIME)).then("when"))
         times = self._conventions.times(text, frame["line"])
         frame = frame.with_columns(timestamp=times)
         return _fault(frame, pl.lit(text.is_not_null() & times.is_null()), _NOT_A_TIME, "when")
@@ -164,22 +159,22 @@ class RowReader:
     def _attribute(self, at: int) -> pl.Expr:
         if (decimal := self._attribute_marks.get(at)) is None:
             return cell(at)
-        return cell(at).map_batches(lambda text: plain(text, decimal), return_dtype=pl.String).fill_null(cell(at))
+        return cell(at).map_batches(lambda text: normalised(text, decimal), return_dtype=pl.String).fill_null(cell(at))
 
-    def _settle(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """Stop at unreadable rows or count them, and return the rows to keep."""
+    def _drop_rejected(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Count the rows left out and return the rest. Unreadable rows raise, unless `skip_unreadable` is set."""
         self.tally.rows += frame.height
         if frame["skip"].null_count() == frame["fault"].null_count() == frame.height:
             return frame
         unreadable = frame.filter(pl.col("skip").is_null() & pl.col("fault").is_not_null())
         if unreadable.height and not self._options.skip_unreadable:
-            raise BadInput(self._complaint(unreadable))
+            raise BadInput(self._error_message(unreadable))
         left_out = frame.select("line", reason=pl.coalesce("skip", "fault")).drop_nulls()
         for (reason,), rows in left_out.group_by("reason", maintain_order=True):
             self.tally.skip(str(reason), rows.height, rows["line"].head(EXAMPLES).to_list())
-        return frame.filter(_is_open())
+        return frame.filter(_is_kept())
 
-    def _complaint(self, unreadable: pl.DataFrame) -> str:
+    def _error_message(self, unreadable: pl.DataFrame) -> str:
         shown = unreadable.head(EXAMPLES).select("line", "fault", "culprit").rows()
         problems = [
             f"{self._grid.unit} {line}: " + (f"{culprit[:60]!r} is {fault}" if culprit else fault)
@@ -191,20 +186,20 @@ class RowReader:
         return " ".join([f"Unreadable: {'; '.join(problems)}{more}.", *advice, last_resort])
 
 
-def _is_open() -> pl.Expr:
+def _is_kept() -> pl.Expr:
     return pl.col("skip").is_null() & pl.col("fault").is_null()
 
 
-def _still_open(frame: pl.DataFrame, text: pl.Expr) -> pl.Series:
-    return frame.select(pl.when(_is_open()).then(text)).to_series()
+def _where_kept(frame: pl.DataFrame, text: pl.Expr) -> pl.Series:
+    return frame.select(pl.when(_is_kept()).then(text)).to_series()
 
 
 def _skip(frame: pl.DataFrame, condition: pl.Expr, reason: str) -> pl.DataFrame:
-    return frame.with_columns(skip=pl.when(_is_open() & condition).then(pl.lit(reason)).otherwise("skip"))
+    return frame.with_columns(skip=pl.when(_is_kept() & condition).then(pl.lit(reason)).otherwise("skip"))
 
 
 def _fault(frame: pl.DataFrame, condition: pl.Expr, reason: str, column: str) -> pl.DataFrame:
-    found = frame.select(_is_open() & condition).to_series()
+    found = frame.select(_is_kept() & condition).to_series()
     if not found.any():
         return frame
     return frame.with_columns(

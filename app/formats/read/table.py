@@ -1,4 +1,4 @@
-"""The one way in for files: uploads, previews and `flyerkit run`."""
+"""The entry point for reading files: uploads, previews and `flyerkit run`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +14,7 @@ from app.formats.read.conventions import Conventions
 from app.formats.read.grid import Chunk, Grid, rows_per_batch
 from app.formats.read.header import find_header
 from app.formats.read.margins import BLANK, TITLE, with_margins
-from app.formats.read.options import ReadOptions, Role
+from app.formats.read.options import ReadOptions, Role, Scale
 from app.formats.read.report import Layout, Packing, Preview, Tally
 from app.formats.read.roles import assign_roles
 from app.formats.read.rows import RowReader
@@ -24,15 +24,10 @@ PREVIEW_ROWS = 10
 
 
 class Table:
-    """A file whose layout is known. `tally` and `share_read` follow the reading of `batches()`."""
+    """A file whose layout is known. `tally` and `share_read` are updated as `batches()` is read."""
 
     def __init__(
-        self,
-        grid: Grid,
-        packing: Packing | None,
-        options: ReadOptions,
-        kind: Kind | None,
-        scale: tuple[float, float] | None,
+        self, grid: Grid, packing: Packing | None, options: ReadOptions, kind: Kind | None, scale: Scale | None
     ) -> None:
         self._grid, self._options, self._scale = grid, options, scale
         self._header = find_header(grid, options)
@@ -78,7 +73,7 @@ class Table:
 
     def _chunks(self) -> Iterator[Chunk]:
         chunks = self._grid.chunks(self._header.first_line, len(self._columns.names))
-        return with_margins(chunks, self._header, self._positions("user", "item"), self._grid.freehand)
+        return with_margins(chunks, self._header, self._positions("user", "item"), self._grid.hand_edited)
 
     def _positions(self, *roles: Role) -> list[int]:
         return [at for role, at in self._columns.roles.items() if role in roles]
@@ -90,17 +85,15 @@ class Table:
 
 
 @contextmanager
-def open_table(
-    path: Path, options: ReadOptions, kind: Kind | None, scale: tuple[float, float] | None = None
-) -> Iterator[Table]:
-    """Open a file of any form. Without a `kind`, the columns tell it. Ratings must lie within `scale`."""
+def open_table(path: Path, options: ReadOptions, kind: Kind | None, scale: Scale | None = None) -> Iterator[Table]:
+    """Open a file of any format. If `kind` is None, it is inferred from the columns. Ratings must be in `scale`."""
     with TemporaryDirectory(prefix="flyerkit-") as scratch:
         grid, packing = open_grid(path, options, Path(scratch))
         yield Table(grid, packing, options, kind, scale)
 
 
-def preview(path: Path, options: ReadOptions, kind: Kind | None, scale: tuple[float, float] | None = None) -> Preview:
-    """How the file would be read, judged by its first batch."""
+def preview(path: Path, options: ReadOptions, kind: Kind | None, scale: Scale | None = None) -> Preview:
+    """Show how the file would be read, from its first batch."""
     with open_table(path, options, kind, scale) as table:
         rows = next(table.batches()).head(PREVIEW_ROWS).to_dicts()
         return Preview(kind=table.kind, layout=table.layout, rows=rows, tally=table.tally)

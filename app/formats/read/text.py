@@ -49,14 +49,14 @@ def _without_nul(block: str) -> str:
 
 def _encoding(path: Path) -> str:
     candidates = ["utf_8", "utf_16", "cp1252"]
-    match = charset_normalizer.from_bytes(_telling_sample(path), cp_isolation=candidates, threshold=1.0).best()
+    match = charset_normalizer.from_bytes(_non_ascii_sample(path), cp_isolation=candidates, threshold=1.0).best()
     if match is None:
         raise BadInput(f"The file is not text in UTF-8, UTF-16 or Windows-1252. {_NAME_THE_ENCODING}")
     return match.encoding.replace("_", "-")
 
 
-def _telling_sample(path: Path) -> bytes:
-    """The first stretch that is not plain ASCII, ending between two characters."""
+def _non_ascii_sample(path: Path) -> bytes:
+    """Return the first block that is not plain ASCII, extended so that it does not end inside a character."""
     with path.open("rb") as file:
         while (sample := bytearray(file.read(_SAMPLE_BYTES))) and sample.isascii():
             pass

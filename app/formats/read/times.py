@@ -23,12 +23,12 @@ _SPELLED = (
     r"(?:[:.](?<second>[0-5][0-9])(?:[.,](?<fraction>[0-9]+))?)? ?(?<half>[ap]m)?"
     r" ?(?:z|utc|gmt)? ?(?:(?<sign>[+-])(?<zone_hours>[01]?[0-9]):?(?<zone_minutes>[0-5][0-9])?)?)?$"
 )
-# Dates in figures alone that do not start with a full year.
+# Matches all-numeric dates that do not start with a four-digit year, and so need a date order.
 NEEDS_ORDER = r"^(?:[A-Za-z]+,? )?[0-9]{1,2}[-/., ]+[0-9]{1,2}[-/., ]+[0-9]{2}"
 
 
 def numbering_of(text: pl.Series) -> Numbering | None:
-    """What a column's plain numbers count, if it has any. As Unix time, the other two would all fall in the 1970s."""
+    """Infer how a column's numbers encode times, if it has any. As Unix time, the other two would be in the 1970s."""
     numbers = text.cast(pl.Float64, strict=False).drop_nulls()
     if numbers.is_empty():
         return None
@@ -39,30 +39,30 @@ def numbering_of(text: pl.Series) -> Numbering | None:
 
 
 def to_times(text: pl.Series, order: DateOrder | None, numbering: Numbering) -> pl.Series:
-    """Null where the text is no time, or is a date such as 01/02/2024 and no order is given."""
-    times = _counted(text, numbering)
+    """Parse times. The result is null for other text, and for a date such as 01/02/2024 if `order` is None."""
+    times = _from_numbers(text, numbering)
     if times.null_count() > text.null_count():
         iso = text.set(~text.str.contains(r"^[0-9]{4}-").fill_null(False), None)
         times = times.fill_null(iso.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="ms", strict=False))
     if times.null_count() > text.null_count():
         rest = text.filter(times.is_null()).drop_nulls().unique()
-        times = times.fill_null(text.replace_strict(rest, _spelled(rest, order), default=None, return_dtype=TIME))
+        times = times.fill_null(text.replace_strict(rest, _from_text(rest, order), default=None, return_dtype=TIME))
     return times.set(~times.is_between(_EARLIEST, _LATEST).fill_null(True), None)
 
 
 def orders_possible(dates: pl.Series) -> list[DateOrder]:
-    """The orders that these dates leave open: one if they settle it, none if they contradict each other."""
+    """Return the date orders that fit all these dates. The list is empty if the dates contradict each other."""
     orders: list[DateOrder] = ["day-first", "month-first"]
     parts = dates.str.extract_groups(r"(\d+)\D+\d+\D+(\d+)").struct.unnest()
     first, last = parts.to_series(0), parts.to_series(1)
     if (last.str.len_chars() == 2).all() and first.n_unique() <= last.n_unique():  # a year varies less than a day
         orders.append("year-first")
-    read = {order: _spelled(dates, order).is_not_null() for order in orders}
+    read = {order: _from_text(dates, order).is_not_null() for order in orders}
     readable = pl.DataFrame(read).select(pl.any_horizontal(pl.all())).to_series().sum()
     return [order for order in orders if read[order].sum() == readable]
 
 
-def _counted(text: pl.Series, numbering: Numbering) -> pl.Series:
+def _from_numbers(text: pl.Series, numbering: Numbering) -> pl.Series:
     if numbering == "compact":
         digits = text.set(~text.str.contains(r"^[0-9]{8}([0-9]{4}|[0-9]{6})?$").fill_null(False), None)
         return digits.str.pad_end(14, "0").str.to_datetime("%Y%m%d%H%M%S", time_unit="ms", strict=False)
@@ -80,7 +80,7 @@ def _counted(text: pl.Series, numbering: Numbering) -> pl.Series:
     return numbers.to_frame().select(milliseconds.cast(pl.Int64, strict=False).cast(TIME)).to_series()
 
 
-def _spelled(text: pl.Series, order: DateOrder | None) -> pl.Series:
+def _from_text(text: pl.Series, order: DateOrder | None) -> pl.Series:
     parts = text.str.normalize("NFKC").str.to_lowercase().str.extract_groups(_SPELLED).struct.unnest()
     return parts.select((_date(order).cast(TIME).cast(pl.Int64) + _clock()).cast(TIME)).to_series()
 

@@ -1,4 +1,4 @@
-"""Takes a file out of its gzip or zip wrapping, and tells its form from its content."""
+"""Unpacks a gzipped or zipped file, and detects its format from its content."""
 
 import gzip
 import zipfile

@@ -22,10 +22,10 @@ _USER_IDS = _ids(_PEOPLE) | _words("uid customer# customeruser customeruserid")
 _ITEM_IDS = _ids(_GOODS) | _words("iid sku stockcode asin isbn lineitemsku itemsku productsku variantsku")
 _ITEM_NAMES = _words("lineitemname itemname productname producttitle itemtitle movietitle booktitle")
 EMAILS = _words("email emailaddress customeremail useremail billingemail emailbilling billingemailaddress")
-# Perhaps a rating or a quantity, perhaps money.
+# Columns with these names may hold a rating, a quantity or money.
 VAGUE_VALUES = _words("value eventvalue amount weight")
 
-# For each role, sets of names from the surest down. Only the surest set that is present counts.
+# For each role, sets of names from the most to the least certain. Only the first set with a match is used.
 _NAMES: dict[Role, list[set[str]]] = {
     "user": [_USER_IDS, _words(_PEOPLE), EMAILS, _words("username customername")],
     "item": [_ITEM_IDS, _words(_GOODS), _words("ean upc gtin barcode handle"), _ITEM_NAMES | {"title"}],
@@ -60,7 +60,7 @@ _NAMES: dict[Role, list[set[str]]] = {
 
 @cache
 def names_for(table: TableName) -> dict[Role, list[set[str]]]:
-    """The roles of a table, in the order in which they take their columns."""
+    """Return a table's roles and their names, in the order in which the roles claim columns."""
     if table == "interactions":
         return {role: sets for role, sets in _NAMES.items() if role not in ("category", "image")}
     role: Role = "item" if table == "items" else "user"
@@ -79,12 +79,12 @@ def key(name: str) -> str:
 
 
 def spellings(name: str) -> set[str]:
-    """The keys that a name answers to: `Price (EUR)` is a price."""
+    """Return a name's keys with and without a trailing unit, so that `Price (EUR)` matches `price`."""
     return {key(name), key(re.sub(r"[(\[][^(\[]*[)\]]\s*$", "", name))}
 
 
 def count_known(cells: Iterable[str | None], options: ReadOptions) -> int:
-    """How many different column names among the cells are familiar, or were mentioned in the request."""
+    """Count the distinct cells that are known column names, or that the options mention."""
     given = {key(name) for name in (*options.columns.values(), *options.names) if not name.isdigit()} - {""}
     words = {cell for cell in cells if cell and len(cell) < 80 and not cell.isdigit()}
     return sum(1 for keys in map(spellings, words) if keys & given or keys & _familiar(options.table))

@@ -9,7 +9,7 @@ COMPRESSED_ALREADY = (".pdf", ".jpg")
 
 
 class _Outbox(io.RawIOBase):
-    """It cannot seek, so zipfile puts each member's size after its content."""
+    """A write buffer that cannot seek, which makes zipfile put each member's size after its content."""
 
     def __init__(self) -> None:
         self._waiting = bytearray()

@@ -14,24 +14,24 @@ IMAGE = "@image"  # the @ tells InDesign that the field holds paths
 
 def data_merge(flyers: Flyers) -> Iterator[bytes]:
     """Columns `version`, then `item_1`, `title_1`, `price_1`, the other attributes and `@image_1`, then `item_2`…"""
-    rows = {version: [_fields(offer) for offer in offers] for version, offers in flyers.items()}
-    names = dict.fromkeys(name for offers in rows.values() for fields in offers for name in fields)
+    rows = {version: [_fields(printed) for printed in items] for version, items in flyers.items()}
+    names = dict.fromkeys(name for items in rows.values() for fields in items for name in fields)
     columns = [(name, rank) for rank in range(max(map(len, rows.values()))) for name in names]
     header = _safe([f"{name}_{rank + 1}" for name, rank in columns])
     header = [
         f"{IMAGE}_{rank + 1}" if name == IMAGE else cell for (name, rank), cell in zip(columns, header, strict=True)
     ]
     yield codecs.BOM_UTF16_LE + _record(["version", *header])
-    for version, offers in rows.items():
-        cells = [offers[rank].get(name, "") if rank < len(offers) else "" for name, rank in columns]
+    for version, items in rows.items():
+        cells = [items[rank].get(name, "") if rank < len(items) else "" for name, rank in columns]
         yield _record([version, *_safe(cells)])
 
 
-def _fields(offer: PrintedItem) -> dict[str, str]:
-    """Without an uploaded picture, `image` is passed on: it may be a path on the designer's disk."""
-    fields = {"item": offer.item, "title": offer.title, "price": offer.price}
-    fields |= {name: value for name, value in offer.attributes.items() if name not in (*fields, "image", IMAGE)}
-    image = offer.picture or offer.attributes.get("image")
+def _fields(printed: PrintedItem) -> dict[str, str]:
+    """Return an item's fields. With no uploaded picture, `image` is kept: it may be a path on the designer's disk."""
+    fields = {"item": printed.item, "title": printed.title, "price": printed.price}
+    fields |= {name: value for name, value in printed.attributes.items() if name not in (*fields, "image", IMAGE)}
+    image = printed.picture or printed.attributes.get("image")
     return fields | {IMAGE: image} if image else fields
 
 

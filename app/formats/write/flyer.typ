@@ -145,10 +145,10 @@
   place(bottom + left, dx: margin, dy: -margin, text(fill: muted, fitted(data.small_print, room, small-print.size)))
 }
 
-#for sheet in data.pages {
+#for flyer-page in data.pages {
   page({
     surround
-    place(dx: margin, dy: masthead + 6 * unit, block(..area, cards(sheet.cards)))
-    place(bottom + right, dx: -margin, dy: -margin, text(calc.max(2.8 * unit, 6pt), weight: 800, sheet.code))
+    place(dx: margin, dy: masthead + 6 * unit, block(..area, cards(flyer-page.cards)))
+    place(bottom + right, dx: -margin, dy: -margin, text(calc.max(2.8 * unit, 6pt), weight: 800, flyer-page.code))
   })
 }

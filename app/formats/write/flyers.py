@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 CONTROLS = dict.fromkeys([*range(0x20), *range(0x7F, 0xA0), 0x2028, 0x2029], " ")
 PICTURE_ENDING = re.compile(r"\.(jpe?g|png|webp|tiff?|gif|bmp)$", re.IGNORECASE)
-PAGE_OFFERS = 24
+PAGE_ITEMS = 24
 PAGE_SIZES = {  # in millimetres, once trimmed
     "A3": (297, 420),
     "A4": (210, 297),
@@ -48,9 +48,9 @@ class PrintSettings(BaseModel):
     def trimmed_mm(self) -> tuple[float, float]:
         return PAGE_SIZES[self.page_size] if isinstance(self.page_size, str) else self.page_size
 
-    def picture_pixels(self, offers: int) -> int:
-        """About what a picture's longest side needs for 300 dpi, on a flyer with this many offers."""
-        on_a_page = offers / math.ceil(offers / PAGE_OFFERS)
+    def picture_pixels(self, flyer_size: int) -> int:
+        """Estimate the pixels that a picture's longest side needs for 300 dpi, on a flyer of this many items."""
+        on_a_page = flyer_size / math.ceil(flyer_size / PAGE_ITEMS)
         return round(0.65 * math.sqrt(math.prod(self.trimmed_mm) / on_a_page) * 300 / 25.4)
 
 

@@ -21,7 +21,7 @@ class Fonts:
         if folder and not folder.is_dir():
             raise BadInput(f"FLYERKIT_FONT_DIR names {str(folder)!r}, which is not a folder.")
         self.folders = [str(each) for each in (folder, SHIPPED) if each]
-        # Never the machine's fonts: the same flyer must come out everywhere.
+        # System fonts are excluded, so that a flyer looks the same on every machine.
         self._found = typst.Fonts(False, False, self.folders)
         families = self._found.families()
         if family.casefold() not in (name.casefold() for name in families):
@@ -29,7 +29,7 @@ class Fonts:
         self.families = list(dict.fromkeys([family, SHIPPED_FAMILY, *families]))
 
     def require_glyphs(self, texts: dict[str, str]) -> None:
-        """typst would draw empty boxes without a word. `texts` are keyed by what the error calls them."""
+        """Refuse characters that no font has, which typst would silently draw as boxes. Keys name texts in errors."""
         lacking = {character for character in set("".join(texts.values())) if not _is_invisible(character)}
         for font in self._found.fonts():
             if lacking and font.path:

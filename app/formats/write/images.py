@@ -1,4 +1,4 @@
-"""Pictures made fit for print: upright JPEGs in sRGB, on white."""
+"""Convert pictures for print: upright JPEGs in sRGB, on white."""
 
 import io
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ TooManyPixels = Image.DecompressionBombError
 
 
 def pixels(file: IO[bytes]) -> int:
-    """Only the header is read."""
+    """Count a picture's pixels from its header alone."""
     with Image.open(file, formats=FORMATS) as image:
         return image.width * image.height
 
@@ -42,7 +42,7 @@ def _on_white(image: Image.Image) -> Image.Image:
 
 
 def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
-    if profile and profile[16:20].strip().decode("latin-1") == image.mode:  # where a profile names its colour space
+    if profile and profile[16:20].strip().decode("latin-1") == image.mode:  # bytes 16 to 20 name the colour space
         srgb = ImageCms.createProfile("sRGB")
         return ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB") or image
     return image.convert("RGB")

@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import Any
 
 from app.errors import TooLarge
-from app.formats.write.flyers import PAGE_OFFERS, Flyers, PrintedItem, PrintSettings, one_line
+from app.formats.write.flyers import PAGE_ITEMS, Flyers, PrintedItem, PrintSettings, one_line
 from app.formats.write.fonts import Fonts
 
 TEMPLATE = Path(__file__).with_name("flyer.typ")
 SCRIPT = Path(__file__).with_name("typeset.py")
-MAX_OFFERS = 12_000
+MAX_ITEMS = 12_000
 MAX_SECONDS = 300
 MAX_TITLE, MAX_CATEGORY, MAX_PRICE = 240, 40, 60
 CHUNK_BYTES = 2**20
@@ -29,11 +29,11 @@ _one_at_a_time = threading.Lock()  # a document is built in memory
 def pdf_chunks(
     flyers: Flyers, settings: PrintSettings, pictures: Mapping[str, Iterable[bytes]], font_folder: Path | None
 ) -> Iterator[bytes]:
-    """`pictures` are RGB JPEGs, by the names that the offers give."""
-    if (total := sum(map(len, flyers.values()))) > MAX_OFFERS:
-        raise TooLarge(f"One PDF holds at most {MAX_OFFERS:,} items, and this has {total:,}. Ask for each version.")
-    offers = {offer.item: offer for offer in chain(*flyers.values())}
-    cards = {item: _card(offer) for item, offer in offers.items()}
+    """Return the PDF in chunks. `pictures` are RGB JPEGs, keyed by `PrintedItem.picture`."""
+    if (total := sum(map(len, flyers.values()))) > MAX_ITEMS:
+        raise TooLarge(f"One PDF holds at most {MAX_ITEMS:,} items, and this has {total:,}. Ask for each version.")
+    items = {printed.item: printed for printed in chain(*flyers.values())}
+    cards = {item: _card(printed) for item, printed in items.items()}
     wording = {name: one_line(getattr(settings, name)) for name in ("headline", "subline", "small_print")}
     fonts = Fonts(settings.font, font_folder)
     fonts.require_glyphs(
@@ -64,14 +64,14 @@ def _typeset(data: dict[str, Any], pictures: Mapping[str, Iterable[bytes]], font
             return mmap(file.fileno(), 0, access=ACCESS_READ)  # outlives the folder
 
 
-def _card(offer: PrintedItem) -> dict[str, str]:
-    if len(offer.price) > MAX_PRICE:
-        raise TooLarge(f"The price of item {offer.item!r} is longer than {MAX_PRICE} characters.")
+def _card(printed: PrintedItem) -> dict[str, str]:
+    if len(printed.price) > MAX_PRICE:
+        raise TooLarge(f"The price of item {printed.item!r} is longer than {MAX_PRICE} characters.")
     return {
-        "title": _shortened(offer.title, MAX_TITLE),
-        "price": one_line(offer.price),
-        "category": _shortened(offer.attributes.get("category", "").partition("|")[0].upper(), MAX_CATEGORY),
-        "picture": offer.picture and f"{offer.picture}.pdf",
+        "title": _shortened(printed.title, MAX_TITLE),
+        "price": one_line(printed.price),
+        "category": _shortened(printed.attributes.get("category", "").partition("|")[0].upper(), MAX_CATEGORY),
+        "picture": printed.picture and f"{printed.picture}.pdf",
     }
 
 
@@ -82,7 +82,7 @@ def _shortened(text: str, most: int) -> str:
 
 def _pages(version: str, cards: list[dict[str, str]]) -> list[dict[str, Any]]:
     """A flyer that needs several pages is spread evenly over them."""
-    count = math.ceil(len(cards) / PAGE_OFFERS)
+    count = math.ceil(len(cards) / PAGE_ITEMS)
     return [
         {
             "code": version if count == 1 else f"{version} · {page + 1}/{count}",

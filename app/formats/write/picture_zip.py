@@ -36,7 +36,7 @@ class PictureZip:
 
 
 def _members(archive: zipfile.ZipFile, most_bytes: int) -> tuple[dict[str, zipfile.ZipInfo], list[str]]:
-    """The pictures by their names without folders, and the other files' names."""
+    """Return the pictures by their names without folders, and the other files' names."""
     files = [info for info in archive.infolist() if base_name(info.filename)[:1] not in ("", ".")]
     if len(files) > MAX_FILES:
         raise TooLarge(f"The zip holds more than {MAX_FILES:,} files. Send it in parts.")
@@ -90,7 +90,7 @@ def _too_many_pixels(name: str) -> TooLarge:
 def _opened(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[IO[bytes]]:
     try:
         with archive.open(member) as source:
-            yield io.BytesIO(source.read(member.file_size))  # the size that was checked, even if it is false
+            yield io.BytesIO(source.read(member.file_size))  # read no more than the checked size, which may be false
     except images.TooManyPixels:
         raise _too_many_pixels(member.filename) from None
     except (*images.UNREADABLE, zipfile.BadZipFile, zlib.error, NotImplementedError):

@@ -1,4 +1,4 @@
-"""Rows put in order through a file, so that only a slice of them is ever in memory."""
+"""Sort rows through a temporary file, so that only one slice of them is in memory at a time."""
 
 import io
 import tempfile
@@ -9,7 +9,7 @@ import polars as pl
 
 
 class Spool:
-    """Takes frames with a column `position` of small whole numbers, and gives their rows back in its order."""
+    """Takes frames with a column `position` of small whole numbers, and yields their rows sorted by it."""
 
     def __init__(self, slice_rows: int) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 - it has no name, so not even a crash leaves it behind
@@ -19,7 +19,7 @@ class Spool:
     def add(self, rows: pl.DataFrame) -> None:
         for (number,), piece in rows.group_by(slice=pl.col("position") // self._slice_rows):
             packed = io.BytesIO()
-            piece.write_ipc(packed, compat_level=pl.CompatLevel.oldest())  # or each would hold the whole frame's text
+            piece.write_ipc(packed, compat_level=pl.CompatLevel.oldest())  # newer levels copy all the frame's text
             self._pieces[number].append((self._file.tell(), self._file.write(packed.getbuffer())))
 
     def __iter__(self) -> Iterator[pl.DataFrame]:

@@ -1,4 +1,4 @@
-"""Tables out: CSV that is safe to open in a spreadsheet, and Parquet."""
+"""Write tables as CSV that is safe to open in a spreadsheet, and as Parquet."""
 
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
@@ -31,7 +31,7 @@ def as_text(cells: pl.Series, guard: str = "'") -> pl.Series:
 
 
 def csv_chunks(table: pl.DataFrame, more: Iterable[pl.DataFrame] = ()) -> Iterator[bytes]:
-    """The table, continued by `more` of the same columns."""
+    """Yield the table as CSV, followed by the `more` frames, which have the same columns."""
     header = pl.DataFrame([as_text(pl.Series(table.columns)).to_list()], orient="row")
     yield header.write_csv(include_header=False).encode()
     for rows in chain(table.iter_slices(CSV_ROWS), more):
@@ -40,7 +40,7 @@ def csv_chunks(table: pl.DataFrame, more: Iterable[pl.DataFrame] = ()) -> Iterat
 
 
 def write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
-    """One file from frames of the same columns, with only one of them in memory at a time."""
+    """Write frames with the same columns to one file, holding only one of them in memory at a time."""
     with tempfile.TemporaryDirectory() as folder:
         paths: list[str] = []
         for frame in frames:

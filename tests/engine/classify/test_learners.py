@@ -5,7 +5,7 @@ import pytest
 
 from app.engine.classify.classifiers import CLASSIFIERS, fit_classifier
 from app.engine.classify.clusterers import CLUSTERERS, fit_clusters
-from app.engine.classify.collaborative import fit_collaborative, out_of_fold, telling
+from app.engine.classify.collaborative import fit_collaborative, out_of_fold, select_features
 from app.engine.classify.settings import ClassifierName, ClustererName
 from tests.engine.classify.tables import ratings
 
@@ -58,8 +58,8 @@ def test_classifiers_learn_beside_an_absent_and_a_lone_class(name):
 
 def test_boosting_with_nothing_to_learn_answers_the_class_shares():
     x = np.array([[0], [0], [1], [1]] * 4, np.float32)
-    committee = fit_classifier("boosted-decision-tree", x, np.arange(16) % 2, seed=0)
-    assert np.allclose(committee.probabilities(x, 2), 0.5)
+    ensemble = fit_classifier("boosted-decision-tree", x, np.arange(16) % 2, seed=0)
+    assert np.allclose(ensemble.probabilities(x, 2), 0.5)
 
 
 def test_the_hoeffding_tree_splits_on_few_rows():
@@ -69,12 +69,12 @@ def test_the_hoeffding_tree_splits_on_few_rows():
 def test_a_rows_collaborative_features_ignore_its_own_rating():
     examples = ratings()
     rows = np.random.default_rng(0).permutation(len(examples))
-    places = np.append(np.arange(len(rows)), 0)  # the first row comes again, as a copy does
-    pairs = [numbers[rows[places]] for numbers in examples.pairs]
-    before = out_of_fold(examples, rows, places, *pairs, seed=0)
+    indices = np.append(np.arange(len(rows)), 0)  # the first row comes again, as a copy does
+    pairs = [column[rows[indices]] for column in examples.pairs]
+    before = out_of_fold(examples, rows, indices, *pairs, seed=0)
     examples.ratings[rows[0]] = 100
     examples.target.labels[rows[0]] = (examples.target.labels[rows[0]] + 1) % 3
-    after = out_of_fold(examples, rows, places, *pairs, seed=0)
+    after = out_of_fold(examples, rows, indices, *pairs, seed=0)
     assert (before[[0, -1]] == after[0]).all()
     assert (before[-2] != after[-2]).any()
 
@@ -82,15 +82,15 @@ def test_a_rows_collaborative_features_ignore_its_own_rating():
 def test_counts_mean_the_same_in_training_and_in_prediction():
     examples = ratings()
     rows = np.random.default_rng(0).permutation(len(examples))
-    pairs = [numbers[rows] for numbers in examples.pairs]
+    pairs = [column[rows] for column in examples.pairs]
     learnt = out_of_fold(examples, rows, np.arange(len(rows)), *pairs, seed=0)
     asked = fit_collaborative(examples, rows, seed=0).features(*pairs)
     assert np.allclose(learnt.mean(axis=0), asked.mean(axis=0), atol=0.12)
 
 
-def test_only_essential_and_telling_features_are_kept():
+def test_only_essential_and_significant_features_are_kept():
     labels = np.arange(600) % 3
     features = np.random.default_rng(0).normal(size=(600, 8))
     features[:, 4] += labels == 1
     features[:, 5], features[:, 6] = features[:, 4], 1
-    assert telling(features, labels, essential=[2]).tolist() in ([2, 4], [2, 5])
+    assert select_features(features, labels, essential=[2]).tolist() in ([2, 4], [2, 5])

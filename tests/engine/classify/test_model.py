@@ -46,7 +46,7 @@ def test_a_bare_ratings_file_predicts_and_ranks(stored):
     assert np.allclose(model.ranking_scores(probabilities), [1, 2.5, 4], atol=0.3)
 
 
-def test_unknown_and_new_users_are_the_same_stranger(stored):
+def test_unknown_and_new_users_get_the_same_prediction(stored):
     probabilities = load(stored).predict(pl.DataFrame(), np.array([-1, 30, 999]), np.array([1, 1, 1])).probabilities
     assert np.allclose(probabilities, probabilities[0])
     assert np.isclose(probabilities[0].sum(), 1)

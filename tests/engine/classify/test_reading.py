@@ -57,7 +57,7 @@ def test_a_stray_word_leaves_a_column_numeric():
     assert low < middle == missing == 0
 
 
-def test_free_text_stays_narrow_and_keeps_its_telling_words():
+def test_free_text_stays_narrow_and_keeps_its_significant_words():
     titles = [f"film{row} part{row % 400} {'cheap' if row < 20 else ''}" for row in range(2000)]
     (column,) = fit_columns(pl.DataFrame({"title": titles}), (np.arange(2000) < 20).astype(int))
     assert "cheap" in column.indicators

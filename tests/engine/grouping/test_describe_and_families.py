@@ -24,7 +24,7 @@ def test_groups_are_described_by_their_planted_taste(kind):
         assert described.categories[0].lift == pytest.approx(3, abs=0.4)
 
 
-def test_one_customer_buying_often_does_not_mark_a_group():
+def test_one_user_buying_often_does_not_mark_a_group():
     users, items = np.array([0] * 9 + [1, 2, 3, 4, 5, 6]), np.array([0] * 9 + [1, 1, 1, 2, 2, 2])
     history = History("purchases", 7, 3, users, items, np.ones(15, np.float32))
     (trait,) = describe_groups(history, np.array([0, 0, 0, 0, 1, 1, 1]), {})[0].items
@@ -32,9 +32,9 @@ def test_one_customer_buying_often_does_not_mark_a_group():
 
 
 def test_the_map_puts_like_tastes_together():
-    places = map_groups(np.array([[5, 1, 1, 2], [1, 5, 1, 2], [3.1, 1, 1, 1.5], [1, 1, 5, 2]]))
-    assert np.linalg.norm(places[2] - places[0]) < 0.1 < np.linalg.norm(places[1] - places[0])
-    assert np.abs(places).max() == 1
+    points = map_groups(np.array([[5, 1, 1, 2], [1, 5, 1, 2], [3.1, 1, 1, 1.5], [1, 1, 5, 2]]))
+    assert np.linalg.norm(points[2] - points[0]) < 0.1 < np.linalg.norm(points[1] - points[0])
+    assert np.abs(points).max() == 1
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 5), (3, 1), (3, 5)])

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.engine.grouping.fill import fill_flyers, settle_quotas, swap_item
+from app.engine.grouping.fill import feasible_quotas, fill_flyers, swap_item
 from app.engine.plan import Quota
 from app.errors import BadInput
 from tests.engine.histories import keeps
@@ -35,7 +35,7 @@ def possible(size, quotas):
 def test_rules_are_refused_exactly_when_no_flyer_keeps_them(case):
     scores, size, quotas = case
     if possible(size, quotas):
-        assert settle_quotas(ITEMS, size, quotas)[1] == ()
+        assert feasible_quotas(ITEMS, size, quotas)[1] == ()
         flyer = fill_flyers(scores[None], size, quotas)[0]
         assert tuple(sorted(flyer)) in possible(size, quotas)
         assert (np.diff(scores[flyer]) <= 0).all()
@@ -43,7 +43,7 @@ def test_rules_are_refused_exactly_when_no_flyer_keeps_them(case):
     with pytest.raises(BadInput, match="No flyer"):
         fill_flyers(scores[None], size, quotas)
     with pytest.raises(BadInput, match=f"flyer of {size} items from a catalogue of {ITEMS}") as refusal:
-        settle_quotas(ITEMS, size, quotas)
+        feasible_quotas(ITEMS, size, quotas)
     named = [quotas[int(number)] for number in re.findall(r"rule (\d)", str(refusal.value))]
     assert not possible(size, named)
     assert all(possible(size, fewer) for fewer in combinations(named, len(named) - 1))
@@ -90,7 +90,7 @@ def test_only_the_optional_quotas_in_the_way_give_way():
     clocks = Quota("one clock", np.array([0, 1]), most=1, optional=True)
     bags = Quota("one bag", np.array([2, 3]), most=1, optional=True)
     pins = Quota("both clocks", np.array([0, 1]), least=2)
-    kept, notes = settle_quotas(ITEMS, 4, [clocks, bags, pins])
+    kept, notes = feasible_quotas(ITEMS, 4, [clocks, bags, pins])
     assert {quota.name for quota in kept} == {"one bag", "both clocks"}
     assert "one clock" in notes[0]
     assert "one bag" not in notes[0]

@@ -41,7 +41,7 @@ def tried(buys_again):
     bought[holdout.users, holdout.items] = True
     return (
         fitted,
-        fitted.planner.chances.predict(*np.mgrid[:USERS, :ITEMS].reshape(2, -1)).reshape(USERS, ITEMS),
+        fitted.planner.model.predict(*np.mgrid[:USERS, :ITEMS].reshape(2, -1)).reshape(USERS, ITEMS),
         bought,
     )
 
@@ -131,11 +131,11 @@ def test_rules_reach_items_that_are_off_the_usual_shortlist():
 
 @pytest.mark.parametrize("kind", ["ratings", "purchases"])
 def test_the_kernel_agrees_with_the_network_and_can_run_elsewhere(kind):
-    chances = fit(planted(kind, n_users=500), "best-response", seed=0).planner.chances
+    model = fit(planted(kind, n_users=500), "best-response", seed=0).planner.model
     users, items = np.arange(500), np.arange(0, 60, 2)
-    scorer = Scorer(chances, items, np.zeros(30, np.float32))
-    expected = chances.predict(np.repeat(users, 30), np.tile(items, 500)).reshape(500, 30)
-    assert len(chances.network.outputs)
+    scorer = Scorer(model, items, np.zeros(30, np.float32))
+    expected = model.predict(np.repeat(users, 30), np.tile(items, 500)).reshape(500, 30)
+    assert len(model.network.outputs)
     np.testing.assert_allclose(scorer.block(users), expected, rtol=1e-3, atol=1e-9)
     flyers = np.array([[0, 4], [4, 9]])
     elsewhere = UtilityMatrix.from_arrays(UtilityMatrix.of_flyers(scorer, users, flyers, np.ones(30)).arrays())

@@ -84,7 +84,7 @@ def test_planted_tastes_are_recovered(method, kind):
     assert (np.diff(np.take_along_axis(plan.group_scores, plan.flyers, axis=1)) <= 0).all()
 
 
-def test_a_newcomer_is_matched_to_their_taste(method, kind):
+def test_a_new_user_is_matched_to_their_taste(method, kind):
     plan = fitted_to_planted(method, kind).plan(PlanRequest(3, 6))
     for taste in range(3):
         row = np.full(60, NONE)
@@ -115,7 +115,7 @@ def test_the_model_survives_being_stored(method, kind):
     np.testing.assert_array_equal(loaded.predict(*pairs), model.predict(*pairs))
 
 
-def test_a_forgotten_user_is_a_stranger(method, kind):
+def test_a_forgotten_user_is_an_unknown_user(method, kind):
     model = fitted_to_planted(method, kind).plan(PlanRequest(2, 4)).model
     forgotten = load_model(method, model.forget(np.array([7])).arrays())
 

@@ -15,7 +15,7 @@ PINNED, EXCLUDED = Quota("pin tea", np.array([1]), least=1), Quota("no drinks", 
 
 
 @pytest.mark.parametrize(
-    ("history", "method", "request", "cause"),
+    ("history", "method", "plan_request", "cause"),
     [
         (from_matrix([[NONE]]), "best-rating", PlanRequest(1, 1), "empty"),
         (SMALL, "best-guess", PlanRequest(1, 1), "no method 'best-guess'"),
@@ -33,10 +33,10 @@ PINNED, EXCLUDED = Quota("pin tea", np.array([1]), least=1), Quota("no drinks", 
         (replace(SMALL, n_users=50_000, n_items=30_000), "cluster-and-predict", PlanRequest(1, 1), "Use best-rating"),
     ],
 )
-def test_refusals_name_the_cause_before_any_work(history, method, request, cause):
+def test_refusals_name_the_cause_before_any_work(history, method, plan_request, cause):
     stages = []
     with pytest.raises(BadInput, match=cause):
-        build_plan(history, method, request, lambda share, stage: stages.append(stage))
+        build_plan(history, method, plan_request, lambda share, stage: stages.append(stage))
     assert not stages
 
 

@@ -1,36 +1,29 @@
 """Ratings predicted from a few factors for each user and item. Loading and predicting need numpy alone."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from app.engine.history import History
-from app.engine.types import Arrays, Floats, Ints, Progress, silent
+from app.engine.packing import Packable
+from app.engine.types import Floats, Ints, Progress, silent
 
 RANK = 14  # with the bias and the target, a row fills one 64-byte cache line
 SWEEPS = 24
 
 
 @dataclass(frozen=True)
-class FactorModel:
+class FactorModel(Packable):
     """rating = mean + spread · (p·q + user's bias + item's bias), kept between the lowest and highest rating seen.
 
-    Each table has one more row than there are users or items. That last row is the typical one, and UNKNOWN (−1)
-    indexes it.
+    Each table has an extra last row for the average user or item, which UNKNOWN (−1) indexes.
     """
 
     users: Floats  # (n_users + 1, rank + 1): the factors p, then the bias
     items: Floats  # (n_items + 1, rank + 1): the factors q, then the bias
-    user_precision: Floats  # (rank + 1, rank + 1): how firmly a newcomer is held to the typical user
+    user_precision: Floats  # (rank + 1, rank + 1): the precision of a new user's prior around the average user
     scale: Floats  # mean, spread, lowest, highest
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays) -> Self:
-        return cls(**{field.name: arrays[field.name] for field in fields(cls)})
-
-    def arrays(self) -> Arrays:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def predict(self, users: Ints, items: Ints) -> Floats:
         p, q = self.users[users], self.items[items]
@@ -50,7 +43,7 @@ class FactorModel:
         return self.of_new_user(history).predict_block(slice(1))[0]
 
     def of_new_user(self, history: History) -> Self:
-        """A model of the one user in `history`: their most probable factors, with the items held fixed."""
+        """Return a model of the one user in `history`: their most probable factors, with the items held fixed."""
         mean, spread, lowest, highest = self.scale
         features = self.items[history.items].astype(np.float64)
         targets = (np.clip(history.values, lowest, highest) - mean) / (spread or 1) - features[:, -1]
@@ -89,15 +82,15 @@ def fit_factors(history: History, seed: int, progress: Progress = silent, sweeps
         ratings = interaction_matrix(history.users, history.items, (values - mean) / (spread or 1), history.shape)
         users, items, user_precision = sample_posterior(ratings, RANK, sweeps, seed, progress)
     return FactorModel(
-        users=_with_typical_row(users, history.users),
-        items=_with_typical_row(items, history.items),
+        users=_with_average_row(users, history.users),
+        items=_with_average_row(items, history.items),
         user_precision=user_precision,
         scale=np.array([mean, spread, values.min(), values.max()]),
     )
 
 
-def _with_typical_row(rows: Floats, rated: Ints) -> Floats:
-    """Add the mean of the rows that have ratings, which also stands for each row that has none."""
+def _with_average_row(rows: Floats, rated: Ints) -> Floats:
+    """Append the mean of the rows that have ratings, and also use it for each row that has none."""
     observed = np.bincount(rated, minlength=len(rows) + 1) > 0
-    typical = rows[observed[:-1]].mean(axis=0)
-    return np.where(observed[:, None], np.vstack([rows, typical]), typical)
+    average = rows[observed[:-1]].mean(axis=0)
+    return np.where(observed[:, None], np.vstack([rows, average]), average)

@@ -1,34 +1,34 @@
 """Bayesian matrix factorisation by Gibbs sampling (Salakhutdinov and Mnih 2008), on standardised ratings.
 
 Each user and item is a row of `rank` factors and then a bias: rating = p·q + user bias + item bias + noise.
-What someone chooses to rate says something of their taste, so the mean of a row's normal prior is a linear function of
-its habits: the pattern of who rated what. That function, the prior's precision and the noise's are sampled too.
+What a user chooses to rate is implicit feedback, so the mean of a row's normal prior is a linear function of
+features of who rated what. That function, the prior's precision and the noise's precision are sampled too.
 """
 
 import numpy as np
 from numba import njit
 from scipy import sparse
 
-from app.engine.matrices import leading_directions, times
+from app.engine.matrices import matmul, top_singular_vectors
 from app.engine.parallel import map_blocks
 from app.engine.types import Floats, Ints, Progress
 
-WARM_SWEEPS = 3  # least squares, without noise, which finds the strong factors far sooner than sampling does
+WARM_SWEEPS = 3  # alternating least squares, which finds the strong factors far sooner than sampling does
 WARM_PRECISION = 10.0
-HABITS, HABIT_RIDGE = 32, 10.0
-GATHERED = 256  # ratings in one product, which then stays in the first-level cache
+IMPLICIT_RANK, IMPLICIT_RIDGE = 32, 10.0
+GATHERED = 256  # ratings per matrix product: few enough to stay in the first-level cache
 
 
 @njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
 def _draw_normal(lower: Floats, shift: Floats, noise: Floats, mean: Floats, sample: Floats) -> None:
-    """For precision A = LLᵀ: mean = A⁻¹ shift, sample = mean + L⁻ᵀ noise. `lower` comes as A and leaves as L."""
+    """For precision A = LLᵀ: mean = A⁻¹ shift, sample = mean + L⁻ᵀ noise. `lower` holds A and is overwritten by L."""
     width = len(shift)
     for row in range(width):
         for column in range(row + 1):
             rest = lower[row, column]
             for k in range(column):
                 rest -= lower[row, k] * lower[column, k]
-            # The diagonal is kept inverted, so that the rest multiplies.
+            # The diagonal is stored inverted, so that later steps multiply instead of dividing.
             lower[row, column] = rest * lower[column, column] if column < row else 1 / np.sqrt(max(rest, 1e-6))
         rest = shift[row]
         for k in range(row):
@@ -93,34 +93,35 @@ def _draw_rows(
     return error
 
 
-def _habits(ratings: sparse.csr_array, seed: int) -> Floats:
-    """For each row that has ratings: a constant, how much it has, and a summary of which columns they fall in."""
+def _implicit_features(ratings: sparse.csr_array, seed: int) -> Floats:
+    """Return for each row with ratings: a constant, its log count, and an embedding of which columns it has."""
     counts = np.diff(ratings.indptr)
     observed = counts > 0
     unit_rows = np.repeat(1 / np.sqrt(counts.clip(1), dtype=np.float32), counts)
     pattern = sparse.csr_array((unit_rows, ratings.indices, ratings.indptr), shape=ratings.shape)
-    habits = np.column_stack([np.log1p(counts), times(pattern, leading_directions(pattern, HABITS, seed))])
-    habits = (habits - habits[observed].mean(axis=0)) / (habits[observed].std(axis=0) + 1e-3)
-    return np.column_stack([observed, habits * observed[:, None]])
+    implicit = np.column_stack([np.log1p(counts), matmul(pattern, top_singular_vectors(pattern, IMPLICIT_RANK, seed))])
+    implicit = (implicit - implicit[observed].mean(axis=0)) / (implicit[observed].std(axis=0) + 1e-3)
+    return np.column_stack([observed, implicit * observed[:, None]])
 
 
-class _Side:
-    """The users or the items: their ratings, their present draw and their prior."""
+class _FactorSampler:
+    """One side of the factorisation, users or items: its ratings, its current sample and its prior."""
 
     def __init__(self, ratings: sparse.csr_array, width: int, rng: np.random.Generator) -> None:
         self.ratings, self.rng = ratings, rng
         self.observed = np.flatnonzero(np.diff(ratings.indptr))
-        self.habits = _habits(ratings, int(rng.integers(1 << 32)))[self.observed]
-        self.link_covariance = np.linalg.inv(self.habits.T @ self.habits + HABIT_RIDGE * np.eye(self.habits.shape[1]))
+        self.implicit = _implicit_features(ratings, int(rng.integers(1 << 32)))[self.observed]
+        ridge = IMPLICIT_RIDGE * np.eye(self.implicit.shape[1])
+        self.link_covariance = np.linalg.inv(self.implicit.T @ self.implicit + ridge)
         self.samples = 0.1 * rng.standard_normal((ratings.shape[0], width), np.float32)
         self.means, self.centres = np.zeros_like(self.samples), np.zeros_like(self.samples)
         self.precision: Floats = WARM_PRECISION * np.eye(width)
 
     def draw_prior(self) -> None:
-        """Bayesian regression of the rows on their habits. The precision is Wishart, by Bartlett's decomposition."""
+        """Regress the rows on their implicit features. The precision is Wishart, by Bartlett's decomposition."""
         rows = self.samples[self.observed].astype(np.float64)
         count, width = rows.shape
-        moments = self.habits.T @ rows
+        moments = self.implicit.T @ rows
         link = self.link_covariance @ moments
         scatter = np.eye(width) + rows.T @ rows - moments.T @ link
         bartlett = np.tril(self.rng.standard_normal((width, width)), -1)
@@ -128,9 +129,9 @@ class _Side:
         root = np.linalg.cholesky(np.linalg.inv(scatter)) @ bartlett
         self.precision = root @ root.T
         link += np.linalg.cholesky(self.link_covariance) @ self.rng.standard_normal(link.shape) @ np.linalg.inv(root)
-        self.centres[self.observed] = self.habits @ link
+        self.centres[self.observed] = self.implicit @ link
 
-    def precision_without_habits(self) -> Floats:
+    def marginal_precision(self) -> Floats:
         return np.linalg.inv(np.linalg.inv(self.precision) + np.cov(self.centres[self.observed].T, ddof=0))
 
     def draw(self, others: Floats, alpha: float, noisy: bool) -> float:
@@ -153,7 +154,7 @@ def sample_posterior(ratings: sparse.csr_array, rank: int, sweeps: int, seed: in
     Rows' conditional means are averaged instead of their draws, which removes noise and keeps identical users equal.
     """
     rng = np.random.default_rng(seed)
-    users, items = _Side(ratings, rank + 1, rng), _Side(ratings.T.tocsr(), rank + 1, rng)
+    users, items = _FactorSampler(ratings, rank + 1, rng), _FactorSampler(ratings.T.tocsr(), rank + 1, rng)
     alpha, skipped = 1.0, sweeps // 5
     totals = [np.zeros_like(users.means), np.zeros_like(items.means), np.zeros((rank + 1, rank + 1))]
     for sweep in range(-WARM_SWEEPS, sweeps):
@@ -163,10 +164,10 @@ def sample_posterior(ratings: sparse.csr_array, rank: int, sweeps: int, seed: in
                 side.draw_prior()
             error = side.draw(other.samples, alpha, noisy=sweep >= 0)
         if sweep >= 0:
-            # The prior's share of the error keeps α finite on ratings that the factors fit exactly.
+            # The floor on the error keeps α finite when the factors fit the ratings exactly.
             alpha = rng.gamma(1 + ratings.nnz / 2) / (1 + max(error, 0.01 * ratings.nnz) / 2)
         if sweep >= skipped:
-            values = users.means, items.means, users.precision_without_habits() / alpha
+            values = users.means, items.means, users.marginal_precision() / alpha
             for total, value in zip(totals, values, strict=True):
                 total += value / (sweeps - skipped)
     return totals

@@ -1,82 +1,51 @@
-"""What is known of a customer and an item, as numbers. Each kind of data says what they are: see `Signals`."""
+"""The network's inputs for a user and an item. purchases.py and ratings.py compute the tables."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Protocol, Self
 
 import numpy as np
 
-from app.engine.history import History, find_sorted, pair_keys
-from app.engine.methods.best_response.embeddings import Tastes
-from app.engine.methods.best_response.histories import Ledger
+from app.engine.history import find_sorted, pair_keys
 from app.engine.types import Floats, Ints
 
 Columns = dict[str, Floats]
 
 
 @dataclass(frozen=True)
-class Side:
-    """A row for each customer, or each item. A customer's vector times an item's of that name is an affinity."""
+class FeatureTable:
+    """Features with a row for each user or item. A user's vector · the item's vector of that name is an affinity."""
 
-    traits: Columns
+    scalars: Columns
     vectors: Columns
 
 
 @dataclass(frozen=True)
-class Customers(Side):
-    """With the pairs that each already has, sorted, and what is known of those."""
+class UserTable(FeatureTable):
+    """Also lists the seen pairs, which are those in the users' histories, sorted, with their own columns."""
 
-    owners: Ints
+    users: Ints
     items: Ints
-    own: Columns
-
-
-class Signals(Protocol):
-    """What one history says of the items, and how to describe customers against that."""
-
-    DEFAULT_WEIGHTS: ClassVar[dict[str, float]]  # on the log odds, by feature
-    DEFAULT_BIAS: ClassVar[float]
-
-    @property
-    def tastes(self) -> Tastes: ...
-
-    @property
-    def popularity(self) -> Floats:
-        """(n_items,), in proportion to the hits to expect. Zero for an item with no history."""
-
-    @property
-    def items(self) -> Side: ...
-
-    def customers(self, ledger: Ledger, users: Ints) -> Customers: ...
-
-    def evidence(self, ledger: Ledger) -> Floats:
-        """How much each entry says of its item's hits to come, from 0 to 1."""
-
-    def with_new_user(self, history: History) -> tuple[Self, Ledger]:
-        """What describes the one customer in `history`, as number 0."""
+    seen: Columns
 
 
 def squash(affinity: Floats) -> Floats:
-    """Linear near zero and a square root far from it, so that weak and strong affinities both tell."""
+    """Compress x to x / √(1 + |x|), so that both weak and strong affinities stay informative."""
     return affinity / np.sqrt(1 + np.abs(affinity))
 
 
-def feature_names(customers: Customers, items: Side) -> list[str]:
-    return [*customers.traits, *items.traits, *items.vectors, *customers.own]
+def seen_indices(user_table: UserTable, rows: Ints, items: Ints) -> Ints:
+    """Return each pair's index among the seen pairs, or −1."""
+    return find_sorted(pair_keys(user_table.users, user_table.items), pair_keys(rows, items))
 
 
-def own_places(customers: Customers, rows: Ints, items: Ints) -> Ints:
-    """Where each pair stands among the customers' own pairs, or −1."""
-    return find_sorted(pair_keys(customers.owners, customers.items), pair_keys(rows, items))
-
-
-def pair_features(customers: Customers, side: Side, rows: Ints, items: Ints) -> Floats:
-    """(pairs, features) float32, in the order of `feature_names`."""
-    places = own_places(customers, rows, items)
+def pair_features(user_table: UserTable, item_table: FeatureTable, rows: Ints, items: Ints) -> Floats:
+    """(pairs, features) float32, in the order: user scalars, item scalars, affinities, seen-pair columns."""
+    indices = seen_indices(user_table, rows, items)
+    affinities = (_products(user_table.vectors[name], each, rows, items) for name, each in item_table.vectors.items())
     columns = [
-        *(trait[rows] for trait in customers.traits.values()),
-        *(trait[items] for trait in side.traits.values()),
-        *(squash(_products(customers.vectors[name], vector, rows, items)) for name, vector in side.vectors.items()),
-        *(np.append(column, 0)[places] for column in customers.own.values()),
+        *(scalar[rows] for scalar in user_table.scalars.values()),
+        *(scalar[items] for scalar in item_table.scalars.values()),
+        *map(squash, affinities),
+        *(np.append(column, 0)[indices] for column in user_table.seen.values()),
     ]
     return np.stack(columns, axis=1, dtype=np.float32)
 

@@ -1,4 +1,4 @@
-"""Histories by customer, small enough to keep with an edition and quick to read for a few customers."""
+"""Histories by user: small enough to store with an edition, and quick to read for a few users."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,10 +14,10 @@ OLDEST = 60_000  # days
 
 
 @dataclass(frozen=True)
-class Ledger:
-    """One entry for each rating, or each day on which a customer bought an item. Sorted by customer and item."""
+class UserHistories:
+    """One entry for each rating, or each day on which a user bought an item. Sorted by user and item."""
 
-    starts: Ints  # (customers + 1,)
+    starts: Ints  # (users + 1,): where each user's entries start
     items: Ints
     values: Floats  # the rating, or the logarithm of the quantity
     ages: Ints  # in days, from 1
@@ -41,26 +41,26 @@ class Ledger:
         return len(self.starts) - 1
 
     @cached_property
-    def owners(self) -> Ints:
+    def users(self) -> Ints:
         return np.repeat(np.arange(len(self), dtype=np.int32), np.diff(self.starts))
 
-    def of(self, users: Ints) -> Self:
-        """These customers, numbered from 0. UNKNOWN has no entries."""
+    def of_users(self, users: Ints) -> Self:
+        """Return these users' histories, indexed from 0. UNKNOWN has no entries."""
         counts = np.where(users == UNKNOWN, 0, self.starts[users + 1] - self.starts[users])
         starts = np.append(0, np.cumsum(counts))
         entries = np.arange(starts[-1]) + np.repeat(self.starts[users] - starts[:-1], counts)
         return type(self)(starts, self.items[entries], self.values[entries], self.ages[entries])
 
     def without(self, users: Ints) -> Self:
-        """The same customers, of whom these have no entries."""
+        """Return the histories with these users' entries removed. Indices do not change."""
         counts, stays = np.diff(self.starts), np.ones(len(self), bool)
         stays[users] = False
         kept = np.repeat(stays, counts)
         return type(self)(np.append(0, np.cumsum(counts * stays)), self.items[kept], self.values[kept], self.ages[kept])
 
-    def by_customer(self, amounts: Floats | Mask) -> Floats:
-        return add_up(self.owners, amounts, len(self))
+    def sum_by_user(self, amounts: Floats | Mask) -> Floats:
+        return sum_by_key(self.users, amounts, len(self))
 
 
-def add_up(keys: Ints, amounts: Floats | Mask, size: int) -> Floats:
+def sum_by_key(keys: Ints, amounts: Floats | Mask, size: int) -> Floats:
     return np.bincount(keys, amounts, size).astype(np.float64, copy=False)

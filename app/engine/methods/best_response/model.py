@@ -1,4 +1,4 @@
-"""What an edition of best-response keeps, to answer for single customers."""
+"""The model that a best-response edition stores, to predict for single users."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -7,66 +7,71 @@ import numpy as np
 from scipy.special import expit
 
 from app.engine.history import History
-from app.engine.methods.best_response.features import Signals, own_places, pair_features
-from app.engine.methods.best_response.histories import Ledger
+from app.engine.methods.best_response.features import pair_features, seen_indices
+from app.engine.methods.best_response.histories import UserHistories
 from app.engine.methods.best_response.network import Network
-from app.engine.methods.best_response.packing import pack, unpack
-from app.engine.methods.best_response.ratings import RatingSignals
+from app.engine.methods.best_response.purchases import PurchaseFeatures
+from app.engine.methods.best_response.ratings import RatingFeatures
+from app.engine.packing import Packable
 from app.engine.plan import UNKNOWN
 from app.engine.types import Arrays, Floats, Ints
 
-CUSTOMERS_AT_ONCE = 4096
+USERS_AT_ONCE = 4096
+
+# Item statistics fitted on one history. Both kinds have the same methods, and compute user features against them.
+Features = PurchaseFeatures | RatingFeatures
 
 
 @dataclass(frozen=True)
-class Chances:
-    signals: Signals
-    network: Network
-    ledger: Ledger
-    count_repeats: bool  # if not, an item that the customer has is no hit, and its chance is zero
+class ResponseModel(Packable):
+    """Predicts the chance that a user has a hit on an item."""
 
-    def arrays(self) -> Arrays:
-        return pack(self)
+    features: Features
+    network: Network
+    histories: UserHistories
+    count_repeats: bool  # if False, an item in the user's history is no hit, and its chance is zero
 
     def predict(self, users: Ints, items: Ints) -> Floats:
-        """An unknown item has no chance."""
+        """Return each pair's chance, which is zero for an unknown item."""
         chances = np.zeros(len(users), np.float32)
         asked, rows = np.unique(users, return_inverse=True)
-        for start in range(0, len(asked), CUSTOMERS_AT_ONCE):
-            customers = self.signals.customers(self.ledger, asked[start : start + CUSTOMERS_AT_ONCE])
-            at = np.flatnonzero((rows // CUSTOMERS_AT_ONCE == start // CUSTOMERS_AT_ONCE) & (items != UNKNOWN))
+        for start in range(0, len(asked), USERS_AT_ONCE):
+            user_table = self.features.user_table(self.histories, asked[start : start + USERS_AT_ONCE])
+            at = np.flatnonzero((rows // USERS_AT_ONCE == start // USERS_AT_ONCE) & (items != UNKNOWN))
             pairs = rows[at] - start, items[at]
-            counted = self.count_repeats or own_places(customers, *pairs) < 0
-            chances[at] = expit(self.network.log_odds(pair_features(customers, self.signals.items, *pairs))) * counted
+            counted = self.count_repeats or seen_indices(user_table, *pairs) < 0
+            inputs = pair_features(user_table, self.features.item_table, *pairs)
+            chances[at] = expit(self.network.log_odds(inputs)) * counted
         return chances
 
     def score_new_user(self, history: History) -> Floats:
-        signals, ledger = self.signals.with_new_user(history)
+        features, histories = self.features.with_new_user(history)
         items = np.arange(history.n_items)
-        return Chances(signals, self.network, ledger, self.count_repeats).predict(np.zeros_like(items), items)
+        return ResponseModel(features, self.network, histories, self.count_repeats).predict(np.zeros_like(items), items)
 
     def forget(self, users: Ints) -> Self:
-        return replace(self, ledger=self.ledger.without(users))
+        return replace(self, histories=self.histories.without(users))
 
 
 @dataclass(frozen=True)
-class RatingChances(Chances):
-    """Predictions are ratings, which come from the factors. Chances still match a newcomer to a flyer."""
+class RatingResponseModel(ResponseModel):
+    """Predicts ratings, from the factors. A new user is still matched to a flyer by chances."""
 
-    signals: RatingSignals
+    features: RatingFeatures
 
     def predict(self, users: Ints, items: Ints) -> Floats:
-        return self.signals.factors.predict(users, items)
+        return self.features.factors.predict(users, items)
 
     def forget(self, users: Ints) -> Self:
-        return replace(self, signals=replace(self.signals, factors=self.signals.factors.forget(users)))
+        return replace(self, features=replace(self.features, factors=self.features.factors.forget(users)))
 
 
-def to_keep(chances: Chances) -> Chances:
-    if isinstance(chances.signals, RatingSignals):
-        return RatingChances(chances.signals, chances.network, chances.ledger.of(np.arange(0)), False)
-    return chances
+def for_storage(model: ResponseModel) -> ResponseModel:
+    """Return the model that an edition stores. On ratings it needs no user's history."""
+    if isinstance(model.features, RatingFeatures):
+        return RatingResponseModel(model.features, model.network, model.histories.of_users(np.arange(0)), False)
+    return model
 
 
-def load(arrays: Arrays) -> Chances:
-    return to_keep(unpack(Chances, arrays))
+def load(arrays: Arrays) -> ResponseModel:
+    return for_storage(ResponseModel.from_arrays(arrays))

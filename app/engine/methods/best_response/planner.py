@@ -1,4 +1,4 @@
-"""best-response: the flyers, and the readers of each, with the most expected hits."""
+"""best-response: choose the flyers, and each user's flyer, for the most expected hits."""
 
 from dataclasses import dataclass, replace
 
@@ -9,9 +9,9 @@ from app.engine.grouping.assign import assign_groups
 from app.engine.grouping.kmeans import kmeans
 from app.engine.history import History
 from app.engine.methods.best_response.correction import item_corrections
-from app.engine.methods.best_response.learning import learn_chances
-from app.engine.methods.best_response.model import Chances, to_keep
-from app.engine.methods.best_response.ratings import RatingSignals
+from app.engine.methods.best_response.learning import fit_response_model
+from app.engine.methods.best_response.model import ResponseModel, for_storage
+from app.engine.methods.best_response.ratings import RatingFeatures
 from app.engine.methods.best_response.scoring import Scorer
 from app.engine.methods.best_response.search import Search
 from app.engine.methods.best_response.shortlist import Shortlist
@@ -20,26 +20,26 @@ from app.engine.methods.steps import best_for_unknown_user, spread_labels, users
 from app.engine.plan import Plan, PlanRequest, Rules
 from app.engine.types import Floats, Ints, Progress, silent, within
 
-SEARCHED, SEARCHED_A_GROUP, SEARCH_CELLS = 30_000, 400, 50_000_000  # the sample of customers that flyers are chosen on
-KEPT_ITEMS = 128  # of each customer's best, in the search
+SEARCHED, SEARCHED_PER_GROUP, SEARCH_CELLS = 30_000, 400, 50_000_000  # size of the user sample for the search
+KEPT_ITEMS = 128  # the search keeps this many of each user's best items
 PROFILE_WIDTH = 32
-DESCRIBED = 2000  # a group's model is the mean of at most this many members
+MEAN_SAMPLE = 2000  # a group's model is the mean of at most this many members
 
 
 def fit(history: History, seed: int, progress: Progress) -> "ResponsePlanner":
-    return ResponsePlanner(history, *learn_chances(history, seed, progress))
+    return ResponsePlanner(history, *fit_response_model(history, seed, progress))
 
 
 @dataclass(frozen=True)
 class ResponsePlanner:
     history: History
-    chances: Chances
-    period: str | None  # what the chances are for; None if they are uncalibrated
+    model: ResponseModel
+    period: str | None  # the period that the chances cover; None if they are uncalibrated
 
     def plan(self, request: PlanRequest, progress: Progress) -> Plan:
         rng, rules = np.random.default_rng(request.seed), request.rules
         members, groups = users_to_group(self.history, request)
-        searched = max(SEARCHED, min(SEARCHED_A_GROUP * groups, SEARCH_CELLS // groups), 10 * groups)
+        searched = max(SEARCHED, min(SEARCHED_PER_GROUP * groups, SEARCH_CELLS // groups), 10 * groups)
         sample = np.sort(rng.permutation(members)[:searched])
         weights = self._weights(rules)
         shortlist = self._shortlist(request, groups, weights)
@@ -55,20 +55,21 @@ class ResponsePlanner:
 
         shares = np.bincount(labels) / len(members)
         means = np.vstack([means, shares @ means]).astype(np.float32)
-        worth = means * weights
-        flyers = np.vstack([flyers, shortlist.fill(worth[-1:])])
-        flyers = np.take_along_axis(flyers, np.argsort(-np.take_along_axis(worth, flyers, 1), 1, kind="stable"), 1)
+        weighted = means * weights
+        flyers = np.vstack([flyers, shortlist.fill(weighted[-1:])])
+        flyers = np.take_along_axis(flyers, np.argsort(-np.take_along_axis(weighted, flyers, 1), 1, kind="stable"), 1)
         hits = np.take_along_axis(means, flyers, axis=1).sum(axis=1, dtype=np.float64)
         scores = self._over_catalogue(means, shortlist.items)
+        factors = self.model.features.factors if isinstance(self.model.features, RatingFeatures) else None
         return Plan(
             groups=spread_labels(self.history, members, labels),
             flyers=shortlist.items[flyers[:-1]].astype(np.int32),
             group_scores=scores[:-1],
-            group_predictions=self._predictions(members, labels, scores[:-1]),
-            fallback=best_for_unknown_user(flyers[:-1], worth[-1]),
+            group_predictions=scores[:-1] if factors is None else factors.predict_groups(members, labels),
+            fallback=best_for_unknown_user(flyers[:-1], weighted[-1]),
             single_flyer=shortlist.items[flyers[-1]].astype(np.int32),
             single_scores=scores[-1],
-            model=to_keep(scorer.chances),
+            model=for_storage(scorer.model),
             expected_hits=float(shares @ hits[:-1]),
             single_flyer_hits=float(hits[-1]),
             calibrated=self.period is not None,
@@ -87,24 +88,20 @@ class ResponsePlanner:
         return (weights / (weights.max() or 1)).astype(np.float32)
 
     def _shortlist(self, request: PlanRequest, flyers: int, weights: Floats) -> Shortlist:
-        promise = self.chances.signals.popularity * (weights.astype(np.float64) + 1e-9)
-        return Shortlist(promise, flyers, request.flyer_size, request.rules.quotas)
+        priority = self.model.features.popularity * (weights.astype(np.float64) + 1e-9)
+        return Shortlist(priority, flyers, request.flyer_size, request.rules.quotas)
 
     def _scorer(self, rules: Rules, items: Ints, sample: Ints, progress: Progress) -> Scorer:
-        chances = replace(self.chances, count_repeats=self.chances.count_repeats and rules.count_repeats)
-        return Scorer(chances, items, item_corrections(self.chances, items, sample, progress))
+        model = replace(self.model, count_repeats=self.model.count_repeats and rules.count_repeats)
+        return Scorer(model, items, item_corrections(self.model, items, sample, progress))
 
     def _over_catalogue(self, means: Floats, items: Ints) -> Floats:
-        """Off the shortlist, a group's chance of an item is taken to follow the item's popularity."""
-        popularity = self.chances.signals.popularity
+        """Extend group means to all items. Off the shortlist, a chance is taken as proportional to popularity."""
+        popularity = self.model.features.popularity
         rate = means.sum(axis=1, keepdims=True) / max(popularity[items].sum(), 1e-30)
         scores = np.minimum(rate.astype(np.float32) * popularity.astype(np.float32), means.max(axis=1, keepdims=True))
         scores[:, items] = means
         return scores
-
-    def _predictions(self, members: Ints, labels: Ints, scores: Floats) -> Floats:
-        signals = self.chances.signals
-        return signals.factors.predict_groups(members, labels) if isinstance(signals, RatingSignals) else scores
 
     def _notes(self, made: int, asked: int) -> tuple[str, ...]:
         notes = [
@@ -118,9 +115,9 @@ class ResponsePlanner:
 
 
 def _search(scorer: Scorer, users: Ints, shortlist: Shortlist, weights: Floats, min_run: int) -> tuple[Search, Floats]:
-    """The search on each customer's best items, and their profiles: all their chances, projected to unit length."""
+    """Return a search over each user's best items, and k-means points: their chances, projected and normalised."""
     kept = min(len(weights), max(KEPT_ITEMS, 4 * shortlist.flyer_size))
-    axes = scorer.chances.signals.tastes.basis[shortlist.items, :PROFILE_WIDTH]
+    axes = scorer.model.features.embeddings.basis[shortlist.items, :PROFILE_WIDTH]
 
     def best(_: slice, chances: Floats) -> tuple[Ints, Floats, Floats]:
         chances *= weights
@@ -137,7 +134,7 @@ def _distinct(flyers: Ints) -> Ints:
 
 
 def _assign(flyers: Ints, utility: Floats, min_run: int) -> tuple[Ints, Ints]:
-    """The flyers that somebody prefers, and each member's."""
+    """Return the flyers that are some member's best, and each member's index among them."""
     wanted = np.unique(utility.argmax(axis=1))
     return flyers[wanted], assign_groups(utility if len(wanted) == len(flyers) else utility[:, wanted], min_run)
 
@@ -145,7 +142,7 @@ def _assign(flyers: Ints, utility: Floats, min_run: int) -> tuple[Ints, Ints]:
 def _group_means(scorer: Scorer, members: Ints, labels: Ints, rng: np.random.Generator, progress: Progress) -> Floats:
     order = rng.permutation(len(members))
     order = order[np.argsort(labels[order], kind="stable")]
-    order = order[np.arange(len(order)) - np.searchsorted(labels[order], labels[order]) < DESCRIBED]
+    order = order[np.arange(len(order)) - np.searchsorted(labels[order], labels[order]) < MEAN_SAMPLE]
     labels = labels[order]
 
     def totals(at: slice, chances: Floats) -> tuple[Ints, Floats]:

@@ -1,7 +1,7 @@
-"""Choose flyers and their readers together, for the most expected hits (catalogue segmentation).
+"""Choose flyers and assign users together, for the most expected hits (catalogue segmentation).
 
-Filling each flyer for its group and moving each customer to their best flyer soon stalls. So each round also grows as
-many rival flyers from single customers, and then drops the flyers, old or new, that would be missed least.
+Alternately filling each group's flyer and reassigning users soon reaches a local optimum. So each round also grows one
+candidate flyer per group from a single user, and then drops the flyers, old or new, whose removal costs least.
 """
 
 from collections.abc import Callable
@@ -15,16 +15,16 @@ from app.engine.grouping.assign import assign_groups
 from app.engine.types import Floats, Ints, Progress
 
 ROUNDS, PATIENCE, WORTHWHILE = 12, 2, 5e-4  # stop when this many rounds in a row each gain less than this share
-GROWTH_STEPS, SETTLING_STEPS, LAST_STEPS = 3, 3, 30
-TEMPTED = 0.9  # a rival is filled for those to whom it is worth this share of their present flyer
+GROWTH_STEPS, ROUND_STEPS, LAST_STEPS = 3, 3, 30
+NEAR_BEST = 0.9  # a candidate is refilled for the users to whom it is worth this share of their current flyer
 
 
 @njit(nogil=True, cache=True)
 def _totals(columns: Ints, values: Floats, users: Ints, groups: Ints, totals: Floats) -> None:
     for at in range(len(users)):
         user, total = users[at], totals[groups[at]]
-        for place in range(columns.shape[1]):
-            total[np.uint32(columns[user, place])] += values[user, place]
+        for slot in range(columns.shape[1]):
+            total[np.uint32(columns[user, slot])] += values[user, slot]
 
 
 @njit(nogil=True, cache=True)
@@ -37,8 +37,8 @@ def _utility(starts: Ints, users: Ints, values: Floats, flyers: Ints, utility: F
 
 
 @njit(nogil=True, cache=True)
-def _least_missed(utility: Floats, count: int) -> Ints:
-    """Drop `count` flyers, one by one, each time the one whose readers lose least by taking their second best."""
+def _prune(utility: Floats, count: int) -> Ints:
+    """Greedily drop `count` flyers, each time the one whose users lose least by their second best. Return the rest."""
     n_flyers, n_users = utility.shape
     alive, losses = np.ones(n_flyers, np.bool_), np.zeros(n_flyers)
     best, second = np.full(n_users, -1, np.int32), np.full(n_users, -1, np.int32)
@@ -66,15 +66,15 @@ def _least_missed(utility: Floats, count: int) -> Ints:
 @dataclass(frozen=True)
 class _Outcome:
     flyers: Ints
-    held: Floats  # what each customer's flyer is worth to them
+    current: Floats  # the utility of each user's flyer to them
 
     @property
     def value(self) -> float:
-        return float(self.held.sum(dtype=np.float64))
+        return float(self.current.sum(dtype=np.float64))
 
 
 class Search:
-    """`columns` and `values` are (customers, few): each one's best items, and what each is expected to be worth."""
+    """`columns` and `values` are (users, kept items): each user's best items, and the expected value of each."""
 
     def __init__(self, columns: Ints, values: Floats, n_items: int, fill: Callable[[Floats], Ints], min_run: int):
         self.columns, self.values, self.n_items, self.fill, self.min_run = columns, values, n_items, fill, min_run
@@ -83,20 +83,20 @@ class Search:
         self.by_item = sparse.csr_array((values.ravel(), columns.ravel(), starts), (len(columns), n_items)).tocsc()
 
     def run(self, labels: Ints, groups: int, rng: np.random.Generator, progress: Progress) -> Ints:
-        """`groups` flyers, some of which may be alike, from a first clustering that may have fewer."""
-        best = self._settle(self._fill_for(self.everyone, labels, groups), SETTLING_STEPS)
+        """Return `groups` flyers, possibly with duplicates, from initial `labels` that may have fewer groups."""
+        best = self._alternate(self._fill_for(self.everyone, labels, groups), ROUND_STEPS)
         idle = 0
         for done in range(ROUNDS if groups > 1 else 0):
             progress(done / ROUNDS, "choosing flyers")
-            flyers = np.vstack([best.flyers, self._rivals(best.held, groups, rng)])
-            tried = self._settle(flyers[_least_missed(self._utility(flyers), len(flyers) - groups)], SETTLING_STEPS)
+            flyers = np.vstack([best.flyers, self._candidates(best.current, groups, rng)])
+            tried = self._alternate(flyers[_prune(self._utility(flyers), len(flyers) - groups)], ROUND_STEPS)
             idle = 0 if tried.value > best.value * (1 + WORTHWHILE) else idle + 1
             best = tried if tried.value > best.value else best
             if idle == PATIENCE:
                 break
-        return self._settle(best.flyers, LAST_STEPS).flyers
+        return self._alternate(best.flyers, LAST_STEPS).flyers
 
-    def _settle(self, flyers: Ints, steps: int) -> _Outcome:
+    def _alternate(self, flyers: Ints, steps: int) -> _Outcome:
         while True:
             utility = self._utility(flyers).T
             labels = assign_groups(utility, self.min_run)
@@ -107,11 +107,12 @@ class Search:
             if np.array_equal(flyers, outcome.flyers):
                 return outcome
 
-    def _rivals(self, held: Floats, count: int, rng: np.random.Generator) -> Ints:
-        keenness = self.values.max(axis=1).astype(np.float64) + 1e-30
-        flyers = self._fill_for(rng.choice(len(held), count, p=keenness / keenness.sum()), np.arange(count), count)
+    def _candidates(self, current: Floats, count: int, rng: np.random.Generator) -> Ints:
+        best_values = self.values.max(axis=1).astype(np.float64) + 1e-30
+        seed_users = rng.choice(len(current), count, p=best_values / best_values.sum())
+        flyers = self._fill_for(seed_users, np.arange(count), count)
         for _ in range(GROWTH_STEPS):
-            groups, users = np.divmod(np.flatnonzero(self._utility(flyers) > TEMPTED * held), len(held))
+            groups, users = np.divmod(np.flatnonzero(self._utility(flyers) > NEAR_BEST * current), len(current))
             flyers = self._fill_for(users, groups, count)
         return flyers
 
@@ -121,7 +122,7 @@ class Search:
         return self.fill(totals)
 
     def _utility(self, flyers: Ints) -> Floats:
-        """(flyers, customers)"""
+        """(flyers, users)"""
         utility = np.zeros((len(flyers), len(self.columns)), np.float32)
         _utility(self.by_item.indptr, self.by_item.indices, self.by_item.data, flyers, utility)
         return utility

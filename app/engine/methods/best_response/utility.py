@@ -1,38 +1,31 @@
-"""What each flyer is worth to each customer. This alone grows with customers × flyers, so it can be shared out."""
+"""Each flyer's utility to each user. Only this grows with users × flyers, so it can be sharded among workers."""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from app.engine.methods.best_response.model import Chances
-from app.engine.methods.best_response.packing import pack, unpack
+from app.engine.methods.best_response.model import ResponseModel
 from app.engine.methods.best_response.scoring import Scorer
-from app.engine.types import Arrays, Floats, Ints, Progress
+from app.engine.packing import Packable
+from app.engine.types import Floats, Ints, Progress
 
 
 @dataclass(frozen=True)
-class UtilityMatrix:
-    chances: Chances
+class UtilityMatrix(Packable):
+    model: ResponseModel
     users: Ints
     items: Ints  # those on any flyer
     shifts: Floats
-    layout: Floats  # (items, flyers): what a hit is worth where the flyer has the item, and zero elsewhere
+    layout: Floats  # (items, flyers): the item's hit weight where the flyer has it, and zero elsewhere
 
     @classmethod
     def of_flyers(cls, scorer: Scorer, users: Ints, flyers: Ints, weights: Floats) -> Self:
-        """`flyers` and `weights` go by places among the scorer's items."""
-        printed, places = np.unique(flyers, return_inverse=True)
+        """`flyers` holds indices into the scorer's items, and `weights` is in their order."""
+        printed, indices = np.unique(flyers, return_inverse=True)
         layout = np.zeros((len(printed), len(flyers)), np.float32)
-        layout[places, np.arange(len(flyers))[:, None]] = weights[flyers]
-        return cls(scorer.chances, users, scorer.items[printed], scorer.shifts[printed], layout)
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays) -> Self:
-        return unpack(cls, arrays)
-
-    def arrays(self) -> Arrays:
-        return pack(self)
+        layout[indices, np.arange(len(flyers))[:, None]] = weights[flyers]
+        return cls(scorer.model, users, scorer.items[printed], scorer.shifts[printed], layout)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -41,6 +34,6 @@ class UtilityMatrix:
     def rows(self, part: slice, progress: Progress) -> Floats:
         users = self.users[part]
         utility = np.empty((len(users), self.shape[1]), np.float32)
-        scorer = Scorer(self.chances, self.items, self.shifts)
+        scorer = Scorer(self.model, self.items, self.shifts)
         scorer.map(lambda at, chances: np.matmul(chances, self.layout, out=utility[at]), users, progress)
         return utility

@@ -6,35 +6,29 @@ from typing import Self
 import numpy as np
 
 from app.engine.history import History
-from app.engine.types import Arrays, Floats, Ints
+from app.engine.packing import Packable
+from app.engine.types import Floats, Ints
 
 NEIGHBOURS = 100
-STEPS = 64_800  # the scale is cut in this many, which keeps whole and half stars exact on the usual scales
+STEPS = 64_800  # steps on the rating scale; this number keeps whole and half stars exact on the usual scales
 
 
 @dataclass(frozen=True)
-class RatingTable:
+class RatingTable(Packable):
     """The last row is the mean user and the last column each user's mean rating. UNKNOWN (−1) indexes them."""
 
     steps: Ints  # (n_users + 1, n_items + 1) uint16
     scale: Floats  # lowest, highest
 
-    @classmethod
-    def from_arrays(cls, arrays: Arrays) -> Self:
-        return cls(arrays["steps"], arrays["scale"])
-
-    def arrays(self) -> Arrays:
-        return {"steps": self.steps, "scale": self.scale}
-
     def predict(self, users: Ints, items: Ints) -> Floats:
         return self._ratings(self.steps[users, items])
 
     def shares(self, users: Ints) -> Floats:
-        """(users, n_items): ratings as shares of the scale."""
+        """(users, n_items): ratings scaled from 0 to 1."""
         return self.steps[users, :-1] / np.float32(STEPS)
 
     def score_new_user(self, history: History) -> Floats:
-        """The mean row of the users whose rows are nearest on the items that the newcomer rated."""
+        """Return the mean row of the users who are nearest on the items that the new user rated."""
         if len(history.items) == 0:
             return self._ratings(self.steps[-1, :-1])
         lowest, highest = self.scale
