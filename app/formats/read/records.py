@@ -21,13 +21,13 @@ Records = Callable[[], Iterator[tuple[int, Any, float]]]  # number, decoded valu
 
 
 def is_json(start: str) -> bool:
-    """Also true under a comment or a code fence, so that the complaint is about JSON."""
+    """Detect JSON, even after a comment or a code fence, so that such a file gets a JSON error message."""
     return bool(re.match(r'\s*((```|//|#).*\s+)?(\{\s*["}]|\[\s*[\[{\]])', start))
 
 
 def json_grid(file: TextFile, options: ReadOptions) -> Grid:
     form: Form = "jsonl" if _is_json_lines(file.start) else "json"
-    records = _json_lines(file) if form == "jsonl" else _document(file)
+    records: Records = (lambda: _json_lines(file)) if form == "jsonl" else _document(file)
     names: dict[str, None] = {}
     for _, record, _ in records():  # any record may bring a new key
         if isinstance(record, dict):
@@ -63,12 +63,9 @@ def _decoded(line: str) -> Any:
         return line
 
 
-def _json_lines(file: TextFile) -> Records:
-    def records() -> Iterator[tuple[int, Any, float]]:
-        lines = ((line, share) for block, share in file.line_blocks() for line in block[:-1].split("\n"))
-        return ((number, _decoded(line), share) for number, (line, share) in enumerate(lines, 1))
-
-    return records
+def _json_lines(file: TextFile) -> Iterator[tuple[int, Any, float]]:
+    lines = ((line, share) for block, share in file.line_blocks() for line in block[:-1].split("\n"))
+    return ((number, _decoded(line), share) for number, (line, share) in enumerate(lines, 1))
 
 
 def _document(file: TextFile) -> Records:
@@ -91,7 +88,7 @@ def _lists_of_objects(document: dict[str, Any]) -> list[list[Any]]:
 
 
 def _flat(record: dict[str, Any]) -> dict[str, str | None]:
-    """Text cells by name: `customer.id` for a nested key, and `a|b` for a list."""
+    """Flatten a record to text cells: `customer.id` names a nested key, and a list becomes `a|b`."""
     cells: dict[str, str | None] = {}
     for key, value in record.items():
         if isinstance(value, dict):

@@ -1,5 +1,6 @@
 """The fonts that a PDF may use: those that ship with flyerkit, and those in the operator's folder."""
 
+import re
 import unicodedata
 from functools import lru_cache
 from pathlib import Path
@@ -12,6 +13,7 @@ from app.errors import BadInput
 SHIPPED = Path(__file__).with_name("fonts")
 SHIPPED_FAMILY = "Inter"
 MAX_FAULTS = 5
+ZERO_WIDTH = re.compile(r"[\u00ad\ufeff\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f]")
 
 
 class Fonts:
@@ -19,7 +21,7 @@ class Fonts:
         if folder and not folder.is_dir():
             raise BadInput(f"FLYERKIT_FONT_DIR names {str(folder)!r}, which is not a folder.")
         self.folders = [str(each) for each in (folder, SHIPPED) if each]
-        # Never the machine's fonts: the same flyer must come out everywhere.
+        # System fonts are excluded, so that a flyer looks the same on every machine.
         self._found = typst.Fonts(False, False, self.folders)
         families = self._found.families()
         if family.casefold() not in (name.casefold() for name in families):
@@ -27,7 +29,7 @@ class Fonts:
         self.families = list(dict.fromkeys([family, SHIPPED_FAMILY, *families]))
 
     def require_glyphs(self, texts: dict[str, str]) -> None:
-        """typst would draw empty boxes without a word. `texts` are keyed by what the error calls them."""
+        """Refuse characters that no font has, which typst would silently draw as boxes. Keys name texts in errors."""
         lacking = {character for character in set("".join(texts.values())) if not _is_invisible(character)}
         for font in self._found.fonts():
             if lacking and font.path:
@@ -53,14 +55,7 @@ def _characters(path: str, index: int, modified: float) -> frozenset[str]:
 
 def _is_invisible(character: str) -> bool:
     """Spaces, joiners, soft hyphens, direction marks and variation selectors need no glyph."""
-    return (
-        character in "\u00ad\ufeff"
-        or any(
-            first <= character <= last
-            for first, last in ("\u200b\u200f", "\u202a\u202e", "\u2060\u2069", "\ufe00\ufe0f")
-        )
-        or (character.isspace() and unicodedata.normalize("NFKC", character) == " ")
-    )
+    return bool(ZERO_WIDTH.match(character)) or unicodedata.normalize("NFKC", character) == " "
 
 
 def _described(character: str) -> str:
