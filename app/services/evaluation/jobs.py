@@ -1,10 +1,9 @@
 """The evaluation and back-test jobs."""
 
 from dataclasses import replace
-from typing import Any
 
 from app.engine.evaluation.backtest import backtest, hold_out, with_advice
-from app.engine.evaluation.cross_validation import evaluate_fold, summarise
+from app.engine.evaluation.cross_validation import FoldResult, evaluate_fold, summarise
 from app.engine.methods.registry import check_method
 from app.engine.plan import PlanRequest
 from app.engine.types import within
@@ -37,7 +36,7 @@ def fold_solver(context: JobContext) -> Solver:
         check_method(history, method)
     groups = [n for n in PAPER_GROUPS if n < history.n_users] if settings.groups is None else settings.groups
 
-    def solve(part: Part) -> dict[str, Any]:
+    def solve(part: Part) -> FoldResult:
         return evaluate_fold(
             history,
             part["method"],

@@ -43,7 +43,7 @@ def mailing_list_csv(order: PrintOrder) -> Iterator[bytes]:
             order.copies.update(dict(people["version"].value_counts().iter_rows()))
             owners, values = rows.read_attributes(order.backend.db, order.customers, keys)
             known = pl.DataFrame({"key": owners} | {f"attribute:{name}": values[name] for name in names})
-            spool.add(people.join(known, on="key", how="left").rename({"user_index": "position"}))
+            spool.add(people.join(known, on="key", how="left").rename({"user_index": "index"}))
 
     def columns(people: pl.DataFrame) -> pl.DataFrame:
         known = {name: people[f"attribute:{name}"] for name in names}
