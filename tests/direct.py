@@ -48,3 +48,8 @@ def stock(backend):
     build(backend)
     put_classifier(backend, "shelf", ClassifierSettings(dataset="shop", table="items", target="shelf", folds=2))
     finish(backend, queue_training(backend, "shelf"))
+
+
+def ask(query, backend, questions):
+    with backend.db.read() as session:
+        return query(backend, session, questions)

@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -25,8 +24,6 @@ from app.api import (
 )
 from app.api.batching import Batcher
 from app.api.middleware import Envelope
-from app.services.keys.keys import identify_readers
-from app.services.serving.lookups import user_flyers
 from app.storage.backend import Backend
 from app.web import problems
 from app.web.guards import require_guards
@@ -65,8 +62,7 @@ def create_app(backend: Backend) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.backend = backend
-    app.state.readers = Batcher(partial(identify_readers, backend))
-    app.state.flyers = Batcher(partial(user_flyers, backend))
+    app.state.batcher = Batcher(backend)
     for router in ROUTERS:
         app.include_router(router)
     problems.install(app)

@@ -1,46 +1,69 @@
-"""Lets requests that arrive together share one database query."""
+"""Lets requests that arrive together share one trip to the database."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import Generic, TypeVar
+from contextlib import ExitStack, suppress
+from typing import Any, TypeVar
+
+from sqlalchemy.orm import Session
+
+from app.storage.backend import Backend
 
 Question = TypeVar("Question", bound=Hashable)
 Answer = TypeVar("Answer")
+BatchQuery = Callable[[Backend, Session, list[Question]], Mapping[Question, Answer]]
+Waiting = dict[BatchQuery[Any, Any], list[tuple[Any, asyncio.Future[Any]]]]
+Answers = dict[BatchQuery[Any, Any], Mapping[Any, Any]]
 
 GATHERING_TURNS = 4  # turns of the event loop to wait, so that more requests can join the batch
 
 
-class Batcher(Generic[Question, Answer]):
-    """Answers many questions with one call. That call starts after they were asked, so no answer is stale."""
+class Batcher:
+    """A trip starts after its questions were asked, so no answer is stale."""
 
-    def __init__(self, answer_all: Callable[[list[Question]], Mapping[Question, Answer]]) -> None:
-        self._answer_all = answer_all
-        self._thread = ThreadPoolExecutor(1)
-        self._waiting: list[tuple[Question, asyncio.Future[Answer | None]]] = []
+    def __init__(self, backend: Backend) -> None:
+        self._backend, self._thread = backend, ThreadPoolExecutor(1)
+        self._waiting: Waiting = defaultdict(list)
         self._task: asyncio.Task[None] | None = None
+        self._session: Session | None = None
+        self._opened = ExitStack()
 
-    def ask(self, question: Question) -> asyncio.Future[Answer | None]:
-        """The answer is None if `answer_all` gives none."""
+    def ask(self, query: BatchQuery[Question, Answer], question: Question) -> asyncio.Future[Answer | None]:
+        """The answer is None if the query gives none."""
         answer: asyncio.Future[Answer | None] = asyncio.get_running_loop().create_future()
-        self._waiting.append((question, answer))
+        self._waiting[query].append((question, answer))
         self._task = self._task or asyncio.create_task(self._serve())
         return answer
+
+    def _trip(self, batch: Waiting) -> Answers:
+        """The connection is kept between trips, since the pool would test it each time. One that fails is replaced."""
+        if self._session:
+            with suppress(Exception):
+                return self._answer(self._session, batch)
+            self._session = None
+            self._opened.close()
+        self._session = self._opened.enter_context(self._backend.db.read())
+        return self._answer(self._session, batch)
+
+    def _answer(self, session: Session, batch: Waiting) -> Answers:
+        session.expunge_all()
+        return {query: query(self._backend, session, list(dict(asked))) for query, asked in batch.items()}
 
     async def _serve(self) -> None:
         while self._waiting:
             for _ in range(GATHERING_TURNS):
                 await asyncio.sleep(0)
-            batch, self._waiting = self._waiting, []
-            questions = list({question for question, _ in batch})
-            try:
-                answers = await asyncio.get_running_loop().run_in_executor(self._thread, self._answer_all, questions)
-            except Exception as error:
-                for _, future in batch:
-                    if not future.done():
-                        future.set_exception(error)
-            else:
-                for question, future in batch:
-                    if not future.done():
-                        future.set_result(answers.get(question))
+            batch, self._waiting = self._waiting, defaultdict(list)
+            trip = asyncio.get_running_loop().run_in_executor(self._thread, self._trip, batch)
+            (answers,) = await asyncio.gather(trip, return_exceptions=True)
+            for query, asked in batch.items():
+                for question, future in asked:
+                    if future.done():
+                        continue
+                    if isinstance(answers, BaseException):
+                        future.set_exception(answers)
+                    else:
+                        future.set_result(answers[query].get(question))
         self._task = None

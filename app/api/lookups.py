@@ -1,6 +1,7 @@
 """A customer's flyer, and predictions."""
 
-from typing import Annotated
+from asyncio import Future
+from typing import Annotated, Any
 
 from fastapi import Body, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -19,10 +20,16 @@ from app.web.requests import Named, Stores
 
 
 class DirectRoute(ReaderRoute):
-    """Calls its endpoint with the path's values. FastAPI's parameter handling would cost more than the lookup."""
+    """For the flyer route. It skips FastAPI's parameter handling, which would cost more than the lookup."""
 
     def endpoint_handler(self) -> Handler:
         return lambda request: self.endpoint(request, **request.path_params)
+
+    def read_ahead(self, request: Request, admin: bool) -> Future[Any]:
+        names = request.path_params
+        return request.app.state.batcher.ask(
+            lookups.user_flyers, Lookup(names.get("campaign", ""), names.get("user", ""), admin)
+        )
 
 
 direct = router("flyers", DirectRoute)
@@ -41,9 +48,10 @@ class PredictionRequest(Strict):
 @direct.get("/campaigns/{campaign:id}/users/{user:id}/flyer", response_model=UserFlyer)
 async def get_user_flyer(request: Request, campaign: str, user: str) -> Response:
     """From the live edition. A customer who must get no flyer (suppressed, held out, left out by a rule) is a 404."""
-    admin, state = request.state.access.admin, request.app.state
-    answer = await state.flyers.ask(Lookup(campaign, user, admin))
-    answer = answer or await run_in_threadpool(lookups.match_flyer, state.backend, campaign, user, [], admin=admin)
+    answer, admin = await request.scope["read_ahead"], request.scope["admin"]
+    answer = answer or await run_in_threadpool(
+        lookups.match_flyer, request.app.state.backend, campaign, user, [], admin=admin
+    )
     return respond(answer) if isinstance(answer, FlyerkitError) else rendered(answer)
 
 

@@ -1,12 +1,13 @@
 """The API's routes. This is the one place where keys are checked."""
 
-from typing import Annotated, ClassVar, final
+from asyncio import Future
+from typing import Annotated, Any, ClassVar, final
 
 from fastapi import APIRouter, Depends, Request, Response
 
 from app.errors import Unauthorized
 from app.formats.read.options import MAX_UPLOAD_BYTES
-from app.services.keys.keys import ADMIN, Access, is_admin
+from app.services.keys.keys import identify_readers, is_admin, require_access
 from app.web.guards import GuardedRoute, Handler
 from app.web.problems import PROBLEM_RESPONSES
 from app.web.requests import limited
@@ -18,24 +19,34 @@ class AdminRoute(GuardedRoute):
     for_readers: ClassVar[bool] = False
     max_bytes: ClassVar[int] = MAX_JSON_BYTES
 
+    def read_ahead(self, request: Request, admin: bool) -> Future[Any] | None:
+        """A route may start a read here, which shares the key check's trip. It is dropped if the key is refused."""
+
     @final
     async def guard(self, request: Request, handle: Handler) -> Response:
-        access = request.state.access = await _identify(request)
-        # Only the live edition is published.
-        if not self.for_readers or (request.scope["query_string"] and "edition" in request.query_params):
-            access.require_admin()
-        access.require_reader(request.path_params.get("campaign"), request.path_params.get("classifier"))
+        scheme, _, key = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer" or not (key := key.strip()):
+            raise Unauthorized("Send the header `Authorization: Bearer KEY`.")
+        state, names = request.app.state, request.path_params
+        admin = request.scope["admin"] = is_admin(state.backend, key)
+        ahead = request.scope["read_ahead"] = self.read_ahead(request, admin)
+        try:
+            if not admin:
+                # Only the live edition is published.
+                published = self.for_readers and not (
+                    request.scope["query_string"] and "edition" in request.query_params
+                )
+                require_access(
+                    await state.batcher.ask(identify_readers, key),
+                    published,
+                    names.get("campaign"),
+                    names.get("classifier"),
+                )
+        except BaseException:
+            if ahead and not ahead.cancel():
+                ahead.exception()  # or asyncio would log it as never retrieved
+            raise
         return await handle(request if request.method == "GET" else limited(request, self.max_bytes))
-
-
-async def _identify(request: Request) -> Access:
-    scheme, _, key = request.headers.get("authorization", "").partition(" ")
-    if scheme.lower() != "bearer" or not (key := key.strip()):
-        raise Unauthorized("Send the header `Authorization: Bearer KEY`.")
-    access = ADMIN if is_admin(request.app.state.backend, key) else await request.app.state.readers.ask(key)
-    if access is None:
-        raise Unauthorized("This key is unknown or has been revoked.")
-    return access
 
 
 class ReaderRoute(AdminRoute):
@@ -55,7 +66,7 @@ def rendered(content: bytes) -> Response:
 
 
 async def _is_admin(request: Request) -> bool:
-    return request.state.access.admin
+    return request.scope["admin"]
 
 
 IsAdmin = Annotated[bool, Depends(_is_admin)]

@@ -60,7 +60,7 @@ def test_a_zip_is_sent_while_its_members_are_read():
 
 
 def test_a_spool_sorts_in_slices():
-    rows = pl.DataFrame({"position": range(0, 300, 3)}).with_columns(text=pl.format("row {}", "position"))
+    rows = pl.DataFrame({"index": range(0, 300, 3)}).with_columns(text=pl.format("row {}", "index"))
     spool = Spool(30)
     for some in rows.sample(fraction=1, shuffle=True, seed=0).iter_slices(17):
         spool.add(some)

@@ -21,7 +21,7 @@ from app.services.serving.lookups import Lookup, match_flyer, user_flyers
 from app.settings import Settings
 from app.storage.backend import Backend
 from app.storage.tables import metadata
-from tests.direct import build, finish, open_shop, put_campaign, stock, upload
+from tests.direct import ask, build, finish, open_shop, put_campaign, stock, upload
 from tests.harness import ADMIN_KEY, COMMAND, STACKS, environment, free_port
 from tests.rig import rows, stores_of
 from tests.samples import ratings
@@ -79,7 +79,7 @@ def test_the_migrations_match_the_tables(backend):
 
 def answers(backend):
     """From the tables, the edition's model and the classifier's."""
-    flyers = user_flyers(backend, [Lookup("spring", f"u{n}") for n in range(5)])
+    flyers = ask(user_flyers, backend, [Lookup("spring", f"u{n}") for n in range(5)])
     matched = match_flyer(backend, "spring", None, [BasketLine(item="i1", rating=5)])
     return {ask: str(flyer) for ask, flyer in flyers.items()}, matched, classify(backend, "shelf", [{"aisle": "a1"}])
 
@@ -103,7 +103,7 @@ def test_a_backup_restores_to_either_stack(backend, new_backend, stack, tmp_path
         else:
             backups.restore(restored, tmp_path / "nightly")
         assert contents(restored) == contents(backend) and answers(restored) == answers(backend)
-        assert key in identify_readers(restored, [key])
+        assert key in ask(identify_readers, restored, [key])
         assert "Upload the file again" in jobs.get_job(restored, waiting.id).error
         finish(restored, upload(restored, ratings(users=70)))
         assert build(restored)["edition"] == 2

@@ -19,6 +19,7 @@ from app.formats.read.report import Layout, Packing, Preview, Tally
 from app.formats.read.roles import assign_roles
 from app.formats.read.rows import RowReader
 from app.formats.read.unpack import open_grid
+from app.formats.read.vocabulary import key
 
 PREVIEW_ROWS = 10
 
@@ -50,6 +51,13 @@ class Table:
         values = list(columns.extras.values()) if options.wide else self._positions("rating", "quantity", "price")
         numbers, dates = partial(self._scan, values), partial(self._scan, self._positions("timestamp"))
         self._conventions = Conventions(self.layout, options, grid.unit, numbers, dates)
+
+    def adopt_spellings(self, stored: list[str]) -> None:
+        """Store a column under the name of an existing one that differs only in case, spaces or punctuation."""
+        free = {key(name): name for name in stored if key(name) and name not in self.layout.extras}
+        if self.layout.extras:
+            self.layout.extras = [name if name in stored else free.pop(key(name), name) for name in self.layout.extras]
+            self._columns.extras = dict(zip(self.layout.extras, self._columns.extras.values(), strict=True))
 
     def batches(self) -> Iterator[pl.DataFrame]:
         """The rows in the file's order: `user`, `item`, `value`, `timestamp`, `extra`; for attributes `id`, `extra`."""

@@ -48,7 +48,7 @@ _NAMES: dict[Role, list[set[str]]] = {
     "title": [_ITEM_NAMES | {"title"}, _words(_GOODS), _words("description itemdescription productdescription")],
     "price": [
         _words("price unitprice lineitemprice itemprice productprice variantprice priceeach priceperunit"),
-        _words("itemcost regularprice retailprice sellingprice listprice"),
+        _words("regularprice retailprice sellingprice listprice"),
     ],
     "category": [
         _words("category categories genre genres productcategory itemcategory categoryname categoryl1"),
@@ -62,7 +62,9 @@ _NAMES: dict[Role, list[set[str]]] = {
 def names_for(table: TableName) -> dict[Role, list[set[str]]]:
     """Return a table's roles and their names, in the order in which the roles claim columns."""
     if table == "interactions":
-        return {role: sets for role, sets in _NAMES.items() if role not in ("category", "image")}
+        # On an order's line, WooCommerce's `Item Cost` is what was paid. In a table of items it is the shop's own cost.
+        names: dict[Role, list[set[str]]] = {**_NAMES, "price": [*_NAMES["price"], {"itemcost"}]}
+        return {role: sets for role, sets in names.items() if role not in ("category", "image")}
     role: Role = "item" if table == "items" else "user"
     ids, *others = _NAMES[role]
     own: dict[Role, list[set[str]]] = {role: [ids | {"id"}, *others]}

@@ -5,21 +5,19 @@ One that looks like a slip is refused, with what was probably meant. Any other i
 
 import re
 from collections.abc import Collection, Iterator
-from difflib import SequenceMatcher
 
 import polars as pl
 
 from app.engine.plan import UNKNOWN
 from app.errors import BadInput
 from app.formats.read.values import parse_numbers
-from app.services.campaigns.selection import require_attribute, some
+from app.services.campaigns.selection import folded_values, require_attribute, some
 from app.services.campaigns.settings import Condition, Selection
 from app.services.datasets.vocabulary import Vocabulary
 
 SHOWN = 5
-LIKENESS = 0.8
-MOST_COMPARED = 200_000  # pairs of a rule's value and an attribute's
-YES_NO = ({"yes", "no"}, {"y", "n"}, {"true", "false"}, {"ja", "nein", "nee"}, {"oui", "non"})
+MOST_COMPARED = 50_000  # pairs of a rule's value and an attribute's
+YES_NO = (("yes", "no"), ("y", "n"), ("true", "false"), ("ja", "nein"), ("oui", "non"), ("1", "0"))
 
 
 def check_selection(
@@ -51,22 +49,38 @@ def check_ids(vocabulary: Vocabulary, ids: list[str], rule: str, noun: str) -> I
 
 
 def _check_condition(vocabulary: Vocabulary, condition: Condition, noun: str) -> Iterator[str]:
-    require_attribute(vocabulary, condition.attribute, noun)
+    rule, blanks = (
+        f"The rule on {condition.attribute!r}",
+        require_attribute(vocabulary, condition.attribute, noun).null_count(),
+    )
     for listed in filter(None, (condition.one_of, condition.none_of)):
-        present = vocabulary.values_of(condition.attribute)["value"].unique().sort()
-        folded = [value.strip().lower() for value in listed]
-        matched = present.str.to_lowercase().is_in(folded)
-        found = set(present.filter(matched).str.to_lowercase())
-        absent = [value for value, each in zip(listed, folded, strict=True) if each not in found]
-        slips = nearest_values(absent, present.filter(~matched))
+        present, wanted = vocabulary.values_of(condition.attribute)["value"].unique().sort(), folded_values(listed)
+        matched = present.str.to_lowercase().is_in(list(wanted))
+        found, others = set(present.filter(matched).str.to_lowercase()), present.filter(~matched)
+        absent = [value for folded, value in wanted.items() if folded not in found]
+        slips = nearest_values(absent, others)
         if not slips and not found and len(present):
             slips = {value: present.head(SHOWN).to_list() for value in _of_another_sort(absent, present)}
         if slips:
-            raise _refusal(f"The rule on {condition.attribute!r}", f"a value of any of the {noun}", slips)
+            raise _refusal(rule, f"a value of any of the {noun}", slips)
+        if missed := _synonyms(wanted, present):
+            raise BadInput(
+                f"{rule} names {some(listed, SHOWN)}, but misses {some(missed)}, which mean the same. Add those."
+            )
         if absent:
             examples = f": {some(absent, SHOWN)}" if noun == "items" else ""
-            rule = f"The rule on {condition.attribute!r}"
             yield f"{rule} names values that none of the {noun} has ({len(absent):,}){examples}."
+    if blanks and condition.none_of and not condition.one_of:
+        yield f"{rule} lets through the {noun} that have no value for it ({blanks:,})."
+
+
+def _synonyms(wanted: Collection[str], present: pl.Series) -> list[str]:
+    """In a column of only yeses and noes, the other ways to write a wanted one."""
+    answers = {word: answer for way in YES_NO for answer, word in enumerate(way)}
+    if not present.str.to_lowercase().is_in(list(answers)).all():
+        return []
+    meant = {answers[each] for each in wanted if each in answers}
+    return [each for each in present if each.lower() not in wanted and answers[each.lower()] in meant]
 
 
 def nearest_values(absent: list[str], present: pl.Series) -> dict[str, list[str]]:
@@ -77,12 +91,23 @@ def nearest_values(absent: list[str], present: pl.Series) -> dict[str, list[str]
 
 
 def _resembles(one: str, other: str) -> bool:
-    """A typo, a plural, or a part of a longer name. Values with different digits are different."""
-    first, second = (re.findall(r"[^\W\d_]+", each.casefold()) for each in (one, other))
-    if not (first and second) or re.findall(r"\d+", one) != re.findall(r"\d+", other):
+    """A plural, a part of a longer name, a letter too many or too few, or two letters swapped.
+
+    A changed letter does not count, since it too often makes another word, such as Iceland for Ireland.
+    """
+    words, other_words = (re.findall(r"[^\W\d_]+", each.casefold()) for each in (one, other))
+    if not (words and other_words) or re.findall(r"\d+", one) != re.findall(r"\d+", other):
         return False
-    likeness = SequenceMatcher(None, " ".join(first), " ".join(second))
-    return set(first) < set(second) or (likeness.quick_ratio() >= LIKENESS and likeness.ratio() >= LIKENESS)
+    short, long = sorted(("".join(words), "".join(other_words)), key=len)
+    typos = {long[:at] + long[at + 1 :] for at in range(len(long))}
+    typos |= {long[:at] + long[at + 1] + long[at] + long[at + 2 :] for at in range(len(long) - 1)}
+    plural = long in (f"{short}s", f"{short}es", f"{short[:-1]}ies")
+    negated = bool({"no", "non", "not"} & set(other_words))
+    return (
+        (len(short) > 2 and plural)
+        or (len(short) > 3 and short in typos)
+        or (set(words) < set(other_words) and not negated)
+    )
 
 
 def _bare(text: pl.Series) -> pl.Series:

@@ -11,6 +11,7 @@ from app.engine.types import Mask
 from app.errors import BadInput
 from app.formats.read.values import parse_numbers
 from app.services.campaigns.settings import Condition, Selection
+from app.services.datasets.rows import SEVERAL
 from app.services.datasets.vocabulary import Vocabulary
 
 
@@ -36,7 +37,7 @@ def _meets(vocabulary: Vocabulary, condition: Condition, noun: str) -> Mask:
     passes = np.ones(len(vocabulary), bool)
     for listed, wanted in ((condition.one_of, True), (condition.none_of, False)):
         if listed is not None:
-            folded = [value.strip().lower() for value in listed]
+            folded = list(folded_values(listed))
             having = vocabulary.values_of(condition.attribute).filter(pl.col("value").str.to_lowercase().is_in(folded))
             passes &= np.isin(np.arange(len(vocabulary)), having["index"]) == wanted
     for bound, compare in ((condition.at_least, pl.Series.ge), (condition.at_most, pl.Series.le)):
@@ -44,6 +45,11 @@ def _meets(vocabulary: Vocabulary, condition: Condition, noun: str) -> Mask:
             read = _dates if isinstance(bound, date) else numbers_in
             passes &= compare(read(vocabulary, condition.attribute, noun), bound).fill_null(False).to_numpy()
     return passes
+
+
+def folded_values(listed: list[str]) -> dict[str, str]:
+    """Each listed value by its lower-case form. `Wine|Gifts` lists two, as it does in an attribute."""
+    return {part.strip().lower(): part for value in listed for part in value.split(SEVERAL)}
 
 
 def numbers_in(vocabulary: Vocabulary, attribute: str, noun: str) -> pl.Series:

@@ -48,6 +48,7 @@ def _import(context: JobContext, upload: str) -> None:
     backend.files.download(upload, file)
     with open_table(file, options, context.dataset.kind, context.dataset.scale) as table:
         with context.write() as session:
+            table.adopt_spellings(TableView.current(context.dataset, options.table).extra_columns(session))
             session.add(new)
         written = _write(context, new.id, table, options.table)
     file.unlink()

@@ -40,7 +40,8 @@ class Vocabulary:
 
     def indices(self, ids: Iterable[str]) -> Ints:
         """The index of each id, or UNKNOWN."""
-        return np.array([self._by_id.get(normal_id(id), UNKNOWN) for id in ids], np.int32)
+        known = self._by_id
+        return np.array([known[id] if id in known else known.get(normal_id(id), UNKNOWN) for id in ids], np.int32)
 
     def find(self, ids: Iterable[str]) -> Ints:
         """The indices of the ids, leaving out the unknown ones."""

@@ -5,15 +5,14 @@ import hmac
 import secrets
 import time
 from collections.abc import Collection
-from dataclasses import dataclass
 from datetime import datetime
-from typing import Self
+from typing import NamedTuple, Self
 
 from pydantic import BaseModel, Field, model_validator
 from sqlalchemy import bindparam, select, update
 from sqlalchemy.orm import Session
 
-from app.errors import Forbidden, NotFound
+from app.errors import Forbidden, NotFound, Unauthorized
 from app.services.common import journal
 from app.services.common.fields import Id, Name, Strict
 from app.services.common.paging import Page, Paging
@@ -49,23 +48,13 @@ class NewKey(Key):
     key: str = Field(description="Shown only this once.")
 
 
-@dataclass(frozen=True)
-class Access:
-    admin: bool = False
-    campaigns: list[str] | None = None
-    classifiers: list[str] | None = None
+class Access(NamedTuple):
+    """What a reader key may read. None stands for all."""
 
-    def require_admin(self) -> None:
-        if not self.admin:
-            raise Forbidden("This needs the admin key. A reader key gets flyers and predictions.")
-
-    def require_reader(self, campaign: str | None, classifier: str | None) -> None:
-        for name, allowed in ((campaign, self.campaigns), (classifier, self.classifiers)):
-            if name is not None and allowed is not None and name not in allowed:
-                raise Forbidden(f"This key is not for {name!r}.")
+    campaigns: list[str] | None
+    classifiers: list[str] | None
 
 
-ADMIN = Access(admin=True)
 _keys = ReaderKeyRow.__table__.c
 _UNREVOKED = select(*_keys["digest", "campaigns", "classifiers"]).where(
     _keys.digest.in_(bindparam("digests", expanding=True)), _keys.revoked_at.is_(None)
@@ -81,12 +70,21 @@ def is_admin(backend: Backend, key: str) -> bool:
     return admin_key is not None and hmac.compare_digest(key.encode(), admin_key.get_secret_value().encode())
 
 
-def identify_readers(backend: Backend, keys: Collection[str]) -> dict[str, Access]:
+def identify_readers(_: Backend, session: Session, keys: Collection[str]) -> dict[str, Access]:
     """Return the access of each key that exists and is not revoked. It is never cached, so a revocation is instant."""
     by_digest = {_digest(key): key for key in keys}
-    with backend.db.engine.connect() as connection:
-        found = connection.execute(_UNREVOKED, {"digests": list(by_digest)}).all()
-    return {by_digest[digest]: Access(False, campaigns, classifiers) for digest, campaigns, classifiers in found}
+    found = session.connection().execute(_UNREVOKED, {"digests": list(by_digest)})
+    return {by_digest[digest]: Access(campaigns, classifiers) for digest, campaigns, classifiers in found}
+
+
+def require_access(access: Access | None, for_readers: bool, campaign: str | None, classifier: str | None) -> None:
+    if access is None:
+        raise Unauthorized("This key is unknown or has been revoked.")
+    if not for_readers:
+        raise Forbidden("This needs the admin key. A reader key gets flyers and predictions.")
+    for name, allowed in ((campaign, access.campaigns), (classifier, access.classifiers)):
+        if name is not None and allowed is not None and name not in allowed:
+            raise Forbidden(f"This key is not for {name!r}.")
 
 
 def create_key(backend: Backend, settings: KeySettings) -> NewKey:

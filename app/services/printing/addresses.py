@@ -5,7 +5,8 @@ import polars as pl
 # A heading is a name or part of an address if it is made of these words alone, with at least one of the first list.
 _PARTS = (
     "name surname forename initials salutation honorific title recipient addressee attention attn careof company "
-    "address addr street road house building flat apartment apt suite pobox city town village suburb locality district "
+    "address addr add line unit co shipto eircode "
+    "street road house building flat apartment apt suite pobox city town village suburb locality district "
     "county state province region country zip postcode postalcode postal "
     "anrede titel vorname nachname firma adresse anschrift strasse straße str hausnummer hausnr plz postleitzahl "
     "postfach ort wohnort stadt bundesland land "
@@ -15,8 +16,8 @@ _PARTS = (
     "nome cognome indirizzo cap citta"
 )
 _QUALIFIERS = (
-    "first last middle given family full prefix suffix customer client member contact kunde kunden "
-    "billing bill shipping ship to delivery mailing home default post line code number no nr iso zusatz"
+    "first last middle given family full prefix suffix customer cust client member contact kunde kunden "
+    "billing bill shipping ship to delivery mailing home default post code number no nr iso zusatz"
 )
 
 

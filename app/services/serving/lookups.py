@@ -138,22 +138,21 @@ def _placement(customer: Membership) -> bytes:
     return b"%s:%d" % (b"fallback" if customer.fallback else b"member", customer.group)
 
 
-def user_flyers(backend: Backend, lookups: list[Lookup]) -> dict[Lookup, bytes | FlyerkitError]:
+def user_flyers(backend: Backend, session: Session, lookups: list[Lookup]) -> dict[Lookup, bytes | FlyerkitError]:
     """A UserFlyer as JSON for each lookup, or why there is none. New users are left out: see `match_flyer`."""
     by_campaign = defaultdict(list)
     for lookup in lookups:
         by_campaign[lookup.campaign].append(lookup)
     outcomes: dict[Lookup, bytes | FlyerkitError] = {}
-    with backend.db.read() as session:
-        for name, some in by_campaign.items():
-            try:
-                finder = LookupSession(backend, session, name)
-                placed = finder.place([each.user for each in some])
-                outcomes |= {
-                    each: finder.answer(placed[each.user], each.admin) for each in some if placed[each.user] != NEW_USER
-                }
-            except FlyerkitError as error:
-                outcomes |= dict.fromkeys(some, error)
+    for name, some in by_campaign.items():
+        try:
+            finder = LookupSession(backend, session, name)
+            placed = finder.place([each.user for each in some])
+            outcomes |= {
+                each: finder.answer(placed[each.user], each.admin) for each in some if placed[each.user] != NEW_USER
+            }
+        except FlyerkitError as error:
+            outcomes |= dict.fromkeys(some, error)
     return outcomes
 
 

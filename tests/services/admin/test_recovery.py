@@ -17,10 +17,11 @@ from app.services.common.paging import Paging
 from app.services.datasets import datasets, imports, pictures
 from app.services.editions import editions
 from app.services.keys import keys
+from app.services.keys.keys import identify_readers
 from app.services.printing.exports import open_export
 from app.services.privacy import erasure, suppression
 from app.storage.tables import ImportRow
-from tests.direct import build, finish, open_shop, stock, upload
+from tests.direct import ask, build, finish, open_shop, stock, upload
 from tests.harness import free_port
 from tests.operations.test_commands import command, refusal
 from tests.printed import picture, zipped
@@ -91,7 +92,7 @@ def moved_on(backend, tmp_path):
     def check(restored):
         assert set(ratings()["user"]) - set(mailed(restored)["user"]) == {"u1", "u2"}
         assert datasets.get_dataset(restored, "shop").interactions == ratings().filter(pl.col("user") != "u2").height
-        assert not keys.identify_readers(restored, [key.key])
+        assert not ask(identify_readers, restored, [key.key])
         finish(
             restored,
             upload(restored, pl.concat([ratings(), ratings(1).with_columns(user=pl.lit("Future@example.com"))])),

@@ -176,6 +176,7 @@ def where(attribute, **test):
         ({"customers": {"exclude": ["c000001"]}}, "'C000001'"),
         ({"pinned": ["1000 1"]}, "'10001'"),
         ({"items": where("category", none_of=["Pet"])}, "'Pets'"),
+        ({"items": where("category", none_of=["Bakrey"])}, "'Bakery'"),
         ({"items": where("category", one_of=["Dairy", "Wine"])}, "'Wine and beer'"),
         ({"items": where("in_stock", none_of=["0"])}, "'no', 'yes'"),
         ({"items": where("in_stock", none_of=["false"])}, "'no', 'yes'"),
@@ -226,3 +227,22 @@ def test_the_rules_on_customers_hold_for_those_who_come_later(api, rules, welcom
             api.send("POST", f"{campaign}/flyer", {"user": user, "basket": [{"item": "10002"}]}).status_code == status
         )
     assert api.call("POST", f"{campaign}/flyer", {"basket": [{"item": "10002"}]})["matched"]
+
+
+def test_a_rule_that_is_right_but_matches_nobody_today_is_not_refused(api):
+    users = shop()["users"][10:].with_columns(status=pl.lit("active"), country=pl.Series(["Ireland", "Austria"] * 145))
+    absent = {"status": ["inactive"], "country": ["Iceland", "Australia"]}
+    rules = {"customers": {"where": [{"attribute": name, "none_of": values} for name, values in absent.items()]}}
+    notes = api.build(api.campaign(api.dataset("purchases", **shop() | {"users": users}), rules=rules))["notes"]
+    assert "The rule on 'status' lets through the customers that have no value for it (10)." in notes
+
+
+def test_an_opt_out_counts_however_its_column_and_its_yes_are_spelt(api):
+    dataset = api.dataset(
+        "purchases", shop()["interactions"], users="user,opt_out\nC000001,yes\nC000002,no\nC000003,no\n"
+    )
+    api.result(api.upload(dataset, "user,Opt Out\nC000002,TRUE\n", table="users"))
+    campaign = api.campaign(dataset, rules={"customers": where("opt_out", none_of=["yes"])})
+    assert "misses 'TRUE'" in api.failure(api.call("POST", f"{campaign}/editions"))
+    campaign = api.built(dataset, rules={"customers": where("opt_out", none_of=["yes|true"])})
+    assert api.table(f"{campaign}/mailing-list.csv")["user"].min() == "C000003"

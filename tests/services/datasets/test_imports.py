@@ -181,3 +181,8 @@ def test_form_fields_reach_the_reader(api):
 
 def test_a_dataset_keeps_its_kind(api):
     assert "holds ratings" in api.refused(409, "PUT", f"/datasets/{api.dataset('ratings')}", {"kind": "purchases"})
+
+
+def test_a_shops_own_cost_is_never_the_price(api):
+    dataset = api.dataset("purchases", items="item,Item Cost,Retail Price\na,0.77,5.00\n")
+    assert stored(api, dataset, "items").to_dicts() == [{"item": "a", "Item Cost": "0.77", "price": "5.00"}]

@@ -32,7 +32,7 @@ from app.settings import Settings
 from app.storage import tables
 from app.storage.broker import Broker
 from app.storage.tables import EditionRow, FlyerRow, JobRow
-from tests.direct import build, finish, open_shop, put_campaign, upload
+from tests.direct import ask, build, finish, open_shop, put_campaign, upload
 from tests.rig import rows
 from tests.samples import ratings
 
@@ -168,7 +168,7 @@ def test_pruning_keeps_the_newest_the_live_the_locked_and_the_exported(shop):
     shop.settings.keep_editions = 2
     for number in range(1, 8):
         build(shop)
-        user_flyers(shop, [Lookup("spring", "u1")])
+        ask(user_flyers, shop, [Lookup("spring", "u1")])
         if number == 1:
             list(open_export(shop, "spring", "mailing-list.csv").chunks)
     editions.set_locked(shop, "spring", 2, True)
