@@ -8,45 +8,12 @@ from typing import Any
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
-from app.api import (
-    campaigns,
-    classifiers,
-    customers,
-    datasets,
-    editions,
-    flyers,
-    health,
-    imports,
-    jobs,
-    keys,
-    lookups,
-    printing,
-)
+from app.api import lookups
 from app.api.batching import Batcher
 from app.api.middleware import Envelope
 from app.storage.backend import Backend
 from app.web import problems
-from app.web.guards import require_guards
-
-ROUTERS = (
-    lookups.direct,  # first, since routes are tried in order
-    lookups.readers,
-    flyers.readers,
-    flyers.admin,
-    jobs.admin,
-    datasets.admin,
-    imports.uploads,
-    imports.admin,
-    customers.admin,
-    campaigns.admin,
-    editions.admin,
-    *printing.ROUTERS,
-    classifiers.readers,
-    classifiers.admin,
-    keys.admin,
-    health.public,
-    health.admin,
-)
+from app.web.guards import require_guards, routers_in
 
 
 def create_app(backend: Backend) -> FastAPI:
@@ -63,7 +30,8 @@ def create_app(backend: Backend) -> FastAPI:
     )
     app.state.backend = backend
     app.state.batcher = Batcher(backend)
-    for router in ROUTERS:
+    # Routes are tried in order, so the busiest comes first.
+    for router in sorted(routers_in("app.api"), key=lambda router: router is not lookups.direct):
         app.include_router(router)
     problems.install(app)
     app.add_middleware(Envelope)

@@ -27,9 +27,8 @@ class DirectRoute(ReaderRoute):
 
     def read_ahead(self, request: Request, admin: bool) -> Future[Any]:
         names = request.path_params
-        return request.app.state.batcher.ask(
-            lookups.user_flyers, Lookup(names.get("campaign", ""), names.get("user", ""), admin)
-        )
+        lookup = Lookup(names.get("campaign", ""), names.get("user", ""), admin)
+        return request.app.state.batcher.ask(lookups.user_flyers, lookup)
 
 
 direct = router("flyers", DirectRoute)
@@ -49,9 +48,8 @@ class PredictionRequest(Strict):
 async def get_user_flyer(request: Request, campaign: str, user: str) -> Response:
     """From the live edition. A customer who must get no flyer (suppressed, held out, left out by a rule) is a 404."""
     answer, admin = await request.scope["read_ahead"], request.scope["admin"]
-    answer = answer or await run_in_threadpool(
-        lookups.match_flyer, request.app.state.backend, campaign, user, [], admin=admin
-    )
+    backend = request.app.state.backend
+    answer = answer or await run_in_threadpool(lookups.match_flyer, backend, campaign, user, [], admin=admin)
     return respond(answer) if isinstance(answer, FlyerkitError) else rendered(answer)
 
 

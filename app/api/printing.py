@@ -22,11 +22,7 @@ class JpegResponse(Response):
     media_type = "image/jpeg"
 
 
-readers, admin, uploads = ROUTERS = (
-    router("printing", ReaderRoute),
-    router("printing"),
-    router("printing", PictureRoute),
-)
+readers, admin, uploads = router("printing", ReaderRoute), router("printing"), router("printing", PictureRoute)
 PICTURES = "/datasets/{dataset:id}/pictures"
 
 WhichVersion = Annotated[str | None, Query(max_length=20, description="Only this version, such as V03.")]

@@ -33,15 +33,10 @@ class AdminRoute(GuardedRoute):
         try:
             if not admin:
                 # Only the live edition is published.
-                published = self.for_readers and not (
-                    request.scope["query_string"] and "edition" in request.query_params
-                )
-                require_access(
-                    await state.batcher.ask(identify_readers, key),
-                    published,
-                    names.get("campaign"),
-                    names.get("classifier"),
-                )
+                names_edition = request.scope["query_string"] and "edition" in request.query_params
+                published = self.for_readers and not names_edition
+                access = await state.batcher.ask(identify_readers, key)
+                require_access(access, published, names.get("campaign"), names.get("classifier"))
         except BaseException:
             if ahead and not ahead.cancel():
                 ahead.exception()  # or asyncio would log it as never retrieved

@@ -8,8 +8,6 @@ from typing import Annotated
 import typer
 
 from app import memory
-from app.cli import backups
-from app.cli.options import DataDir, Incomplete
 from app.errors import FlyerkitError
 
 cli = typer.Typer(
@@ -19,8 +17,11 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-cli.add_typer(backups.commands)
 
+DataDir = Annotated[
+    Path | None, typer.Option(help="Where data is kept.  [default: FLYERKIT_DATA_DIR or ./flyerkit-data]")
+]
+Incomplete = Annotated[bool, typer.Option("--incomplete", help="Go on although some files are missing.")]
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[int, typer.Option(min=1, max=65535)]
 Source = Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="Ratings or purchases.")]
@@ -83,6 +84,47 @@ def migrate(data_dir: DataDir = None, incomplete: Incomplete = False) -> None:
     from app.cli import processes
 
     processes.migrate(processes.open_backend(data_dir), incomplete)
+
+
+@cli.command()
+def backup(
+    folder: Annotated[Path, typer.Argument(help="A new folder.")],
+    data_dir: DataDir = None,
+    incomplete: Incomplete = False,
+) -> None:
+    """Copy the database and the stored files to a folder, while the service runs."""
+    from app.cli import processes
+    from app.services.admin import backups
+
+    backups.back_up(processes.open_backend(data_dir), folder, incomplete)
+    print(f"Backed up to {folder}")
+
+
+@cli.command()
+def restore(
+    folder: Annotated[Path, typer.Argument(help="As `backup` wrote it.")],
+    data_dir: DataDir = None,
+    journal: Annotated[
+        str | None,
+        typer.Option(help="A moved data folder or a later backup, whose suppressions and erasures to replay."),
+    ] = None,
+    incomplete: Incomplete = False,
+) -> None:
+    """Fill an empty database from a backup of either stack. Stop the service first."""
+    from app.cli import processes
+    from app.services.admin import backups
+
+    restored = backups.restore(processes.open_backend(data_dir), folder, journal, incomplete)
+    print(f"Restored from {folder}")
+    if restored.journals:
+        places = " and ".join(restored.journals)
+        print(f"Later changes of consent and keys, replayed from {places}: {restored.replayed:,}")
+    known_until = f"{restored.last_entry:%Y-%m-%d %H:%M} UTC" if restored.last_entry else "the backup"
+    print(
+        f"{'' if restored.journals else 'No later journal was found. '}"
+        f"No suppression, erasure or revocation since {known_until} is known. If a data folder or backup with later "
+        "ones survives, restore again into an empty database, with --journal."
+    )
 
 
 @cli.command()

@@ -65,9 +65,8 @@ def write_edition(sources: list[Source], chosen: dict[str, Any], settings_file: 
         campaigns.put_campaign(backend, NAME, settings)
         result = EditionResult(**_finish(backend, campaigns.queue_edition(backend, NAME)))
         check = checks.confirm_prices(backend, NAME, None, out.confirm_prices)
-        names = (
-            [name for name, export in exports.EXPORTS.items() if export.for_printer] if out.for_print else BY_DEFAULT
-        )
+        for_printer = [name for name, export in exports.EXPORTS.items() if export.for_printer]
+        names = for_printer if out.for_print else BY_DEFAULT
         for name in [*names, *(["control-list.csv"] if settings.holdout.no_flyer else [])]:
             # Before the file is opened, so that a refusal leaves no empty one.
             chunks = exports.open_export(backend, NAME, name, audience="printer" if out.for_print else "shop").chunks
@@ -137,9 +136,8 @@ def _finish(backend: Backend, job: jobs.Job) -> dict[str, Any]:
 def _describe(path: Path, report: imports.ImportReport) -> None:
     counts = {"stored": report.stored, "replaced by a later row": report.replaced}
     counts |= {f"skipped ({reason})": count for reason, count in report.skipped.items()}
-    console.print(
-        f"{path.name}: {report.rows:,} rows: " + ", ".join(f"{n:,} {what}" for what, n in counts.items() if n)
-    )
+    outcomes = ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items() if count)
+    console.print(f"{path.name}: {report.rows:,} rows: {outcomes}")
     console.print("  " + ", ".join(f"{role} = {column}" for role, column in report.layout.roles.items()))
     for note in (*report.layout.notes, *report.notes):
         console.print(f"  {note}")

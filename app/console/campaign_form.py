@@ -132,7 +132,5 @@ def _schedule(form: Form) -> dict[str, str] | None:
         return None
     hour, _, minute = form.text("schedule.time").partition(":")
     simple = " ".join([minute.removeprefix("0"), hour.removeprefix("0"), repeat])
-    return {
-        "cron": form.text("schedule.cron") if repeat == CUSTOM else simple,
-        "time_zone": form.text("schedule.time_zone"),
-    }
+    cron = form.text("schedule.cron") if repeat == CUSTOM else simple
+    return {"cron": cron, "time_zone": form.text("schedule.time_zone")}

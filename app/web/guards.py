@@ -1,10 +1,12 @@
 """Every route checks who is asking before it reads the body. A server with any other route refuses to start."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from functools import partial
+from importlib import import_module
+from pkgutil import iter_modules
 from typing import Any, final
 
-from fastapi import FastAPI, Request, Response
+from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.routing import APIRoute, iter_route_contexts
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
@@ -23,6 +25,12 @@ class GuardedRoute(APIRoute):
     @final
     def get_route_handler(self) -> Handler:
         return partial(self.guard, handle=self.endpoint_handler())
+
+
+def routers_in(package: str) -> Iterator[APIRouter]:
+    """The routers of all its modules, so that a new file of routes is served without being listed."""
+    for module in iter_modules(import_module(package).__path__, f"{package}."):
+        yield from (each for each in vars(import_module(module.name)).values() if isinstance(each, APIRouter))
 
 
 def require_guards(app: FastAPI) -> None:

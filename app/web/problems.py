@@ -39,9 +39,8 @@ def as_problem(error: BaseException) -> Problem:
         return Problem(title=HTTPStatus(error.status_code).phrase, status=error.status_code, detail=str(error.detail))
     known = _in_our_words(error)
     choice = {"field": known.field, "choices": known.choices} if isinstance(known, Ambiguous) else {}
-    return Problem.model_validate(
-        {"title": known.title, "status": known.status, "detail": _printable(str(known)), **choice}
-    )
+    detail = str(known).encode(errors="backslashreplace").decode()  # it may quote a lone surrogate
+    return Problem.model_validate({"title": known.title, "status": known.status, "detail": detail, **choice})
 
 
 def _in_our_words(error: BaseException) -> FlyerkitError:
@@ -54,10 +53,6 @@ def _in_our_words(error: BaseException) -> FlyerkitError:
         return fault
     log.error("A request failed", exc_info=error)
     return FlyerkitError("Something went wrong on our side. The log has the details, under this answer's X-Request-Id.")
-
-
-def _printable(text: str) -> str:
-    return text.encode(errors="backslashreplace").decode()
 
 
 def respond(error: BaseException) -> Response:

@@ -65,8 +65,8 @@ def test_from_a_till_export_to_the_print_shop(page, api):
     shows(page, "Schedule")
     press(page, "Save and build")
     shows(page, "Find their flyer")
-    expect(page.locator(".rack .sheet")).to_have_count(2)
-    expect(page.locator(".rack .sheet").first).to_contain_text(f"{MARKUP} 10001")
+    expect(page.locator(".rack .flyer")).to_have_count(2)
+    expect(page.locator(".rack .flyer").first).to_contain_text(f"{MARKUP} 10001")
     expect(page.locator(".map circle")).to_have_count(2)
     (saved,) = [each for each in api.get("/campaigns")["items"] if each["name"] == NAME]
     assert (saved["schedule"]["cron"], saved["holdout"]["no_flyer"]) == ("0 6 * * MON", 0.2)
@@ -137,7 +137,7 @@ def test_a_failed_build_says_why_and_rules_can_be_mended(page, api):
     press(page, "Change the settings")
     rules.get_by_role("button", name="Remove").first.click()
     press(page, "Save and build")
-    expect(page.locator(".rack .sheet")).to_have_count(3)
+    expect(page.locator(".rack .flyer")).to_have_count(3)
     assert [rule["attribute"] for rule in api.get(campaign)["rules"]["items"]["where"]] == ["in_stock"]
 
 
@@ -152,9 +152,9 @@ def test_pictures_appear_on_the_flyers(page, api):
     press(page, "Upload")
     expect(page.get_by_role("status")).to_contain_text("1 picture stored")
     page.goto(f"/console{campaign}")
-    expect(page.locator(".sheet img")).to_have_count(3)
-    expect(page.locator(".sheet img").first).to_have_js_property("naturalWidth", 40)
-    assert page.locator(".sheet").evaluate_all("sheets => sheets.every(s => s.scrollHeight <= s.clientHeight + 1)")
+    expect(page.locator(".flyer img")).to_have_count(3)
+    expect(page.locator(".flyer img").first).to_have_js_property("naturalWidth", 40)
+    assert page.locator(".flyer").evaluate_all("flyers => flyers.every(s => s.scrollHeight <= s.clientHeight + 1)")
 
 
 def test_an_evaluation_and_a_classifier(page, api):

@@ -119,7 +119,7 @@ def test_pages_do_not_grow_with_flyers_or_customers(served, api, dataset):
         assert "Stayed" in client.get(f"/console{campaign}/editions/2/changes?now=1").text
     for page in ("", "/groups/1", "/changes", "/changes?now=1", "/print", "/results"):
         assert read(f"{many}/editions/2{page}") == read(f"{few}/editions/2{page}") < 30
-    assert client.get(f"/console{many}/editions/2?offset=12").text.count('class="sheet') == 12
+    assert client.get(f"/console{many}/editions/2?offset=12").text.count('class="flyer ') == 12
 
 
 def test_the_comparison_follows_a_swap(console, api, dataset):

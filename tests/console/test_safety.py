@@ -1,12 +1,13 @@
 import httpx
 import pytest
 
-from app.console.app import ROUTERS
+from app.console.app import elsewhere
+from app.web.guards import routers_in
 from tests.harness import ADMIN_KEY
 
 GUARDED = [
     (method, route.path_format.removeprefix("/console").replace("{", "").replace("}", ""))
-    for router in ROUTERS
+    for router in (*routers_in("app.console.pages"), elsewhere)
     for route in router.routes
     for method in route.methods
     if not route.public

@@ -29,11 +29,8 @@ TIME_ZONES = sorted(available_timezones())
 @pages.get("/")
 def list_campaigns(backend: Stores, paging: Rows) -> Response:
     page = campaigns.list_campaigns(backend, Paging(offset=paging.offset, limit=CAMPAIGNS_A_PAGE))
-    covers = {
-        each.name: previews.list_previews(backend, each.name, None, COVER).items
-        for each in page.items
-        if each.live_edition
-    }
+    live = [each.name for each in page.items if each.live_edition]
+    covers = {name: previews.list_previews(backend, name, None, COVER).items for name in live}
     return render("campaigns", page=page, covers=covers, has_data=bool(datasets.dataset_kinds(backend)))
 
 

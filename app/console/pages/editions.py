@@ -100,9 +100,8 @@ def show_changes(
 
 def _other_editions(backend: Backend, campaign: str, number: int) -> list[int]:
     """Newest first."""
-    return [
-        each.edition for each in editions.list_editions(backend, campaign, Paging()).items if each.edition != number
-    ]
+    page = editions.list_editions(backend, campaign, Paging())
+    return [each.edition for each in page.items if each.edition != number]
 
 
 @pages.get(f"{ONE}/results")

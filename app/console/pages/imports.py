@@ -35,9 +35,8 @@ def import_page(
 
 
 def _fields_of(dataset: str, options: ReadOptions, mode: imports.Mode) -> dict[str, Any]:
-    fields = {
-        name: "on" if value is True else value for name, value in options.model_dump(exclude_defaults=True).items()
-    }
+    given = options.model_dump(exclude_defaults=True)
+    fields = {name: "on" if value is True else value for name, value in given.items()}
     fields |= {f"columns.{role}": column or NO_COLUMN for role, column in options.columns.items()}
     return fields | {"dataset": dataset, "names": ",".join(options.names), "replace": "on" if mode == "replace" else ""}
 

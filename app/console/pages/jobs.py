@@ -36,9 +36,8 @@ def show_job(backend: Stores, uid: Named) -> Response:
 
 @pages.get("/jobs/{uid}/progress")
 def job_progress(backend: Stores, uid: Named) -> Response:
-    return JSONResponse(
-        jobs.get_job(backend, uid).model_dump(include={"finished_at", "progress", "stage"}, mode="json")
-    )
+    job = jobs.get_job(backend, uid)
+    return JSONResponse(job.model_dump(include={"finished_at", "progress", "stage"}, mode="json"))
 
 
 @pages.post("/jobs/{uid}/cancel")

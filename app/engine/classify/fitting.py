@@ -75,9 +75,8 @@ class TrainingSet:
         else:
             assert self.target is not None, "with no target, clusters are the labels"
             labels, shares = self.target.labels, None
-        ensemble = fit_classifier(
-            recipe.classifier, classifier_input(recipe, clusters, self.x), labels, self.settings.seed
-        )
+        x = classifier_input(recipe, clusters, self.x)
+        ensemble = fit_classifier(recipe.classifier, x, labels, self.settings.seed)
         values = self.target.values if self.target else None
         return Model(recipe, self.classes(recipe), values, self.encoder, clusters, ensemble, shares)
 

@@ -7,15 +7,7 @@ import numpy as np
 from app.engine.classify.classifiers import CLASSIFIERS
 from app.engine.classify.examples import Examples
 from app.engine.classify.fitting import Outcome
-from app.engine.classify.report import (
-    ClustererScores,
-    Entry,
-    PairScores,
-    PaperTables,
-    Scores,
-    UserAccuracy,
-    UserScores,
-)
+from app.engine.classify.report import ClustererScores, Entry, PairScores, PaperTables, Scores, UserAccuracy, UserScores
 from app.engine.classify.settings import Recipe
 from app.engine.types import Ints
 

@@ -79,9 +79,7 @@ def backtest(holdout: Holdout, method: str, requests: list[PlanRequest], progres
         plan = fitted.plan_validated(request, notes, within(progress, *span))
         hits = _count_hits(hit_keys, users, plan.flyers[plan.groups[users]])
         gain = _mean(hits - popular)
-        rows.append(
-            {"groups": request.groups, "flyers": len(plan.flyers), **_score(hits), "gain": gain, "profit": None}
-        )
+        rows.append(BacktestRow(groups=request.groups, flyers=len(plan.flyers), **_score(hits), gain=gain, profit=None))
     progress(0.9, "trying personal flyers")
     sample = np.sort(np.random.default_rng(first.seed).permutation(users)[:PERSONAL_SAMPLE])
     personal = _score(_count_hits(hit_keys, sample, fitted.planner.personal_flyers(first, sample)))

@@ -130,10 +130,8 @@ def warm_up() -> None:
     rng = np.random.default_rng(0)
     users, items = np.argwhere(rng.random((120, 40)) < 0.3).T.astype(np.int32, order="C")
     ratings = History("ratings", 120, 40, users, items, rng.integers(1, 6, len(users)).astype(np.float32))
-    histories = {
-        "ratings": ratings,
-        "purchases": replace(ratings, kind="purchases", days=rng.uniform(0, 365, len(users))),
-    }
+    purchases = replace(ratings, kind="purchases", days=rng.uniform(0, 365, len(users)))
+    histories = {"ratings": ratings, "purchases": purchases}
     rules = Rules(quotas=(Quota("one or two of the first five", np.arange(5), least=1, most=2),), min_run=30)
     for name, method in METHODS.items():
         for kind in method.kinds:

@@ -70,9 +70,8 @@ class Conventions:
         if not doubtful.any():
             return None
         # Numeric cells use a decimal point, and so do machine-written files.
-        expects_point = self._layout.separator in (None, ",", "::") or (
-            "rating" in self._layout.roles and self._layout.separator != ";"
-        )
+        separator = self._layout.separator
+        expects_point = separator in (None, ",", "::") or ("rating" in self._layout.roles and separator != ";")
         if expects_point and not text.filter(doubtful).str.contains(",", literal=True).any():
             return "."
         if shown := next(filter(None, map(infer_decimal, self._scan_numbers())), None):

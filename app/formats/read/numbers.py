@@ -24,13 +24,8 @@ def normalised(text: pl.Series, decimal: DecimalMark) -> pl.Series:
     point, group = re.escape(decimal), "[. '’]" if decimal == "," else "[, '’]"
     whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+)"
     number = rf"^[-+]?(?:{whole}(?:{point}[0-9]*)?|{point}[0-9]+)(?:[eE][-+]?[0-9]+)?$"
-    signed = (
-        pl.first()
-        .str.normalize("NFKC")
-        .str.strip_chars()
-        .str.replace(r"^[−–]", "-")
-        .str.replace(r"^(?:\((.+)\)|(.+)-)$", "-${1}${2}")
-    )
+    plain = pl.first().str.normalize("NFKC").str.strip_chars()
+    signed = plain.str.replace("^[−–]", "-").str.replace(r"^(?:\((.+)\)|(.+)-)$", "-${1}${2}")
     respelled = pl.first().str.replace_all(group, "").str.replace(decimal, ".", literal=True)
     return text.to_frame().select(signed).select(pl.when(pl.first().str.contains(number)).then(respelled)).to_series()
 

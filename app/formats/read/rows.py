@@ -103,12 +103,8 @@ class RowReader:
     def _unpivoted(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Return a row for each cell of a wide sheet. A line that is skipped or unreadable as a whole stays one row."""
         items = {str(at): item for item, at in self._columns.extras.items()}
-        cells = frame.unpivot(
-            list(items),
-            index=["line", "fault", "skip", "culprit", "user", "when"],
-            variable_name="item",
-            value_name="text",
-        )
+        kept = ["line", "fault", "skip", "culprit", "user", "when"]
+        cells = frame.unpivot(list(items), index=kept, variable_name="item", value_name="text")
         cells = cells.filter(_is_kept() | (pl.col("item") == next(iter(items))))
         return cells.with_columns(pl.col("item").replace_strict(items)).sort("line", maintain_order=True)
 

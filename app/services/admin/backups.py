@@ -105,9 +105,8 @@ def restore(backend: Backend, folder: Path, journal_in: str | None = None, incom
             backend.files.write_json(f"{journal.FOLDER}/{name}.json", entry.model_dump())
         with backend.db.write() as session:
             _copy_tables(source, session)
-            queue.update_where(
-                session, queue.ended("failed", error=NO_UPLOAD), JobRow.kind == "import", queue.IS_UNFINISHED
-            )
+            without_upload = queue.ended("failed", error=NO_UPLOAD)
+            queue.update_where(session, without_upload, JobRow.kind == "import", queue.IS_UNFINISHED)
             queue.update_where(session, queue.GIVEN_BACK, queue.IS_RUNNING)
     nanoseconds = max((int(name.partition("-")[0]) for name in entries), default=0)
     last_entry = datetime.fromtimestamp(nanoseconds / 1e9, UTC) if nanoseconds else None

@@ -46,9 +46,8 @@ def _is_whole(store: FileStore, path: str) -> bool:
 def lacking(subject: str, missing: dict[str, str], advice: str) -> Conflict:
     owners = list(dict.fromkeys(missing.values()))
     more = f" and {len(owners) - 5:,} more" if len(owners) > 5 else ""
-    return Conflict(
-        f"{subject} lacks whole files of {', '.join(owners[:5])}{more}, such as {next(iter(missing))}. {advice}"
-    )
+    example = next(iter(missing))
+    return Conflict(f"{subject} lacks whole files of {', '.join(owners[:5])}{more}, such as {example}. {advice}")
 
 
 def claim_store(backend: Backend, incomplete: bool = False) -> None:
@@ -67,10 +66,8 @@ def claim_store(backend: Backend, incomplete: bool = False) -> None:
 def take_over_store(backend: Backend, backup: Session) -> None:
     """Give the store to a database that is about to be restored from `backup`, unless it is another service's."""
     with backend.db.read() as session:
-        ours, owner = (
-            Identity(service=identity_of(backup).service, database=identity_of(session).database),
-            owner_of(backend.files),
-        )
+        ours = Identity(service=identity_of(backup).service, database=identity_of(session).database)
+        owner = owner_of(backend.files)
     is_ours = owner and (owner.service == ours.service or owner.database == ours.database)
     if not is_ours and not _names_its_files(backup, backend.files):
         raise foreign_store(backend.files)

@@ -46,9 +46,8 @@ def count_alive(backend: Backend, role: Role) -> int:
 def job_counts(backend: Backend) -> Sequence[tuple[str, str, int]]:
     """Kind, state and how many."""
     with backend.db.read() as session:
-        return session.execute(
-            select(JobRow.kind, JobRow.state, func.count()).group_by(JobRow.kind, JobRow.state)
-        ).all()
+        counted = select(JobRow.kind, JobRow.state, func.count()).group_by(JobRow.kind, JobRow.state)
+        return session.execute(counted).all()
 
 
 def longest_wait(backend: Backend) -> float:

@@ -33,6 +33,5 @@ def draw_arms(ids: pl.Series, mailed: Mask, settings: CampaignSettings) -> pl.Se
         )
     if none + single >= len(ranked):
         raise BadInput(f"The hold-outs take all {len(ranked)} customers. Make them smaller.")
-    return arms.scatter(np.sort(ranked[:none]), "no-flyer").scatter(
-        np.sort(ranked[len(ranked) - single :]), "single-flyer"
-    )
+    arms = arms.scatter(np.sort(ranked[:none]), "no-flyer")
+    return arms.scatter(np.sort(ranked[len(ranked) - single :]), "single-flyer")

@@ -49,10 +49,8 @@ def check_ids(vocabulary: Vocabulary, ids: list[str], rule: str, noun: str) -> I
 
 
 def _check_condition(vocabulary: Vocabulary, condition: Condition, noun: str) -> Iterator[str]:
-    rule, blanks = (
-        f"The rule on {condition.attribute!r}",
-        require_attribute(vocabulary, condition.attribute, noun).null_count(),
-    )
+    rule = f"The rule on {condition.attribute!r}"
+    blanks = require_attribute(vocabulary, condition.attribute, noun).null_count()
     for listed in filter(None, (condition.one_of, condition.none_of)):
         present, wanted = vocabulary.values_of(condition.attribute)["value"].unique().sort(), folded_values(listed)
         matched = present.str.to_lowercase().is_in(list(wanted))
@@ -103,11 +101,8 @@ def _resembles(one: str, other: str) -> bool:
     typos |= {long[:at] + long[at + 1] + long[at] + long[at + 2 :] for at in range(len(long) - 1)}
     plural = long in (f"{short}s", f"{short}es", f"{short[:-1]}ies")
     negated = bool({"no", "non", "not"} & set(other_words))
-    return (
-        (len(short) > 2 and plural)
-        or (len(short) > 3 and short in typos)
-        or (set(words) < set(other_words) and not negated)
-    )
+    part_of_name = set(words) < set(other_words) and not negated
+    return (len(short) > 2 and plural) or (len(short) > 3 and short in typos) or part_of_name
 
 
 def _bare(text: pl.Series) -> pl.Series:

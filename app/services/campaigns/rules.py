@@ -28,9 +28,7 @@ def translate(
     if rules.most_repeated is not None:
         quotas += _repeats(snapshot.items, rules.most_repeated, last_flyers)
     if len(gone := snapshot.items.find(sold_out)):
-        quotas = [
-            quota for quota in quotas if not (quota.least and np.isin(quota.items, gone).all())
-        ]  # drop their pins
+        quotas = [each for each in quotas if not (each.least and np.isin(each.items, gone).all())]  # drop their pins
         quotas.append(Quota(SOLD_OUT, gone, most=0))
         notes.append(f"Left off as sold out, until they are released: {some(snapshot.items.ids[gone])}.")
     mailed = selected(snapshot.users, rules.customers, "customers")
@@ -82,11 +80,9 @@ def _limits(snapshot: Snapshot, settings: CampaignSettings) -> Iterator[Quota]:
 
 def _similar_titles(snapshot: Snapshot, settings: CampaignSettings) -> list[Quota]:
     titles = snapshot.items.attributes.get("title")
-    return (
-        title_families(titles.to_list(), settings.flyer_size)
-        if settings.rules.cap_similar_titles and titles is not None
-        else []
-    )
+    if titles is None or not settings.rules.cap_similar_titles:
+        return []
+    return title_families(titles.to_list(), settings.flyer_size)
 
 
 def _dormant(snapshot: Snapshot, settings: CampaignSettings) -> Iterator[Quota]:

@@ -146,9 +146,8 @@ def get_report(backend: Backend, name: str) -> TrainingReport:
         report = Report.model_validate(row.report)
         listed = select(CustomerRow).where(CustomerRow.key.in_(users_in(report))).filter_by(suppressed_at=None)
         rename_users(report, {customer.key: customer.id for customer in session.scalars(listed) if customer.id})
-    return TrainingReport(
-        version=row.version, target=trained.settings.target, features=list(trained.sources), report=report
-    )
+    target, features = trained.settings.target, list(trained.sources)
+    return TrainingReport(version=row.version, target=target, features=features, report=report)
 
 
 def forget_customers(backend: Backend, session: Session, dataset: DatasetRow, keys: Collection[int]) -> None:

@@ -74,10 +74,8 @@ def _interactions(
     own = ("interactions", VALUE_NAMES[view.dataset.kind])
     extras = [source[1] for source in used.values() if source[0] == "interactions" and source != own]
     users, items, lines = load_lines(backend, view, extras)
-    lines, vocabularies = (
-        lines.sort("user_index", "item_index", "timestamp", "value", maintain_order=True),
-        {"users": users, "items": items},
-    )
+    lines = lines.sort("user_index", "item_index", "timestamp", "value", maintain_order=True)
+    vocabularies = {"users": users, "items": items}
 
     def column(table: str, name: str) -> pl.Series:
         if table == "interactions":

@@ -92,10 +92,8 @@ def classify(backend: Backend, name: str, asked: list[dict[str, Cell]]) -> bytes
             for table, model in ID_ROWS.items()
         }
         probabilities = _probabilities(backend, session, served, keys, given)
-    return b'{"version":%d,"predictions":%s}' % (
-        served.classifier.version,
-        _table(served, probabilities).write_json().encode(),
-    )
+    predictions = _table(served, probabilities).write_json().encode()
+    return b'{"version":%d,"predictions":%s}' % (served.classifier.version, predictions)
 
 
 def top_items(backend: Backend, name: str, user: str, count: int, wanted: str | None, *, admin: bool = True) -> bytes:
@@ -169,9 +167,8 @@ def _probabilities(
 def _table(served: _Served, probabilities: Floats) -> pl.DataFrame:
     classes = served.model.classes
     chances = pl.DataFrame(dict(zip(classes, probabilities.T, strict=True)))
-    return pl.DataFrame(
-        {"class": pl.Series(classes).gather(probabilities.argmax(axis=1)), "probabilities": chances.to_struct()}
-    )
+    likeliest = pl.Series(classes).gather(probabilities.argmax(axis=1))
+    return pl.DataFrame({"class": likeliest, "probabilities": chances.to_struct()})
 
 
 def _attributes(backend: Backend, session: Session, served: _Served, table: str) -> tuple[_KeyIndex, pl.DataFrame]:
@@ -187,9 +184,8 @@ def _attributes(backend: Backend, session: Session, served: _Served, table: str)
 )
 def _read_attributes(backend: Backend, view: TableView, stamp: object) -> tuple[_KeyIndex, pl.DataFrame]:
     owners, values = rows.read_attributes(backend.db, view)
-    return _KeyIndex(owners.to_numpy()), pl.DataFrame(
-        {name: each.extend_constant(None, 1) for name, each in values.items()}
-    ).rechunk()
+    padded = pl.DataFrame({name: each.extend_constant(None, 1) for name, each in values.items()})
+    return _KeyIndex(owners.to_numpy()), padded.rechunk()
 
 
 def _serve(backend: Backend, name: str) -> _Served:
@@ -220,9 +216,7 @@ def _load(backend: Backend, uid: str) -> tuple["Model", dict[str, _KeyIndex]] | 
     try:
         with backend.files.read(f"{FOLDER.name}/{uid}/model.npz") as file:
             model = load(file.read())
-        return model, {
-            table: _KeyIndex(keys)
-            for table, keys in backend.files.read_arrays(f"{FOLDER.name}/{uid}/numbers.npz").items()
-        }
+        keys = backend.files.read_arrays(f"{FOLDER.name}/{uid}/numbers.npz")
+        return model, {table: _KeyIndex(each) for table, each in keys.items()}
     except (StaleModel, FileNotFoundError):
         return None

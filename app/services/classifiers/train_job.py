@@ -65,13 +65,8 @@ def run_training(context: JobContext) -> None:
     with context.write() as session:
         classifier = by_id(session, ClassifierRow, before.id)
         classifier.built_from = inputs_digest(context.revision, before.settings)
-        _publish(
-            context,
-            session,
-            classifier,
-            Trained(settings=settings, recipe=report.recipe, sources=loaded.sources),
-            report,
-        )
+        made_from = Trained(settings=settings, recipe=report.recipe, sources=loaded.sources)
+        _publish(context, session, classifier, made_from, report)
         found = dict(report) | dict(report.test) | {"classifier": classifier.name, "version": classifier.version}
         context.succeed(session, TrainingResult.model_validate(found))
 

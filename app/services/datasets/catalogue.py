@@ -94,11 +94,8 @@ def _sales(lines: pl.DataFrame) -> pl.DataFrame:
     priced = amount > 0
     prices, priced_lines = amount.filter(priced), count.filter(priced).sum()
     # Goods have a few list prices, however often they sell. A charge is worked out anew for each order.
-    erratic = (
-        (priced_lines >= _ENOUGH_LINES)
-        & (prices.n_unique() >= 0.3 * priced_lines)
-        & (prices.quantile(0.9) > 8 * prices.quantile(0.1))
-    )
+    often_changed = (priced_lines >= _ENOUGH_LINES) & (prices.n_unique() >= 0.3 * priced_lines)
+    erratic = often_changed & (prices.quantile(0.9) > 8 * prices.quantile(0.1))
     sales = by_price.group_by("item_index").agg(
         erratic=erratic.fill_null(False),
         only_credited=pl.col("credit").all() & (count.sum() >= 3),

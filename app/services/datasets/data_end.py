@@ -30,9 +30,8 @@ def count_by_day(timestamps: pl.Series) -> pl.DataFrame:
 
 def _last_day(lines_by_day: pl.DataFrame) -> date:
     days = lines_by_day.group_by("day").agg(pl.col("lines").cast(pl.Int64).sum()).sort("day")
-    return pl.Series([last_regular_day(days["day"].to_physical().to_numpy(), days["lines"].to_numpy())], dtype=pl.Date)[
-        0
-    ]
+    last = last_regular_day(days["day"].to_physical().to_numpy(), days["lines"].to_numpy())
+    return pl.Series([last], dtype=pl.Date).item()
 
 
 def stray_dates(lines_by_day: pl.DataFrame) -> StrayDates | None:

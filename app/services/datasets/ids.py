@@ -105,9 +105,8 @@ def erased_since(session: Session, dataset: DatasetRow, revision: int) -> Sequen
     """The customers whom a job that read `revision` must leave out of what it publishes."""
     if dataset.rewritten_at <= revision:
         return []
-    return session.scalars(
-        select(CustomerRow).filter_by(dataset_id=dataset.id).where(CustomerRow.erased_at > revision)
-    ).all()
+    erased = select(CustomerRow).filter_by(dataset_id=dataset.id).where(CustomerRow.erased_at > revision)
+    return session.scalars(erased).all()
 
 
 def read_ids(session: Session, model: type[IdRow], dataset: DatasetRow) -> pl.DataFrame:

@@ -84,9 +84,8 @@ class _KeyAssigner:
         self.known = pl.DataFrame(schema={"id": pl.String, "key": pl.Int32})
 
     def __call__(self, ids: pl.Series) -> pl.Series:
-        new = (
-            ids.unique(maintain_order=True).to_frame("id").join(self.known, on="id", how="anti", maintain_order="left")
-        )
+        distinct = ids.unique(maintain_order=True).to_frame("id")
+        new = distinct.join(self.known, on="id", how="anti", maintain_order="left")
         for some in new.iter_slices(10_000):
             with self._context.write() as session:
                 keys = assign_keys(session, self._model, self._context.dataset, some["id"].to_list())

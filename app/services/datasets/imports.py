@@ -141,8 +141,7 @@ def prune_imports(backend: Backend, still_needed: ColumnElement[bool]) -> None:
 
 
 def require_no_import(session: Session, dataset: DatasetRow) -> None:
-    unfinished = select(JobRow.uid).filter_by(dataset_id=dataset.id, kind="import").where(queue.IS_UNFINISHED)
-    if uid := session.scalar(unfinished):
+    if uid := queue.unfinished_import(session, dataset.id):
         raise Conflict(f"Import job {uid} may hold the customer's rows. Wait for it, or cancel it, then erase.")
 
 
@@ -164,7 +163,6 @@ def forget_customers(backend: Backend, session: Session, dataset: DatasetRow, id
             backend.files.delete(jobs.upload_path(job.uid))
         if job.state == "succeeded" and job.result:
             job.result = without_ids(job.result)
-    for each in session.scalars(
-        select(ImportRow).filter_by(dataset_id=dataset.id).where(ImportRow.report.is_not(None))
-    ).all():
+    reported = select(ImportRow).filter_by(dataset_id=dataset.id).where(ImportRow.report.is_not(None))
+    for each in session.scalars(reported).all():
         each.report = each.report and without_ids(each.report)

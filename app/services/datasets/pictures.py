@@ -63,9 +63,8 @@ def upload_pictures(backend: Backend, dataset: str, file: IO[bytes]) -> PictureU
     stored = [{"name": name, "file": _store(backend, jpegs)} for name, jpegs in archive.converted(SIDES)]
     with backend.db.write() as session:
         new = upsert(session, PictureRow).values(dataset_id=find_locked(session, DatasetRow, dataset).id)
-        session.execute(
-            new.on_conflict_do_update(index_elements=["dataset_id", "name"], set_={"file": new.excluded.file}), stored
-        )
+        replacing = new.on_conflict_do_update(index_elements=["dataset_id", "name"], set_={"file": new.excluded.file})
+        session.execute(replacing, stored)
     return PictureUpload(stored=len(stored), skipped=archive.skipped)
 
 

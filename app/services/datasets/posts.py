@@ -82,8 +82,7 @@ def post_interactions(backend: Backend, name: str, posted: list[Interaction], id
         session.add(new)
         for column, model in (("user", CustomerRow), ("item", ItemRow)):
             ids = lines[column].unique()
-            lines = lines.with_columns(
-                pl.col(column).replace_strict(ids, assign_keys(session, model, dataset, ids.to_list()))
-            )
+            keys = assign_keys(session, model, dataset, ids.to_list())
+            lines = lines.with_columns(pl.col(column).replace_strict(ids, keys))
         rows.append(session, new.id, lines.rename({"user": "customer_key", "item": "item_key"}))
     return Receipt(id=new.id, received=lines.height, repeated=False)

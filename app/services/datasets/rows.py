@@ -7,18 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import polars as pl
-from sqlalchemy import (
-    ColumnElement,
-    Select,
-    Table,
-    delete,
-    exists,
-    func,
-    insert,
-    or_,
-    select,
-    true,
-)
+from sqlalchemy import ColumnElement, Select, Table, delete, exists, func, insert, or_, select, true
 from sqlalchemy.orm import Session, aliased
 
 from app.services.datasets.ids import read_ids

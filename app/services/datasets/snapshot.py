@@ -60,14 +60,7 @@ def load_snapshot(
     if backdated and (calendar := calendar_of(history)):
         lines = lines.filter((pl.col("timestamp").dt.epoch("ms") < calendar.cut * MILLISECONDS_A_DAY).fill_null(True))
     today = data_end(lines["timestamp"])[0] if backdated else data_until
-    return Snapshot(
-        with_activity(users, lines, view.dataset.kind, today),
-        items,
-        history,
-        left_out,
-        data_until,
-        strays,
-    )
+    return Snapshot(with_activity(users, lines, view.dataset.kind, today), items, history, left_out, data_until, strays)
 
 
 def list_non_merchandise(backend: Backend, view: TableView) -> list[NonMerchandise]:
@@ -128,9 +121,8 @@ def read_attributes_of(backend: Backend, view: TableView, keys: pl.Series) -> tu
     owners, attributes = rows.read_attributes(backend.db, view, (cast(int, lowest or 0), cast(int, highest or 0)))
     listed = owners.to_frame("key").with_row_index()
     rows_of = keys.to_frame("key").join(listed, on="key", how="left", maintain_order="left")["index"]
-    return {name: values.gather(rows_of) for name, values in attributes.items()}, rows_of.is_not_null().to_numpy(
-        writable=True
-    )
+    ordered = {name: values.gather(rows_of) for name, values in attributes.items()}
+    return ordered, rows_of.is_not_null().to_numpy(writable=True)
 
 
 def with_present_attributes(backend: Backend, view: TableView, items: Vocabulary) -> Vocabulary:
@@ -182,9 +174,8 @@ def with_activity(users: Vocabulary, lines: pl.DataFrame, kind: Kind, today: dat
         return users
     made = lines.lazy().filter(pl.col("value") > 0) if kind == "purchases" else lines.lazy()
     # Lines with neither an order number nor a time count as one order.
-    key = (
-        pl.struct("order", pl.when(pl.col("order").is_null()).then("timestamp")) if visit == "order" else pl.col(visit)
-    )
+    numbered = pl.struct("order", pl.when(pl.col("order").is_null()).then("timestamp"))
+    key = numbered if visit == "order" else pl.col(visit)
     activity = made.group_by("user_index").agg(orders=key.n_unique(), last=pl.col("timestamp").max()).collect()
     derived = _for_every_index(len(users), activity, "user_index").select(
         orders=pl.col("orders").fill_null(0),

@@ -70,9 +70,8 @@ class Vocabulary:
         return {value: np.array(indices, np.int32) for _, value, indices in found.iter_rows()}
 
     def save(self, file: IO[bytes]) -> None:
-        self.table.hstack(
-            [values.alias(f"attribute:{name}") for name, values in self.attributes.items()]
-        ).write_parquet(file)
+        columns = [values.alias(f"attribute:{name}") for name, values in self.attributes.items()]
+        self.table.hstack(columns).write_parquet(file)
 
     @classmethod
     def load(cls, file: IO[bytes]) -> Self:

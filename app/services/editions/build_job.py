@@ -79,9 +79,8 @@ def read_inputs(context: JobContext, backdated: bool = False) -> tuple[CampaignR
         campaign = find(session, CampaignRow, context.job.subject)
     context.progress(0, "reading the dataset")
     dataset, settings = context.dataset, settings_of(campaign)
-    snapshot = load_snapshot(
-        context.backend, TableView(dataset, context.revision), settings.rules.named_items, backdated
-    )
+    view = TableView(dataset, context.revision)
+    snapshot = load_snapshot(context.backend, view, settings.rules.named_items, backdated)
     if not len(snapshot.history.users):
         raise BadInput(f"Dataset {dataset.name!r} is empty: it has no {dataset.kind} to learn from. Import some.")
     return campaign, settings, snapshot
@@ -103,11 +102,8 @@ def _live_groups(context: JobContext, campaign: CampaignRow, snapshot: Snapshot)
     query = select(members.c.customer_key.label("key"), members.c.group).filter_by(edition_id=campaign.live_edition_id)
     with context.backend.db.read() as session:
         live = read_frame(session, query)
-    return (
-        snapshot.users.table.join(live, on="key", how="left", maintain_order="left")["group"]
-        .fill_null(UNKNOWN)
-        .to_numpy()
-    )
+    users = snapshot.users.table.join(live, on="key", how="left", maintain_order="left")
+    return users["group"].fill_null(UNKNOWN).to_numpy()
 
 
 def _groups(plan: Plan, arms: pl.Series, live_groups: Ints) -> _Groups:
@@ -215,9 +211,8 @@ def _publish(context: JobContext, session: Session, edition: EditionRow, sold_ou
     campaign.editions_made += 1
     edition.number, edition.token = campaign.editions_made, None
     campaign.live_edition_id = edition.id if live else campaign.live_edition_id
-    campaign.built_from = (
-        inputs_digest(context.revision, edition.settings) if campaign.sold_out == sold_out_then else None
-    )
+    is_current = campaign.sold_out == sold_out_then
+    campaign.built_from = inputs_digest(context.revision, edition.settings) if is_current else None
     _catch_up(context, session, edition)
     return EditionResult(**edition.summary, campaign=campaign.name, edition=edition.number, live=live)
 

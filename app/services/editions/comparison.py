@@ -49,9 +49,8 @@ def compare(backend: Backend, name: str, number: int, against: int | None, pagin
         pair = (find_edition(session, name, against), after)
         old, new = ({flyer.group: flyer.item_ids for flyer in session.scalars(flyers_of(each))} for each in pair)
         then, now = (read_members(session, each).drop_nulls("group") for each in pair)
-    both = now.select("key", "user", after="group").join(
-        then.select("key", before="group"), on="key", maintain_order="left"
-    )
+    groups_then = then.select("key", before="group")
+    both = now.select("key", "user", after="group").join(groups_then, on="key", maintain_order="left")
     moved = both.filter(pl.col("before") != pl.col("after"))
     repeats: dict[int, int] = {}
     for was, is_now, people in both.group_by("before", "after").len().iter_rows():

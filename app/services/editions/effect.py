@@ -92,9 +92,7 @@ def measure_effect(backend: Backend, name: str, number: int, period: Period) -> 
             f"The dataset has no {dataset.kind} in the period after {since:%Y-%m-%d %H:%M}. Import the later ones."
         )
     outcomes = _outcomes(lines.filter(pl.col("timestamp") <= _naive(end)), dataset.kind)
-    everyone = (
-        people.select("key", "arm").join(outcomes, left_on="key", right_on="customer_key", how="left").fill_null(0)
-    )
+    everyone = people["key", "arm"].join(outcomes, left_on="key", right_on="customer_key", how="left").fill_null(0)
     measures = outcomes.columns[1:]
     arms = {arm: found for arm in get_args(Arm) if (found := everyone.filter(arm=arm)).height}
     return Effect(

@@ -131,9 +131,8 @@ def get_group_model(
         ranked = ranked[~np.isin(ranked, barred_items(files, edition))]
     best = stored_items(files.items, ranked[paging.offset : paging.offset + paging.limit], scores)
     listed = with_attributes(best, print_settings(edition).item_attributes)
-    return ModelPage.model_validate(
-        {"items": listed, "total": len(ranked), "edition": edition.number, "group": group, **dict(paging)}
-    )
+    page = {"items": listed, "total": len(ranked), **dict(paging)}
+    return ModelPage.model_validate(page | {"edition": edition.number, "group": group})
 
 
 def barred_items(files: EditionFiles, edition: EditionRow) -> Ints:

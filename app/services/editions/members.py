@@ -21,9 +21,8 @@ def members_of(edition: EditionRow) -> Select[*tuple[Any, ...]]:
     """Those who are mailed or held out, and not suppressed. Columns: key, user, group, arm, user_index."""
     query = select(CustomerRow.key, CustomerRow.id.label("user"), *members.c["group", "arm", "user_index"])
     query = query.join_from(members, CustomerRow, CustomerRow.key == members.c.customer_key)
-    return query.where(
-        members.c.edition_id == edition.id, members.c.arm.is_not(None), CustomerRow.suppressed_at.is_(None)
-    )
+    included = members.c.arm.is_not(None) & CustomerRow.suppressed_at.is_(None)
+    return query.where(members.c.edition_id == edition.id, included)
 
 
 def read_members(session: Session, edition: EditionRow, *conditions: ColumnElement[bool]) -> pl.DataFrame:

@@ -46,6 +46,5 @@ def prune_editions(backend: Backend) -> None:
 
 def has_locked_addresses() -> ColumnElement[bool]:
     """Selects the imports that hold a locked edition's names and addresses."""
-    return exists().where(
-        EditionRow.campaign_id == CampaignRow.id, shown_in(CampaignRow.dataset_id, "users", EditionRow.locked_at)
-    )
+    shown_when_locked = shown_in(CampaignRow.dataset_id, "users", EditionRow.locked_at)
+    return exists().where(EditionRow.campaign_id == CampaignRow.id, shown_when_locked)

@@ -21,9 +21,8 @@ TRIAL_GROUPS = (1, 2, 5, 10, 20, 50)
 def run_evaluation(context: JobContext) -> None:
     settings = EvaluationSettings(**context.job.arguments)
     context.progress(0, "evaluating")
-    parts = [
-        {"method": method, "fold": fold} for method in dict.fromkeys(settings.methods) for fold in range(settings.folds)
-    ]
+    methods = dict.fromkeys(settings.methods)
+    parts = [{"method": method, "fold": fold} for method in methods for fold in range(settings.folds)]
     results = spread(context, fold_solver(context), parts, share_of_job=1)
     with context.write() as session:
         context.succeed(session, summarise(results))
@@ -37,16 +36,8 @@ def fold_solver(context: JobContext) -> Solver:
     groups = [n for n in PAPER_GROUPS if n < history.n_users] if settings.groups is None else settings.groups
 
     def solve(part: Part) -> FoldResult:
-        return evaluate_fold(
-            history,
-            part["method"],
-            groups,
-            settings.flyer_size,
-            settings.strategy,
-            part["fold"],
-            settings.folds,
-            settings.seed,
-        )
+        size, strategy, folds, seed = settings.flyer_size, settings.strategy, settings.folds, settings.seed
+        return evaluate_fold(history, part["method"], groups, size, strategy, part["fold"], folds, seed)
 
     return solve
 
@@ -63,6 +54,5 @@ def run_backtest(context: JobContext) -> None:
     ]
     result = backtest(holdout, settings.method, requests, within(context.progress, 0.1, 1))
     with context.write() as session:
-        context.succeed(
-            session, {"held_out": period} | with_advice(result, asked.cost_per_version, asked.value_per_hit)
-        )
+        advised = with_advice(result, asked.cost_per_version, asked.value_per_hit)
+        context.succeed(session, {"held_out": period} | advised)

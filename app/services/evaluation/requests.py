@@ -57,9 +57,8 @@ def queue_evaluation(backend: Backend, name: str, settings: EvaluationSettings) 
 
 def queue_backtest(backend: Backend, name: str, settings: BacktestSettings) -> jobs.Job:
     with backend.db.write() as session:
-        return jobs.enqueue(
-            session, "backtest", find(session, CampaignRow, name).dataset_id, name, settings.model_dump()
-        )
+        campaign = find(session, CampaignRow, name)
+        return jobs.enqueue(session, "backtest", campaign.dataset_id, name, settings.model_dump())
 
 
 @dataclass(frozen=True)

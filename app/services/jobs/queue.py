@@ -29,6 +29,10 @@ def add(session: Session, kind: str, dataset_id: int, subject: str, arguments: D
     return job
 
 
+def unfinished_import(session: Session, dataset_id: int) -> str | None:
+    return session.scalar(select(JobRow.uid).filter_by(dataset_id=dataset_id, kind="import").where(IS_UNFINISHED))
+
+
 def may_start() -> ColumnElement[bool]:
     """A job waits for its dataset's earlier imports, and for earlier jobs of the same kind and subject."""
     earlier = aliased(JobRow)

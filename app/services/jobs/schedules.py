@@ -76,8 +76,6 @@ def _fire(session: Session, model: type[SubjectRow], number: int, now: float) ->
     if subject.next_run_at is None or subject.next_run_at > now:  # another scheduler was first
         return
     subject.next_run_at = Schedule(**subject.settings["schedule"]).next_after(now)
-    importing = session.scalar(
-        select(JobRow.id).filter_by(dataset_id=dataset.id, kind="import").where(queue.IS_UNFINISHED)
-    )
-    if importing or subject.built_from != inputs_digest(dataset.revision, subject.settings):
+    changed = subject.built_from != inputs_digest(dataset.revision, subject.settings)
+    if changed or queue.unfinished_import(session, dataset.id):
         enqueue(session, model.job_kinds[0], dataset.id, subject.name, {})

@@ -28,9 +28,8 @@ def dataset_named(session: Session, name: str) -> DatasetRow:
 
 
 def save(session: Session, model: type[Subject], name: str, dataset: DatasetRow, settings: Document) -> Subject:
-    session.execute(
-        upsert(session, model).values(name=name, dataset_id=dataset.id, settings={}).on_conflict_do_nothing()
-    )
+    new = upsert(session, model).values(name=name, dataset_id=dataset.id, settings={})
+    session.execute(new.on_conflict_do_nothing())
     row = find(session, model, name)
     if row.dataset_id != dataset.id:
         raise Conflict(

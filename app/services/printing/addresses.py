@@ -30,6 +30,5 @@ _HEADING = f"^({_any_of(_QUALIFIERS)})*({_any_of(_PARTS)})({_any_of(_PARTS)}|{_a
 
 def mailing_columns(columns: list[str], named: list[str]) -> list[str]:
     letters = pl.Series(columns, dtype=pl.String).str.to_lowercase().str.normalize("NFKD").str.replace_all(r"\P{L}", "")
-    return [
-        name for name, wanted in zip(columns, letters.str.contains(_HEADING), strict=True) if wanted or name in named
-    ]
+    is_address = letters.str.contains(_HEADING)
+    return [name for name, wanted in zip(columns, is_address, strict=True) if wanted or name in named]

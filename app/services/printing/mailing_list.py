@@ -36,9 +36,8 @@ def mailing_list_csv(order: PrintOrder) -> Iterator[bytes]:
     spool, order.copies = Spool(size), Counter()
     with order.backend.db.read() as session:
         for keys in _slices(session, edition, size):
-            people = read_members(
-                session, edition, mailed, members.c.customer_key.between(*keys), CustomerRow.key.between(*keys)
-            )
+            in_slice = members.c.customer_key.between(*keys) & CustomerRow.key.between(*keys)
+            people = read_members(session, edition, mailed, in_slice)
             people = people.with_columns(version=pl.col("group").replace_strict(versions, return_dtype=pl.String))
             order.copies.update(dict(people["version"].value_counts().iter_rows()))
             owners, values = rows.read_attributes(order.backend.db, order.customers, keys)

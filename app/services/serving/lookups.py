@@ -148,9 +148,8 @@ def user_flyers(backend: Backend, session: Session, lookups: list[Lookup]) -> di
         try:
             finder = LookupSession(backend, session, name)
             placed = finder.place([each.user for each in some])
-            outcomes |= {
-                each: finder.answer(placed[each.user], each.admin) for each in some if placed[each.user] != NEW_USER
-            }
+            known = [each for each in some if placed[each.user] != NEW_USER]
+            outcomes |= {each: finder.answer(placed[each.user], each.admin) for each in known}
         except FlyerkitError as error:
             outcomes |= dict.fromkeys(some, error)
     return outcomes
@@ -176,9 +175,8 @@ def match_flyer(
             return finder.live.fallback if group is None else b"matched:%d" % group
 
         if customer and placement == NEW_USER and not basket:
-            placement = cached_one(
-                backend.cache, edition.cache_space, b"%s:%d" % (customer.digest, dataset.revision), match
-            )
+            key = b"%s:%d" % (customer.digest, dataset.revision)
+            placement = cached_one(backend.cache, edition.cache_space, key, match)
         elif placement == NEW_USER or (customer is None and placement not in REFUSALS):
             placement = match()
         answer = finder.answer(placement, admin)

@@ -38,10 +38,8 @@ def meets_conditions(backend: Backend, edition: EditionRow, customer: CustomerRo
     with backend.db.read() as session:
         orders = [name for name in view.extra_columns(session) if name == "order"]
     (lines,) = rows.read_interactions(backend.db, view, orders, customer.key)
-    lines, today = (
-        (lines.unnest("extra") if orders else lines).with_columns(user_index=0),
-        summary_of(edition).data_until,
-    )
+    lines = (lines.unnest("extra") if orders else lines).with_columns(user_index=0)
+    today = summary_of(edition).data_until
     one = with_activity(one, lines, view.dataset.kind, today and today.replace(tzinfo=None))
     blank = {condition.attribute: pl.Series([None], dtype=pl.String) for condition in conditions.where}
     try:
@@ -67,6 +65,5 @@ def best_group(
     if not len(history.items):
         return None
     worth = files.model.score_new_user(history) * files.groups["weights"]
-    return max(
-        session.scalars(flyers_of(edition)), key=lambda flyer: worth[files.items.indices(flyer.item_ids)].sum()
-    ).group
+    flyers = session.scalars(flyers_of(edition))
+    return max(flyers, key=lambda flyer: worth[files.items.indices(flyer.item_ids)].sum()).group

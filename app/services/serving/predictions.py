@@ -72,9 +72,8 @@ def predict(backend: Backend, name: str, number: int | None, pairs: list[Pair], 
         items[np.isin(items, barred_items(files, edition))] = UNKNOWN
     # Without a group, or for an item that no group model has, the prediction for an unknown user is given.
     of_unknown = files.model.predict(np.full_like(users, UNKNOWN), items)
-    together = np.where(
-        (groups == UNKNOWN) | (items == UNKNOWN), of_unknown, files.groups["predictions"][groups, items]
-    )
+    unmodelled = (groups == UNKNOWN) | (items == UNKNOWN)
+    together = np.where(unmodelled, of_unknown, files.groups["predictions"][groups, items])
     label = PREDICTED[dataset.kind]
     answers = asked.with_columns(
         pl.Series(label, files.model.predict(users, items), pl.Float32),

@@ -24,9 +24,8 @@ def fit(history: History, seed: int, progress: Progress) -> RatingPlanner:
     predictions = Predictions(_clipped_product(*_share_factors(model), 0, 1), (lowest, highest), _exposure(rated, seed))
     # RMSE averages over ratings, so each user is weighted by their number of ratings.
     activity = np.bincount(history.users, minlength=history.n_users).astype(np.float32)
-    return RatingPlanner(
-        history, model, _cluster_points(history, model), predictions, activity, _suitability(history, model, rated)
-    )
+    points, suitability = _cluster_points(history, model), _suitability(history, model, rated)
+    return RatingPlanner(history, model, points, predictions, activity, suitability)
 
 
 def _popularity(history: History) -> Floats:
