@@ -25,3 +25,7 @@ def shop(customers=300):
 
 def items_of(flyer):
     return [entry["item"] for entry in flyer["items"]]
+
+
+def where(attribute, **test):
+    return {"where": [{"attribute": attribute} | test]}

@@ -159,15 +159,6 @@ def test_bad_settings_are_refused_by_name(api, dataset, settings, cause):
     assert cause in api.refused(422, "PUT", "/campaigns/bad", {"dataset": dataset, "groups": 2} | settings)
 
 
-def test_an_evaluation_gives_the_table_and_its_tests(api, dataset):
-    asked = {"methods": ["cluster-and-predict", "predict-and-cluster"], "groups": [3], "flyer_size": 4}
-    result = api.result(api.call("POST", f"/datasets/{dataset}/evaluations", asked))
-    rmse = [row["rmse"] for row in result["rows"] if row["method"] == "predict-and-cluster"]
-    assert len(rmse) == 3 and rmse[1] < 0.6 * rmse[0]
-    assert {row["folds"] for row in result["rows"]} == {5}
-    assert any(test["groups"] == 3 and 0 <= test["p"] <= 1 for test in result["tests"])
-
-
 def test_deleting_goes_from_campaign_to_dataset(api):
     dataset = api.dataset("ratings", ratings())
     campaign = api.built(dataset)

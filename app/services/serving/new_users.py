@@ -12,14 +12,14 @@ from app.services.campaigns.campaigns import settings_of
 from app.services.campaigns.selection import selected
 from app.services.campaigns.settings import Selection
 from app.services.datasets import rows
-from app.services.datasets.ids import normal_id
+from app.services.datasets.ids import find_keys, normal_id
 from app.services.datasets.rows import TableView
 from app.services.datasets.snapshot import history_of, read_attributes_of, with_activity
 from app.services.datasets.vocabulary import Vocabulary
 from app.services.editions.editions import flyers_of, summary_of
 from app.services.editions.files import files_of
 from app.storage.backend import Backend
-from app.storage.tables import CustomerRow, EditionRow
+from app.storage.tables import CustomerRow, EditionRow, ItemRow
 
 
 def id_filter(selection: Selection) -> Callable[[str], bool]:
@@ -37,7 +37,9 @@ def meets_conditions(backend: Backend, edition: EditionRow, customer: CustomerRo
     one = Vocabulary(table, read_attributes_of(backend, view.of("users"), table["key"])[0])
     with backend.db.read() as session:
         orders = [name for name in view.extra_columns(session) if name == "order"]
+        fees = find_keys(session, ItemRow, view.dataset, (each.item for each in summary_of(edition).non_merchandise))
     (lines,) = rows.read_interactions(backend.db, view, orders, customer.key)
+    lines = lines.filter(~pl.col("item_key").is_in(fees.tolist()))
     lines = (lines.unnest("extra") if orders else lines).with_columns(user_index=0)
     today = summary_of(edition).data_until
     one = with_activity(one, lines, view.dataset.kind, today and today.replace(tzinfo=None))

@@ -1,11 +1,11 @@
-"""A shop's rules, new customers and back-tests, on a generated grocer."""
+"""A shop's rules, on a generated grocer."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 
 import polars as pl
 import pytest
 
-from tests.samples import items_of, shop
+from tests.samples import items_of, shop, where
 
 
 @pytest.fixture(scope="module")
@@ -110,29 +110,6 @@ def test_postage_and_dead_items_stay_off_unless_allowed_back(api):
     )
 
 
-def test_new_customers_are_matched_and_mailed_ones_keep_their_flyer(api):
-    dataset = api.dataset("purchases", **shop())
-    api.result(api.upload(dataset, "user,store\nquiet,Online\n", table="users"))
-    campaign = api.built(dataset, groups=6, flyer_size=8)
-    quiet = api.flyer(campaign, "quiet")
-    assert quiet["fallback"] and quiet["group"] == api.flyer(campaign, "nobody")["group"]
-    assert api.table(f"{campaign}/mailing-list.csv").filter(user="quiet")["group"].item() == str(quiet["group"])
-    matched = []
-    for flyer in api.get(f"{campaign}/flyers")["items"]:
-        basket, user = [{"item": item} for item in items_of(flyer)], f"new{flyer['group']}"
-        by_basket = api.call("POST", f"{campaign}/flyer", {"basket": basket})
-        later = (datetime(2026, 6, 28) + timedelta(days=1)).isoformat()
-        api.call(
-            "POST", f"/datasets/{dataset}/interactions", [line | {"user": user, "timestamp": later} for line in basket]
-        )
-        assert api.flyer(campaign, user) == by_basket
-        assert by_basket["matched"] and not by_basket["fallback"]
-        matched.append(by_basket["group"] == flyer["group"])
-        assert api.call("POST", f"{campaign}/flyer", {"user": "quiet", "basket": basket}) == quiet
-    assert all(matched)
-    assert api.call("POST", f"{campaign}/flyer", {"basket": [{"item": "unheard of"}]})["fallback"]
-
-
 def test_an_edition_describes_its_groups_and_its_gain(api, dataset):
     campaign = api.built(dataset, groups=6, flyer_size=8)
     report = api.get(f"{campaign}/editions/1")
@@ -143,28 +120,6 @@ def test_an_edition_describes_its_groups_and_its_gain(api, dataset):
         "predictions"
     ]
     assert 0 <= answer["chance"] <= 1 and 0 < answer["group_chance"] < 1
-
-
-def test_a_backtest_names_the_number_of_flyers_that_pays(api, dataset):
-    campaign = api.campaign(dataset, flyer_size=8)
-    asked = {"groups": [6, 1, 60], "cost_per_version": 10, "value_per_hit": 1}
-    result = api.result(api.call("POST", f"{campaign}/backtests", asked))
-    one, six, sixty = result["rows"]
-    assert result["popular"]["hits"]["high"] < six["hits"]["mean"] < result["personal"]["hits"]["low"]
-    assert six["gain"]["low"] > 0 and 0 < one["reach"]["mean"] < sixty["reach"]["mean"] < 1
-    assert (result["best_groups"], result["held_out"]) == (6, "the last 30 days")
-
-
-def test_a_backtest_chooses_customers_by_what_was_known_before_the_held_out_days(api, dataset):
-    rules = {"customers": {"where": [{"attribute": "days_since_purchase", "at_most": 9}]}}
-    result = api.result(api.call("POST", f"{api.campaign(dataset, rules=rules)}/backtests", {"groups": [2]}))
-    earlier = shop()["interactions"].filter(pl.col("timestamp") < datetime(2026, 5, 29))
-    recent = earlier.filter(pl.col("timestamp") > pl.col("timestamp").max() - timedelta(days=10))
-    assert result["customers"] == recent["user"].n_unique()
-
-
-def where(attribute, **test):
-    return {"where": [{"attribute": attribute} | test]}
 
 
 @pytest.mark.parametrize(
@@ -202,31 +157,6 @@ def test_any_other_value_that_matches_nothing_is_noted(api):
     )
     assert all(word in notes for word in ("'99999'", "'Toys'", "'yes'", "'false'", "'85099b' but not '85099B'"))
     assert "rules.customers.exclude" in notes and "C999999" not in notes
-
-
-@pytest.mark.parametrize(
-    ("rules", "welcome", "unknown"),
-    [
-        ({"exclude": ["new-1", "unseen"]}, {"new-2", "new-3"}, 404),
-        ({"only": [*shop()["users"]["user"], "new-2"]}, {"new-2"}, 404),
-        (where("store", none_of=["Online"]), {"new-2", "new-3"}, 200),
-        (where("store", one_of=["Station"]), {"new-2"}, 200),
-        (where("days_since_purchase", at_most=30), {"new-1", "new-3"}, 200),
-    ],
-)
-def test_the_rules_on_customers_hold_for_those_who_come_later(api, rules, welcome, unknown):
-    dataset = api.dataset("purchases", **shop())
-    campaign = api.built(dataset, rules={"customers": rules})
-    api.result(api.upload(dataset, "user,store\nnew-1,Online\nnew-2,Station\n", table="users"))
-    bought = {"new-1": "2026-07-01", "new-2": "2026-01-05", "new-3": "2026-06-20"}
-    lines = [{"user": user, "item": "10001", "timestamp": day} for user, day in bought.items()]
-    api.call("POST", f"/datasets/{dataset}/interactions", lines)
-    for user, status in ({user: 200 if user in welcome else 404 for user in bought} | {"unseen": unknown}).items():
-        assert api.send("GET", f"{campaign}/users/{user}/flyer").status_code == status, user
-        assert (
-            api.send("POST", f"{campaign}/flyer", {"user": user, "basket": [{"item": "10002"}]}).status_code == status
-        )
-    assert api.call("POST", f"{campaign}/flyer", {"basket": [{"item": "10002"}]})["matched"]
 
 
 def test_a_rule_that_is_right_but_matches_nobody_today_is_not_refused(api):
