@@ -27,6 +27,7 @@ from app.services.jobs.runner import run_job
 from app.services.printing import checks, exports
 from app.settings import Settings
 from app.storage.backend import Backend
+from app.storage.tables import metadata
 
 NAME = "file"
 BY_DEFAULT = ("flyers.csv", "mailing-list.csv")
@@ -114,7 +115,7 @@ def _loaded(sources: list[Source]) -> Iterator[Backend]:
         keep_compiled_engine_in(Path(folder))
         # Of the environment only the fonts count, never a database that it names.
         backend = Backend(Settings.model_construct(data_dir=Path(folder), font_dir=Settings().font_dir))
-        backend.db.migrate()
+        metadata.create_all(backend.db.engine)  # quicker than the migrations, and the same schema
         datasets.put_dataset(backend, NAME, datasets.DatasetSettings.model_validate({"kind": kind}))
         for each in sources:
             with each.path.open("rb") as file:
