@@ -12,9 +12,9 @@ from app.console.forms import REFUSALS, Form
 from app.console.rendering import go_to, render
 from app.console.routing import Posted, UploadRoute, router
 from app.errors import BadInput
+from app.formats.read.headings import names_for
 from app.formats.read.options import Ambiguous, ReadOptions, Role, TableName
 from app.formats.read.report import Preview
-from app.formats.read.vocabulary import names_for
 from app.services.common.fields import Name
 from app.services.datasets import datasets, imports
 from app.services.jobs import jobs

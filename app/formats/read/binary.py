@@ -13,8 +13,8 @@ import polars as pl
 from app.errors import BadInput, TooLarge
 from app.formats.read import grid
 from app.formats.read.grid import Chunk, Grid
+from app.formats.read.headings import count_known
 from app.formats.read.options import MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES, Ambiguous, ReadOptions
-from app.formats.read.vocabulary import count_known
 
 
 def workbook_grid(path: Path, options: ReadOptions) -> Grid:

@@ -11,9 +11,9 @@ import polars as pl
 
 from app.formats.read import grid
 from app.formats.read.grid import Chunk, Grid, Row
+from app.formats.read.headings import count_known
 from app.formats.read.options import ReadOptions
 from app.formats.read.text import TextFile
-from app.formats.read.vocabulary import count_known
 
 _SEPARATORS = ["::", "\t", ";", "|", ",", " "]  # a tie goes to the earlier, which is less likely to be content
 _STAND_IN = "\x1f"  # CSV parsers take separators of one byte

@@ -9,8 +9,8 @@ import polars as pl
 
 from app.errors import BadInput
 from app.formats.read.grid import Grid, Row, check_width, frame_of
+from app.formats.read.headings import count_known, key
 from app.formats.read.options import Ambiguous, ReadOptions
-from app.formats.read.vocabulary import count_known, key
 
 _NUMBER_OR_DATE = re.compile(r"[-+$£€]?\d[\d.,:/\-T ]*Z?")
 _MOST_TITLE_ROWS = 50

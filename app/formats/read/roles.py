@@ -10,8 +10,8 @@ from app.errors import BadInput
 from app.formats.read.grid import Grid
 from app.formats.read.header import Header
 from app.formats.read.headerless import usual_names
+from app.formats.read.headings import EMAILS, VAGUE_VALUES, key, names_for, spellings
 from app.formats.read.options import MAX_ID_LENGTH, Ambiguous, ReadOptions, Role
-from app.formats.read.vocabulary import EMAILS, VAGUE_VALUES, key, names_for, spellings
 
 _ATTRIBUTES: tuple[Role, ...] = ("order", "title", "price", "category", "image")
 _NO_VALUE = re.compile(r"^column\d+$|^unnamed|(id|index|age|zip|year)$")

@@ -13,13 +13,13 @@ from app.errors import BadInput
 from app.formats.read.conventions import Conventions
 from app.formats.read.grid import Chunk, Grid, rows_per_batch
 from app.formats.read.header import find_header
+from app.formats.read.headings import key
 from app.formats.read.margins import BLANK, TITLE, with_margins
 from app.formats.read.options import ReadOptions, Role, Scale
 from app.formats.read.report import Layout, Packing, Preview, Tally
 from app.formats.read.roles import assign_roles
 from app.formats.read.rows import RowReader
 from app.formats.read.unpack import open_grid
-from app.formats.read.vocabulary import key
 
 PREVIEW_ROWS = 10
 

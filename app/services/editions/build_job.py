@@ -19,7 +19,7 @@ from app.engine.methods.registry import build_plan
 from app.engine.plan import UNKNOWN, Plan, PlanRequest, Rules
 from app.engine.types import Floats, Ints, within
 from app.errors import BadInput, NotFound
-from app.services.campaigns.audience import draw_arms
+from app.services.campaigns.arms import draw_arms
 from app.services.campaigns.campaigns import settings_of
 from app.services.campaigns.rules import translate
 from app.services.campaigns.settings import CampaignSettings

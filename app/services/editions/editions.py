@@ -8,7 +8,7 @@ from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
 
 from app.errors import Conflict, NotFound
-from app.services.campaigns.audience import Arm
+from app.services.campaigns.arms import Arm
 from app.services.campaigns.campaigns import settings_of
 from app.services.campaigns.settings import PRINT_FIELDS, CampaignSettings
 from app.services.common.paging import Page, Paging

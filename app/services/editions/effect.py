@@ -13,7 +13,7 @@ from app.engine.evaluation.effect import compare_arms, mean_interval
 from app.engine.types import Kind
 from app.errors import BadInput, Conflict
 from app.formats.read.values import parse_numbers
-from app.services.campaigns.audience import Arm
+from app.services.campaigns.arms import Arm
 from app.services.datasets import rows
 from app.services.datasets.data_end import data_end
 from app.services.datasets.rows import TableView
