@@ -21,7 +21,7 @@ GATHERING_TURNS = 4  # turns of the event loop to wait, so that more requests ca
 
 
 class Batcher:
-    """A trip starts after its questions were asked, so no answer is stale."""
+    """Runs waiting queries as one batch. A batch starts after its requests arrived, so no answer is stale."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend, self._thread = backend, ThreadPoolExecutor(1)

@@ -35,7 +35,7 @@ def list_campaigns(backend: Stores, paging: Paged) -> Page[Campaign]:
 def put_campaign(
     backend: Stores, campaign: Named, settings: Annotated[CampaignSettings, Body(examples=EXAMPLES)]
 ) -> Campaign:
-    """Create it, or replace its settings. They shape the next edition."""
+    """Create it, or replace its settings. Print settings apply at once; the rest shape the next edition."""
     return campaigns.put_campaign(backend, campaign, settings)
 
 

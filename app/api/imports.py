@@ -11,7 +11,7 @@ from app.formats.read.report import Preview
 from app.services.common.paging import Page
 from app.services.datasets import datasets, imports, posts
 from app.services.datasets.imports import Import, Mode
-from app.services.datasets.posts import MAX_POSTED, Interaction, Receipt
+from app.services.datasets.posts import MAX_POSTED, Interaction, PostResult
 from app.services.jobs import jobs
 from app.web.requests import Named, Numbered, Paged, Stores
 
@@ -56,7 +56,7 @@ def post_interactions(
     dataset: Named,
     interactions: Annotated[list[Interaction], Body(min_length=1, max_length=MAX_POSTED)],
     idempotency_key: Annotated[str | None, Header(description="A repeat of the request then stores nothing.")] = None,
-) -> Receipt:
+) -> PostResult:
     """Stored before it answers. A later rating of a pair replaces the earlier one."""
     return posts.post_interactions(backend, dataset, interactions, idempotency_key)
 

@@ -1,4 +1,4 @@
-"""The API's routes. This is the one place where keys are checked."""
+"""The API's route classes, which check the key of every API request."""
 
 from asyncio import Future
 from typing import Annotated, Any, ClassVar, final

@@ -59,7 +59,7 @@ class Database:
             connection.commit()
 
     @contextmanager
-    def snapshot(self) -> Iterator[Session]:
+    def read_stable(self) -> Iterator[Session]:
         """A session that sees one moment, however long it is kept. Writers do not wait for it."""
         with self.engine.connect() as connection:
             if self.is_sqlite:

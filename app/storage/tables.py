@@ -1,4 +1,4 @@
-"""The schema. Times are Unix seconds, except an interaction's, which is in milliseconds.
+"""The schema. Times are Unix seconds (an interaction's, milliseconds). An integer `_at` column holds a revision.
 
 Small tables are mapped to classes. Tables of millions of rows are read and written as frames.
 """
@@ -80,13 +80,13 @@ class DatasetRow(NamedRow):
     scale: Mapped[tuple[float, float] | None] = mapped_column(Json)
     salt: Mapped[bytes]
     revision: Mapped[int] = mapped_column(default=0)
-    counts: Mapped[Document | None]  # of this revision; null until someone asks
+    counts: Mapped[Document | None]  # of this revision; null until an import or a request counts them
     # The revision of the last erasure or lifted suppression. Earlier revisions no longer read as they did.
     rewritten_at: Mapped[int] = mapped_column(server_default="0")
 
 
 class IdRow(Row):
-    """The one place where the shop's id of a customer or item is stored. Every other table holds the key."""
+    """Maps the shop's id of a customer or item to the key that bulk tables hold. Rules and flyers hold ids."""
 
     __abstract__ = True
     key: Mapped[int] = mapped_column(primary_key=True, sort_order=-1)
@@ -102,9 +102,9 @@ class CustomerRow(IdRow):
         Index(None, "same_as", sqlite_where=IS_ALIAS, postgresql_where=IS_ALIAS),
         NEVER_REUSED,
     )
-    suppressed_at: Mapped[int | None]  # a revision
-    erased_at: Mapped[int | None]  # a revision
-    same_as: Mapped[int | None]  # set on a second spelling that an edition of schema 0001 lists separately
+    suppressed_at: Mapped[int | None]
+    erased_at: Mapped[int | None]
+    same_as: Mapped[int | None]  # the customer's main key, if schema 0001 stored this spelling of the id apart
 
 
 class ItemRow(IdRow):
@@ -190,7 +190,7 @@ class EditionRow(NumberedRow):
     uid: Mapped[str]  # names its files and cache entries
     token: Mapped[str | None]  # of the job that is still writing it
     number: Mapped[int] = mapped_column(nullable=True)
-    revision: Mapped[int] = mapped_column(default=0)  # rises whenever its flyers or members change
+    revision: Mapped[int] = mapped_column(default=0)  # rises when its flyers, members or lock change
     dataset_revision: Mapped[int]
     settings: Mapped[Document]
     summary: Mapped[Document]

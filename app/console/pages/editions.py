@@ -83,7 +83,7 @@ def look_up_customer(backend: Stores, campaign: Named, number: Numbered, posted:
 def show_changes(
     backend: Stores, campaign: Named, number: Numbered, paging: Rows, against: Against = None, now: bool = False
 ) -> Response:
-    """Without `now`, the page comes at once, and then asks for itself with the figures."""
+    """Without `now`, return the page with no figures; its script then fetches it again with `now` set."""
     others = _other_editions(backend, campaign, number)
     against = against or next((other for other in others if other < number), None)
     figures: dict[str, Any] = {"changes": None}

@@ -62,7 +62,7 @@ def back_up(backend: Backend, folder: Path, incomplete: bool = False) -> None:
 def _write_backup(backend: Backend, folder: Path, incomplete: bool) -> bool:
     """Returns False if files of that moment were pruned before they were copied."""
     copies = FileStore(str(folder / FILES))
-    with backend.db.snapshot() as then:
+    with backend.db.read_stable() as then:
         failpoints.reach("backup-started")
         _copy_files(backend.files, copies)
         if missing := missing_files(then, copies):
@@ -92,7 +92,7 @@ def restore(backend: Backend, folder: Path, journal_in: str | None = None, incom
     with (
         tempfile.TemporaryDirectory(dir=backend.scratch.parent) as scratch,
         _migrated(Path(shutil.copyfile(folder / DATABASE, Path(scratch, DATABASE)))) as saved,  # it may be older
-        saved.snapshot() as source,
+        saved.read_stable() as source,
     ):
         if not incomplete and (missing := missing_files(source, files)):
             raise lacking("The backup", missing, WITHOUT_THEM)

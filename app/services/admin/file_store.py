@@ -75,7 +75,7 @@ def take_over_store(backend: Backend, backup: Session) -> None:
 
 
 def _names_its_files(session: Session, store: FileStore) -> bool:
-    """Also true of an empty store. Editions decide where there are any, since two databases can share a picture."""
+    """Whether the store is empty or holds a file of this database. If it holds editions, only those count."""
     held = {folder: names for folder in FOLDERS if (names := set(store.names(folder.name)))}
     deciding = [files.FOLDER] if files.FOLDER in held else held
     return not held or any(held[folder] & set(session.scalars(folder.kept())) for folder in deciding)

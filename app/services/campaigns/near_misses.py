@@ -113,7 +113,7 @@ def _bare(text: pl.Series) -> pl.Series:
 
 
 def _spelt_alike(wanted: list[str], present: pl.Series, answers: pl.Series | None = None) -> dict[str, list[str]]:
-    """For each wanted text, the present ones that differ from it only in form, or the `answers` beside those."""
+    """For each wanted text, the present ones that equal it after `_bare`, or their entries in `answers`."""
     if not wanted:
         return {}
     asked = pl.DataFrame({"wanted": wanted, "bare": _bare(pl.Series(wanted))}).filter(pl.col("bare") != "")
@@ -123,7 +123,7 @@ def _spelt_alike(wanted: list[str], present: pl.Series, answers: pl.Series | Non
 
 
 def _named_by_attribute(absent: list[str], vocabulary: Vocabulary, others: pl.Series) -> dict[str, list[str]]:
-    """Such as a title or an e-mail address, given in place of the id."""
+    """The ids that were probably meant where a rule gives an attribute, such as a title, in place of an id."""
     words = [each for each in absent if re.search(r"[^\W\d_]{3}", each)]
     unlisted = vocabulary.ids.is_in(others.implode())
     for values in vocabulary.attributes.values() if words else ():
@@ -133,7 +133,7 @@ def _named_by_attribute(absent: list[str], vocabulary: Vocabulary, others: pl.Se
 
 
 def _of_another_sort(absent: list[str], present: pl.Series) -> list[str]:
-    """The sorts are numbers, text, and for an attribute with at most three values, each way to write yes and no."""
+    """The absent values of a sort that no present one has: number, text, or a yes/no spelling such as y/n."""
     ways = YES_NO if present.str.to_lowercase().n_unique() <= 3 else ()
 
     def sorts(values: pl.Series) -> list[object]:

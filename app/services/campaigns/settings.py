@@ -19,7 +19,7 @@ else:
 DEFAULT_METHOD = "best-response"
 Groups = Annotated[int, Field(ge=1, le=5000)]
 FlyerSize = Annotated[int, Field(ge=1, le=500, description="How many items a flyer holds.")]
-Amount = Annotated[int, Field(ge=0, le=500)]
+ItemCount = Annotated[int, Field(ge=0, le=500)]
 
 
 class Condition(Strict):
@@ -49,8 +49,8 @@ class Selection(Strict):
 class Limit(Strict):
     attribute: Name = Field("category", examples=["category"])
     value: Id | None = Field(None, description="Without it, the limit holds for each value of the attribute.")
-    least: Amount = 0
-    most: Amount | None = Field(None, examples=[3])
+    least: ItemCount = 0
+    most: ItemCount | None = Field(None, examples=[3])
 
     @model_validator(mode="after")
     def _has_a_bound(self) -> Self:
@@ -70,7 +70,7 @@ class ShopRules(Strict):
     hit_weight: Name | None = Field(None, description="A numeric item attribute, such as margin: what a hit is worth.")
     count_repeats: bool = Field(True, description="Whether an item that the customer already buys is a hit.")
     min_run: Count = Field(1, description="The smallest print run.")
-    most_repeated: Amount | None = Field(
+    most_repeated: ItemCount | None = Field(
         None, description="How many items a customer may get again from the last mailing."
     )
 
@@ -87,10 +87,6 @@ class Holdout(Strict):
     single_flyer: float = Field(
         0, ge=0, le=0.5, description="They get the one best flyer, which counts toward `groups`."
     )
-
-
-# They apply to every edition at once, with no new build, unless the edition is locked.
-PRINT_FIELDS = ("item_attributes", "customer_attributes", "print")
 
 
 class CampaignSettings(Strict):

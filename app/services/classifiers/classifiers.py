@@ -162,7 +162,7 @@ def drop_model(backend: Backend, session: Session, classifier: ClassifierRow, er
     if settings.table == "items":
         return
     rename_users(report, {key: key for key in users_in(report) if key not in erased})
-    # A class may be a value that only they had. The refit tests the model again, and names the classes that remain.
+    # A class name may be an erased customer's own value, so all are hidden until the refit scores the model again.
     if settings.target and (settings.table, settings.target.lower()) != ("interactions", "rating"):
         report.test.classes = [WITHHELD] * len(report.test.classes)
     if classifier.model_uid:

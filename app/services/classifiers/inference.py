@@ -99,7 +99,7 @@ def classify(backend: Backend, name: str, asked: list[dict[str, Cell]]) -> bytes
 def top_items(backend: Backend, name: str, user: str, count: int, wanted: str | None, *, admin: bool = True) -> bytes:
     """TopItems, as JSON: the best items that the user has not rated or bought.
 
-    A long list would show by its gaps what they rated, so a reader's is short.
+    A reader key gets a short list, since the items missing from a long one would show what the user rated.
     To a reader, a suppressed customer is unknown.
     """
     served = _serve(backend, name)

@@ -9,7 +9,7 @@ from app.formats.read.values import parse_numbers
 
 RECENT = pl.duration(days=90)  # counted back from the item's own last sale
 
-# Words that always mean a charge at the end of a title; words that real products use too; and words around them.
+# _CHARGES mark a fee when they end a title. _PERHAPS_CHARGES also occur in products. _QUALIFIERS may go with either.
 _CHARGES = "postage shipping freight fee fees surcharge charges adjustment adjustments rounding gratuity vat "
 _CHARGES += "versandkosten porto verzendkosten"
 _PERHAPS_CHARGES = "carriage delivery handling packing charge commission discount manual sample samples refund "
@@ -24,7 +24,7 @@ _ENOUGH_LINES = 10  # to call prices erratic
 def infer_attributes(lines: pl.DataFrame) -> pl.DataFrame:
     """`item_index`, `title`, `price`: each the commonest recent value on the item's paid lines, or null."""
     time = pl.col("timestamp")
-    paid = _with_amount(lines).filter(pl.col("value") > 0, (pl.col("amount") > 0).fill_null(True))
+    paid = _with_unit_price(lines).filter(pl.col("value") > 0, (pl.col("unit_price") > 0).fill_null(True))
     found = paid.select("item_index").unique()
     for name in ("title", "price"):
         if name not in lines.columns:
@@ -55,8 +55,8 @@ def find_non_merchandise(lines: pl.DataFrame, ids: pl.Series, titles: pl.Series)
     words = pl.coalesce("title", "line_title", "id").str.to_lowercase().str.extract_all(r"\p{L}+")
     charges, perhaps, qualifiers = _CHARGES.split(), _PERHAPS_CHARGES.split(), _QUALIFIERS.split()
 
-    def count(vocabulary: list[str]) -> pl.Expr:
-        return words.list.eval(pl.element().is_in(vocabulary)).list.sum()
+    def count(listed: list[str]) -> pl.Expr:
+        return words.list.eval(pl.element().is_in(listed)).list.sum()
 
     nothing_else = (count(charges + perhaps) > 0) & (count(charges + perhaps + qualifiers) == words.list.len())
     is_book = words.list.last() == "manual"  # Service Manual, but not Manual Discount
@@ -78,21 +78,21 @@ def find_non_merchandise(lines: pl.DataFrame, ids: pl.Series, titles: pl.Series)
     )
 
 
-def _with_amount(lines: pl.DataFrame) -> pl.LazyFrame:
+def _with_unit_price(lines: pl.DataFrame) -> pl.LazyFrame:
     """The lines with their price as a number; each distinct price is parsed once."""
     if "price" not in lines.columns:
-        return lines.lazy().with_columns(amount=pl.lit(None, pl.Float64))
+        return lines.lazy().with_columns(unit_price=pl.lit(None, pl.Float64))
     prices = lines["price"].unique().drop_nulls()
-    amounts = pl.LazyFrame({"price": prices, "amount": parse_numbers(prices)})
-    return lines.lazy().join(amounts, on="price", how="left")
+    numbers = pl.LazyFrame({"price": prices, "unit_price": parse_numbers(prices)})
+    return lines.lazy().join(numbers, on="price", how="left")
 
 
 def _sales(lines: pl.DataFrame) -> pl.DataFrame:
-    amount, count = pl.col("amount"), pl.col("len")
-    credit = (pl.col("value") < 0) | (amount < 0).fill_null(False)
-    by_price = _with_amount(lines).group_by("item_index", amount.abs(), credit=credit).len()
-    priced = amount > 0
-    prices, priced_lines = amount.filter(priced), count.filter(priced).sum()
+    unit_price, count = pl.col("unit_price"), pl.col("len")
+    credit = (pl.col("value") < 0) | (unit_price < 0).fill_null(False)
+    by_price = _with_unit_price(lines).group_by("item_index", unit_price.abs(), credit=credit).len()
+    priced = unit_price > 0
+    prices, priced_lines = unit_price.filter(priced), count.filter(priced).sum()
     # Goods have a few list prices, however often they sell. A charge is worked out anew for each order.
     often_changed = (priced_lines >= _ENOUGH_LINES) & (prices.n_unique() >= 0.3 * priced_lines)
     erratic = often_changed & (prices.quantile(0.9) > 8 * prices.quantile(0.1))

@@ -50,7 +50,7 @@ class DatasetSummary(BaseModel, from_attributes=True):
     name: str = Field(examples=["shop"])
     kind: Kind
     scale: tuple[float, float] | None
-    revision: int = Field(description="Rises with every change.")
+    revision: int = Field(description="Rises with every import, post, undo, suppression and erasure.")
 
 
 class Dataset(DatasetSummary, Counts):

@@ -1,4 +1,4 @@
-"""Customers' and items' ids, and the keys that stand for them in every other table."""
+"""Customers' and items' ids, and the keys that stand for them in interactions, attributes and members."""
 
 import hashlib
 import re

@@ -35,7 +35,7 @@ class Interaction(BasketLine):
     )
 
 
-class Receipt(BaseModel):
+class PostResult(BaseModel):
     id: int = Field(description="The import that holds these rows; it can be undone.")
     received: int
     repeated: bool = Field(description="This Idempotency-Key was seen before, so nothing was stored again.")
@@ -57,7 +57,9 @@ def values_of(dataset: DatasetRow, lines: Sequence[BasketLine]) -> list[float]:
     return values
 
 
-def post_interactions(backend: Backend, name: str, posted: list[Interaction], idempotency_key: str | None) -> Receipt:
+def post_interactions(
+    backend: Backend, name: str, posted: list[Interaction], idempotency_key: str | None
+) -> PostResult:
     with backend.db.read() as session:
         dataset = find(session, DatasetRow, name)
     lines = pl.DataFrame(
@@ -76,7 +78,7 @@ def post_interactions(backend: Backend, name: str, posted: list[Interaction], id
         if key and (earlier := session.scalar(select(ImportRow).filter_by(dataset_id=dataset.id, idempotency_key=key))):
             if earlier.fingerprint != fingerprint:
                 raise BadInput("This Idempotency-Key was already used with different rows.")
-            return Receipt(id=earlier.id, received=lines.height, repeated=True)
+            return PostResult(id=earlier.id, received=lines.height, repeated=True)
         new = ImportRow(dataset_id=dataset.id, table_name="interactions", fingerprint=fingerprint, idempotency_key=key)
         new.shown_at, new.row_count, new.created_at = raise_revision(dataset), lines.height, time.time()
         session.add(new)
@@ -85,4 +87,4 @@ def post_interactions(backend: Backend, name: str, posted: list[Interaction], id
             keys = assign_keys(session, model, dataset, ids.to_list())
             lines = lines.with_columns(pl.col(column).replace_strict(ids, keys))
         rows.append(session, new.id, lines.rename({"user": "customer_key", "item": "item_key"}))
-    return Receipt(id=new.id, received=lines.height, repeated=False)
+    return PostResult(id=new.id, received=lines.height, repeated=False)

@@ -89,7 +89,7 @@ def read_inputs(context: JobContext, backdated: bool = False) -> tuple[CampaignR
 def rules_of(
     context: JobContext, campaign: CampaignRow, snapshot: Snapshot, sold_out: Sequence[str] = ()
 ) -> tuple[Rules, list[str]]:
-    """The last mailing is the newest edition whose mailing list was exported, or else the live one."""
+    """The engine's rules, and notes. Repeats count against the last exported edition, or else the live one."""
     exported = select(EditionRow.id).filter_by(campaign_id=campaign.id).where(EditionRow.exported_at.is_not(None))
     with context.backend.db.read() as session:
         last = session.scalar(exported.order_by(EditionRow.number.desc()).limit(1)) or campaign.live_edition_id

@@ -10,11 +10,12 @@ from sqlalchemy.orm import Session
 from app.errors import Conflict, NotFound
 from app.services.campaigns.arms import Arm
 from app.services.campaigns.campaigns import settings_of
-from app.services.campaigns.settings import PRINT_FIELDS, CampaignSettings
+from app.services.campaigns.settings import CampaignSettings
 from app.services.common.paging import Page, Paging
 from app.services.common.rows import find, find_locked
 from app.services.datasets.pictures import freeze_pictures, unfreeze_pictures
 from app.services.datasets.snapshot import NonMerchandise
+from app.services.jobs.schedules import PRINT_FIELDS
 from app.storage.backend import Backend
 from app.storage.tables import CampaignRow, DatasetRow, EditionRow, FlyerRow, StoredItem
 

@@ -12,7 +12,7 @@ from app.storage.tables import CampaignRow, EditionRow, members
 
 
 def retire_editions(backend: Backend) -> None:
-    """Keep a campaign's newest few, and any that is live, locked or has been mailed."""
+    """Keep a campaign's newest few, and any that is live, locked or has had its mailing list exported."""
     age = func.row_number().over(partition_by=EditionRow.campaign_id, order_by=EditionRow.number.desc()).label("age")
     ranked = select(EditionRow.id, age).where(IS_COMPLETE).subquery()
     spare = (

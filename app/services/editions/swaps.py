@@ -92,7 +92,7 @@ def _refill(backend: Backend, session: Session, edition: EditionRow, item: str) 
     refill = _Refill(files.items.ids[gone], {}, {})
     for flyer in holding:
         old, scores = files.items.indices(flyer.item_ids), files.groups["scores"][flyer.group_index]
-        # A default that gave way when the edition was built does not bind now either.
+        # Skip caps that this flyer already exceeds: they are optional ones that the build dropped.
         kept = [each for each in built_with if each.most is None or np.isin(old, each.items).sum() <= each.most]
         new = swap_item(scores * files.groups["weights"], old, gone, [*kept, *barring])
         refill.flyers[flyer.group] = stored_items(files.items, new, scores)
@@ -101,7 +101,7 @@ def _refill(backend: Backend, session: Session, edition: EditionRow, item: str) 
 
 
 def _quotas(backend: Backend, edition: EditionRow, files: EditionFiles) -> tuple[list[Quota], list[Quota]]:
-    """The edition's quotas on a flyer's mix, and those that bar items today, by its rules and the campaign's."""
+    """Two lists: the quotas stored with the edition, and those that bar items, from today's items and rules."""
     today = with_present_attributes(backend, TableView.current(edition.campaign.dataset, "items"), files.items)
     barring = [
         Quota(name, np.flatnonzero(~passes), most=0)

@@ -52,7 +52,7 @@ def enqueue(
     lock_dataset(session, dataset_id)
     joinable = select(JobRow).where(queue.IS_UNFINISHED if join_running else JobRow.state == "queued")
     for job in session.scalars(joinable.filter_by(dataset_id=dataset_id).order_by(JobRow.id.desc())).all():
-        if job.kind == "import" and not join_running:  # a job ahead of it would run without its data
+        if job.kind == "import" and not join_running:  # an equal job queued before it would miss its rows
             break
         if (job.kind, job.subject, job.arguments) == (kind, subject, arguments):
             return Job.model_validate(job)
@@ -163,6 +163,6 @@ def without_quotes(error: str) -> str:
 
 
 def withhold_errors(session: Session, dataset: DatasetRow) -> None:
-    """This package's part of an erasure. A failed job's result holds the choices that its question offered."""
+    """On an erasure, clear failed jobs' results and the errors that quote values. Both may hold customer data."""
     for job in failed_jobs(session, dataset):
         job.error, job.result = without_quotes(job.error or ""), None

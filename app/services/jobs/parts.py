@@ -1,4 +1,4 @@
-"""Share a job's parts among free workers. The job's own worker takes parts too, so it never waits for one."""
+"""Share a job's parts among free workers. The job's own worker takes parts too, so it needs no free one."""
 
 import json
 import time

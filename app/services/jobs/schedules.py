@@ -23,7 +23,8 @@ from app.services.jobs.jobs import enqueue
 from app.storage.backend import Backend
 from app.storage.tables import CampaignRow, ClassifierRow, JobRow, SubjectRow
 
-NOT_IN_RESULT = ("schedule", "item_attributes", "customer_attributes", "print")
+# Settings that need no new build. They apply to every edition at once, unless it is locked.
+PRINT_FIELDS = ("item_attributes", "customer_attributes", "print")
 _time_zones = cache(available_timezones)  # it walks a folder
 
 
@@ -53,7 +54,7 @@ class Schedule(Strict):
 
 def inputs_digest(revision: int, settings: dict[str, Any]) -> str:
     """A digest that is equal for two runs that would give the same result."""
-    shaping = {name: value for name, value in settings.items() if name not in NOT_IN_RESULT}
+    shaping = {name: value for name, value in settings.items() if name not in ("schedule", *PRINT_FIELDS)}
     return hashlib.sha256(json.dumps([revision, shaping], sort_keys=True).encode()).hexdigest()
 
 

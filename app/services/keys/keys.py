@@ -49,10 +49,10 @@ class NewKey(Key):
 
 
 class Access(NamedTuple):
-    """What a reader key may read. None stands for all."""
+    """What a reader key may read. `campaigns` is None for all campaigns."""
 
     campaigns: list[str] | None
-    classifiers: list[str] | None
+    classifiers: list[str]
 
 
 _keys = ReaderKeyRow.__table__.c

@@ -46,7 +46,7 @@ EXPORTS = {
         "A row for each version, to fill your own InDesign layout.", "text/plain; charset=utf-16", data_merge_txt
     ),
     "flyers.csv": Export(
-        "Each group's items, for the shop: every attribute, costs too. The zip's copy has only what is printed.",
+        "Each group's items, for the shop: every attribute, costs too. The zip's has title, price, `item_attributes`.",
         "text/csv",
         flyers_csv,
         for_readers=True,

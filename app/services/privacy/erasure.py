@@ -43,7 +43,7 @@ def erase_customer(backend: Backend, name: str, user: str) -> None:
 
 
 def begin_erasure(backend: Backend, session: Session, dataset: DatasetRow, keys: Sequence[int]) -> list[bytes]:
-    """Suppress the customers, and have each feature take them out of its documents. Returns their digests.
+    """Suppress the customers, and remove them from rules, reports, classifiers and errors. Returns their digests.
 
     A job that is running goes on. It finds `erased_at` when it publishes, and leaves them out itself.
     """

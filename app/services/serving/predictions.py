@@ -46,8 +46,8 @@ class Predictions(BaseModel):
 def predict(backend: Backend, name: str, number: int | None, pairs: list[Pair], *, admin: bool = True) -> bytes:
     """Predictions, as JSON. A suppressed customer counts as unknown.
 
-    To a reader, so does everyone else who gets no flyer, or the two answers together would show who is suppressed.
-    So does an item that the rules keep off.
+    For a reader key, so does anyone with no flyer, or comparing this with a lookup would show who is suppressed.
+    An item that the rules keep off is unknown to a reader key too.
     """
     asked = pl.DataFrame({key: pl.Series([pair[key] for pair in pairs], dtype=pl.String) for key in ("user", "item")})
     with backend.db.read() as session:
