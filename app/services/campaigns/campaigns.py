@@ -37,7 +37,9 @@ def put_campaign(backend: Backend, name: str, settings: CampaignSettings) -> Cam
         dataset = subjects.dataset_named(session, settings.dataset)
         check_kind(settings.method, dataset.kind)
         columns = TableView.current(dataset, "users").extra_columns(session)  # none if they are still to be imported
-        if columns and (absent := [each for each in settings.customer_attributes if each not in columns]):
+        saved = session.scalar(select(CampaignRow.settings).filter_by(name=name)) or {}
+        usable = {*columns, *saved.get("customer_attributes", [])}  # one that an import dropped blocks no other change
+        if columns and (absent := [each for each in settings.customer_attributes if each not in usable]):
             raise BadInput(f"customer_attributes names {absent[0]!r}, but the customers have only {some(columns)}.")
         campaign = subjects.save(session, CampaignRow, name, dataset, settings.model_dump(mode="json"))
         campaign.revision += 1

@@ -46,7 +46,9 @@ def is_mentioned(id: str, text: str) -> bool:
     return bool(re.search(rf"(?<!\w){re.escape(normal_id(id))}(?!\w)", text, re.IGNORECASE))
 
 
-def assign_keys(session: Session, model: type[IdRow], dataset: DatasetRow, ids: Sequence[str]) -> list[int]:
+def assign_keys(
+    session: Session, model: type[IdRow], dataset: DatasetRow, ids: Sequence[str], *, keep_erased: bool = False
+) -> list[int]:
     """The key of each id. A new id is stored as it is first spelt. The caller holds the dataset's lock."""
     digests = [digest(dataset, id) for id in ids]
     keys = _keys(session, model, dataset, digests, model.id.is_not(None))
@@ -57,8 +59,9 @@ def assign_keys(session: Session, model: type[IdRow], dataset: DatasetRow, ids: 
     if new:
         _update_literal_digests(session, model, dataset, new)
         insert, columns = upsert(session, model), model.__table__.c
-        # A conflict is an erased customer, who stays suppressed.
-        insert = insert.on_conflict_do_update(index_elements=["dataset_id", "digest"], set_={"id": insert.excluded.id})
+        # A conflict is an erased customer, who stays suppressed. With `keep_erased`, their id is not stored again.
+        stored = columns.id if keep_erased else insert.excluded.id
+        insert = insert.on_conflict_do_update(index_elements=["dataset_id", "digest"], set_={"id": stored})
         rows = [{"dataset_id": dataset.id, "digest": each, "id": _trimmed(id)} for each, id in new.items()]
         keys |= {row.digest: row.key for row in session.execute(insert.returning(columns.digest, columns.key), rows)}
     return [keys[each] for each in digests]

@@ -38,26 +38,29 @@ def _versions(order: PrintOrder) -> Flyers:
 
 def _printed(order: PrintOrder, item: StoredItem) -> PrintedItem:
     attributes, layout, picture = item["attributes"], order.settings.print, order.pictures.get(item["item"])
-    printable = "price" in attributes and (order.edition.prices_confirmed or "price" not in item["inferred"])
     return PrintedItem(
         item=item["item"],
         title=title_of(item),
-        price=f"{layout.price_prefix}{attributes['price']}{layout.price_suffix}" if printable else "",
+        price=f"{layout.price_prefix}{attributes['price']}{layout.price_suffix}" if _prints_price(order, item) else "",
         picture=picture.print_name if picture else "",
         attributes={name: attributes[name] for name in order.settings.item_attributes if name in attributes},
     )
 
 
-def flyers_csv(order: PrintOrder) -> Iterator[bytes]:
+def _prints_price(order: PrintOrder, item: StoredItem) -> bool:
+    return "price" in item["attributes"] and (order.edition.prices_confirmed or "price" not in item["inferred"])
+
+
+def _as_seen(order: PrintOrder, item: StoredItem) -> StoredItem:
+    """The item with the attributes that the order's audience may see."""
     listed = order.settings.item_attributes
-    listed = list(dict.fromkeys(["title", "price", *listed])) if order.audience == "printer" else listed
-    lines = [
-        (flyer, rank, item)
-        for flyer in order.flyers
-        for rank, item in enumerate(
-            flyer.items if order.audience == "shop" else with_attributes(flyer.items, listed), 1
-        )
-    ]
+    if order.audience == "printer":
+        listed = [name for name in ("title", "price", *listed) if name != "price" or _prints_price(order, item)]
+    return item if order.audience == "shop" else with_attributes([item], listed)[0]
+
+
+def flyers_csv(order: PrintOrder) -> Iterator[bytes]:
+    lines = [(flyer, rank, _as_seen(order, item)) for flyer in order.flyers for rank, item in enumerate(flyer.items, 1)]
     rows = [(flyer.group, rank, item["item"], item["score"]) for flyer, rank, item in lines]
     names = dict.fromkeys(name for *_, item in lines for name in item["attributes"])
     attributes = {

@@ -31,7 +31,7 @@ def with_aliases(keys: Sequence[int]) -> ColumnElement[bool]:
 def suppress(backend: Backend, name: str, users: list[str]) -> Suppressed:
     with backend.db.write() as session:
         dataset = find_locked(session, DatasetRow, name)
-        keys = dict(zip(users, assign_keys(session, CustomerRow, dataset, users), strict=True))
+        keys = dict(zip(users, assign_keys(session, CustomerRow, dataset, users, keep_erased=True), strict=True))
         added = set_suppressed(backend, session, dataset, list(keys.values()), True)
         journal.record(session, "suppress", dataset, added)
     journal.save(backend)

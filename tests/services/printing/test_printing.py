@@ -82,7 +82,9 @@ def test_prices_from_receipts_are_printed_only_once_confirmed(api):
     def printed():
         [text] = page_texts(download(api, f"{campaign}/flyers.pdf"))
         [record] = merge_records(download(api, f"{campaign}/data-merge.txt"))
-        assert "1.50" in text and ("7.77" in text) == ("7.77" in record.values())
+        table = zipfile.ZipFile(io.BytesIO(download(api, f"{campaign}/print.zip"))).read("flyers.csv").decode()
+        assert "1.50" in text and "1.50" in table
+        assert ("7.77" in text) == ("7.77" in record.values()) == ("7.77" in table)
         return "7.77" in text
 
     check = api.get(f"{campaign}/editions/1/print-check")
@@ -209,6 +211,8 @@ def test_the_printer_gets_what_is_printed_and_names_and_addresses(api):
     assert "'tier'" in api.refused(
         422, "PUT", campaign, {"dataset": dataset, "groups": 3, "customer_attributes": ["teir"]}
     )
+    api.result(api.upload(dataset, USERS, table="users", mode="replace"))
+    api.campaign(dataset, name, customer_attributes=["tier"], print={"headline": "Still saved"})
 
 
 def test_a_lock_freezes_all_that_is_printed_but_not_consent(api):

@@ -139,6 +139,18 @@ def test_an_id_is_the_same_customer_however_it_comes_in(api):
     assert set(api.table(f"{left_out}/mailing-list.csv")["user"]) == set(ratings()["user"]) - set(stored)
 
 
+def test_a_list_of_suppressions_that_is_sent_again_brings_no_erased_id_back(api):
+    dataset = api.dataset("ratings", ratings())
+    listed = f"/datasets/{dataset}/suppressions"
+    for user in ("u1", "u2"):
+        api.call("DELETE", f"/datasets/{dataset}/users/{user}")
+    api.call("DELETE", f"{listed}/u2")
+    assert api.call("POST", listed, {"users": ["u1", "u2", "u3"]})["added"] == 2
+    assert api.get(listed)["items"] == ["u3"]
+    api.result(api.upload(dataset, ratings()))
+    assert not {"u1", "u2", "u3"} & set(api.table(f"{api.built(dataset)}/mailing-list.csv")["user"])
+
+
 def test_the_ids_that_match_nobody_are_listed_every_time(api):
     dataset = api.dataset("ratings", ratings(), users="user,town\nquiet,Leeds\n")
     for added in (4, 0):
