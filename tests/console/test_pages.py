@@ -41,6 +41,15 @@ def fields_of(settings, **changed):
     return dict(campaign_form.to_form(CampaignSettings(**settings)).values) | changed
 
 
+def test_the_import_and_the_edition_list_what_was_taken_for_postage(console, api):
+    dataset = api.dataset("purchases")
+    job = api.upload(dataset, "user,item,title\n1,A,Mug\n2,B,Plate\n2,A,Mug\n1,P,Postage\n")
+    api.result(job)
+    campaign = api.built(dataset, groups=1, flyer_size=1)
+    for page in (f"/jobs/{job['id']}", f"{campaign}/editions/1"):
+        assert "P · Postage · named like a charge" in console.get(page).text
+
+
 def test_saving_the_form_changes_only_what_was_edited(console, api, dataset):
     campaign = api.campaign(dataset, **EVERY_SETTING)
     before = api.get(campaign)
