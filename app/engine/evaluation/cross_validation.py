@@ -16,7 +16,7 @@ from app.engine.holdout import liked_from
 from app.engine.methods.registry import check_method, fit
 from app.engine.methods.steps import validate_request
 from app.engine.plan import PlanRequest
-from app.engine.types import Floats, Progress, silent, within
+from app.engine.types import Floats
 from app.errors import BadInput
 
 Measure = Literal["rmse", "hits"]
@@ -61,15 +61,7 @@ class EvaluationResult(TypedDict):
 
 
 def evaluate_fold(
-    history: History,
-    method: str,
-    groups: list[int],
-    flyer_size: int,
-    strategy: str,
-    fold: int,
-    folds: int,
-    seed: int,
-    progress: Progress = silent,
+    history: History, method: str, groups: list[int], flyer_size: int, strategy: str, fold: int, folds: int, seed: int
 ) -> FoldResult:
     """Fit without one fold, counted from 0, and score on it. The seed alone decides the folds, whatever the method."""
     requests = [PlanRequest(count, flyer_size, strategy, seed=seed) for count in sorted({1, *groups})]
@@ -78,11 +70,10 @@ def evaluate_fold(
     test = history.select(held)
     liked = test.select(test.values >= liked_from(history))
 
-    fitted = fit(history.select(~held), method, seed, within(progress, 0, 0.6))
+    fitted = fit(history.select(~held), method, seed)
     rows: list[FoldRow] = []
-    for done, request in enumerate(requests):
-        span = 0.6 + 0.4 * done / len(requests), 0.6 + 0.4 * (done + 1) / len(requests)
-        plan = fitted.plan(request, within(progress, *span))
+    for request in requests:
+        plan = fitted.plan(request)
         error = _rmse(plan.group_predictions[plan.groups[test.users], test.items], test)
         hits = int((plan.flyers[plan.groups[liked.users]] == liked.items[:, None]).sum())
         rows.append({"groups": request.groups, "rmse": error, "hits": hits / len(np.unique(history.users))})
