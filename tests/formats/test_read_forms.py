@@ -138,6 +138,18 @@ def test_other_code_pages_are_named():
     assert found.extras == [{"title": "Żółć"}]
 
 
+def test_a_hidden_sheet_is_read_only_when_it_is_named():
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file) as book:
+        for name, user in (("Now", "1"), ("Old", "2")):
+            sheet = book.add_worksheet(name)
+            sheet.write_row(0, 0, ["user", "item", "rating"])
+            sheet.write_row(1, 0, [user, "a", 4])
+        sheet.hide()
+    assert read(file.getvalue()).rows == [("1", "a", 4)]
+    assert read(file.getvalue(), sheet="Old").rows == [("2", "a", 4)]
+
+
 def test_stray_quotes_stay_text_and_swallow_no_rows():
     found = read('item,title,n\n1,7" single,x\n2,"Weird Al" Live,x\n3,12" mix,x\n', table="items")
     assert [extra["title"] for extra in found.extras] == ['7" single', '"Weird Al" Live', '12" mix']

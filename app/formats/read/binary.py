@@ -58,8 +58,8 @@ def _sheet(workbook: fastexcel.ExcelReader, options: ReadOptions) -> tuple[str, 
     names = [name for name in workbook.sheet_names if name.casefold() == wanted]
     if options.sheet and not names:
         raise Ambiguous(f"The workbook has no sheet {options.sheet!r}.", "sheet", workbook.sheet_names)
-    names = names or workbook.sheet_names
-    sheets = (workbook.load_sheet(name, header_row=None, skip_rows=0, dtypes="string") for name in names)
+    candidates = names or workbook.sheet_names
+    sheets = (workbook.load_sheet(name, header_row=None, skip_rows=0, dtypes="string") for name in candidates)
     used = [sheet for sheet in sheets if sheet.height and (names or sheet.visible == "visible")]
     if not used:
         raise BadInput("The sheet is empty. Export it again.")
