@@ -69,8 +69,8 @@ def write_edition(sources: list[Source], chosen: dict[str, Any], settings_file: 
         for_printer = [name for name, export in exports.EXPORTS.items() if export.for_printer]
         names = for_printer if out.for_print else BY_DEFAULT
         for name in [*names, *(["control-list.csv"] if settings.holdout.no_flyer else [])]:
-            # Before the file is opened, so that a refusal leaves no empty one. A reader sees prices, but no costs.
-            chunks = exports.open_export(backend, NAME, name, audience="reader" if out.for_print else "shop").chunks
+            # Before the file is opened, so that a refusal leaves no empty one.
+            chunks = exports.open_export(backend, NAME, name, audience="proof" if out.for_print else "shop").chunks
             with (out.folder / name).open("wb") as file:
                 file.writelines(chunks)
     for item in result.non_merchandise:

@@ -54,11 +54,15 @@ def test_run_writes_the_printers_files(flyerkit, tmp_path):
     ratings().select("user", "item", quantity=1, price=pl.lit("7.77")).write_csv(tmp_path / "till.csv")
     (tmp_path / "items.csv").write_text("item,title\ni0,Green tea\n")
     (tmp_path / "pictures.zip").write_bytes(zipped({"i0.png": picture("green", "PNG")}))
-    (tmp_path / "look.json").write_text(json.dumps({"rules": {"pinned": ["i0"]}, "print": {"headline": "Spring"}}))
+    look = {"rules": {"pinned": ["i0"]}, "print": {"headline": "Spring"}, "item_attributes": ["image"]}
+    (tmp_path / "look.json").write_text(json.dumps(look))
     command = ("run", "till.csv", "--groups", 2, "--out", "out", "--print", "--items", "items.csv")
     command += ("--pictures", "pictures.zip", "--settings", "look.json")
     assert "add --confirm-prices" in flyerkit(*command).stderr
     assert "7.77" not in page_texts((tmp_path / "out/flyers.pdf").read_bytes())[0]
+    assert "7.77" in (tmp_path / "out/flyers.csv").read_text()
+    with zipfile.ZipFile(tmp_path / "out/print.zip") as archive:
+        assert b"7.77" not in archive.read("flyers.csv")
     assert "add --confirm-prices" not in flyerkit(*command, "--confirm-prices").stderr
     pdf = (tmp_path / "out/flyers.pdf").read_bytes()
     assert all(wanted in page_texts(pdf)[0] for wanted in ("7.77", "Green tea", "Spring"))

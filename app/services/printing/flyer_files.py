@@ -54,8 +54,9 @@ def _prints_price(order: PrintOrder, item: StoredItem) -> bool:
 def _as_seen(order: PrintOrder, item: StoredItem) -> StoredItem:
     """The item with the attributes that the order's audience may see."""
     listed = order.settings.item_attributes
-    if order.audience == "printer":
-        listed = [name for name in ("title", "price", *listed) if name != "price" or _prints_price(order, item)]
+    if order.audience in ("printer", "proof"):
+        priced = order.audience == "proof" or _prints_price(order, item)
+        listed = [name for name in ("title", "price", *listed) if name != "price" or priced]
     return item if order.audience == "shop" else with_attributes([item], listed)[0]
 
 

@@ -14,7 +14,8 @@ from app.services.printing.addresses import mailing_columns
 from app.storage.backend import Backend
 from app.storage.tables import EditionRow, FlyerRow, StoredItem
 
-Audience = Literal["shop", "printer", "reader"]  # only the shop sees item attributes that are not printed
+# Only the shop sees item attributes that are not printed. A proof is the printer's copy with unconfirmed prices too.
+Audience = Literal["shop", "printer", "proof", "reader"]
 
 
 @dataclass
