@@ -33,16 +33,16 @@ def meets_conditions(backend: Backend, edition: EditionRow, customer: CustomerRo
     conditions = Selection(where=settings_of(edition).rules.customers.where)
     if not conditions.where:
         return True
+    summary = summary_of(edition)
     view, table = TableView.current(edition.campaign.dataset), pl.DataFrame({"key": [customer.key]}, {"key": pl.Int32})
     one = Vocabulary(table, read_attributes_of(backend, view.of("users"), table["key"])[0])
     with backend.db.read() as session:
         orders = [name for name in view.extra_columns(session) if name == "order"]
-        fees = find_keys(session, ItemRow, view.dataset, (each.item for each in summary_of(edition).non_merchandise))
+        fees = find_keys(session, ItemRow, view.dataset, (each.item for each in summary.non_merchandise))
     (lines,) = rows.read_interactions(backend.db, view, orders, customer.key)
     lines = lines.filter(~pl.col("item_key").is_in(fees.tolist()))
     lines = (lines.unnest("extra") if orders else lines).with_columns(user_index=0)
-    today = summary_of(edition).data_until
-    one = with_activity(one, lines, view.dataset.kind, today and today.replace(tzinfo=None))
+    one = with_activity(one, lines, view.dataset.kind, summary.data_until and summary.data_until.replace(tzinfo=None))
     blank = {condition.attribute: pl.Series([None], dtype=pl.String) for condition in conditions.where}
     try:
         return bool(selected(replace(one, attributes=blank | one.attributes), conditions, "customers")[0])
