@@ -8,6 +8,7 @@ import polars as pl
 
 ON_TASTE = 0.6  # of a customer's picks; the rest follow popularity alone
 REPEATED = 0.3  # of purchase lines
+LINES_AN_ORDER = 5
 CUSTOMERS_AT_ONCE = 50_000
 FIRST_SECOND, YEAR = 1_735_689_600, 365 * 86_400
 
@@ -32,20 +33,31 @@ def _ratings(rng, users, items, tastes, each):
 
 
 def _purchases(rng, users, items, tastes, each):
+    """`order` is True on the first line of each."""
     user, item = _picks(rng, users, items, tastes, each)
-    again = np.flatnonzero((rng.random(len(user)) < REPEATED)[1:] & (user[1:] == user[:-1]))
-    item[again + 1] = item[again]
-    time = FIRST_SECOND + rng.integers(YEAR, size=len(user))
-    return pl.DataFrame({"user": user, "item": item, "quantity": rng.geometric(0.7, len(user)), "timestamp": time})
+    same_customer = np.append(False, user[1:] == user[:-1])
+    again = np.flatnonzero((rng.random(len(user)) < REPEATED) & same_customer)
+    item[again] = item[again - 1]
+    order = ~same_customer | (rng.random(len(user)) < 1 / LINES_AN_ORDER)
+    time = FIRST_SECOND + rng.integers(YEAR, size=order.sum())[order.cumsum() - 1]
+    item = item[np.lexsort((rng.random(len(user)), user))]  # so that repeats fall in other orders
+    lines = {"user": user, "item": item, "quantity": rng.geometric(0.7, len(user)), "timestamp": time, "order": order}
+    return pl.DataFrame(lines).cast({pl.Int64: pl.Int32})
 
 
-def write(path, kind, users, items, lines, tastes, seed=0):
-    """A canonical CSV file of about that many lines."""
+def lines_of(kind, users, items, lines, tastes, seed=0):
+    """About that many lines. Purchases are as a till exports them: in time order, with order numbers and prices."""
     rng, make = np.random.default_rng(seed), {"ratings": _ratings, "purchases": _purchases}[kind]
-    with path.open("wb") as file:
-        for first in range(0, users, CUSTOMERS_AT_ONCE):
-            some = np.arange(first, min(first + CUSTOMERS_AT_ONCE, users))
-            make(rng, some, items, tastes, lines // users).write_csv(file, include_header=first == 0)
+    some = (np.arange(first, min(first + CUSTOMERS_AT_ONCE, users)) for first in range(0, users, CUSTOMERS_AT_ONCE))
+    rows = pl.concat(make(rng, each, items, tastes, lines // users) for each in some)
+    if kind == "ratings":
+        return rows
+    number, pence = pl.col("order").cum_sum() + 100_000, 49 + pl.col("item") * 37 % 40 * 25
+    return rows.sort("timestamp", maintain_order=True).with_columns(order=number, price=pence / 100)
+
+
+def write(path, *size):
+    lines_of(*size).write_csv(path, float_precision=2)
     return path
 
 
