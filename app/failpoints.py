@@ -7,7 +7,9 @@ Failpoint = Literal[
     "job-claimed",  # the job is held, and has done nothing yet
     "job-progress",  # it has begun, and is in no transaction
     "job-commit",  # everything is written, and only COMMIT is left
+    "change-written",  # some of an import's or an undo's rows are committed, and do not count yet
     "part-claimed",
+    "upgrade-step",  # a range of old interactions is merged in, and not committed
     "schedule-due",  # a scheduler has seen it due, and has not fired it yet
     "backup-started",  # the database's moment is fixed, and no file is copied yet
 ]

@@ -1,5 +1,6 @@
 """Clocks, memory gauges and a running service, for every benchmark."""
 
+import os
 import tempfile
 import threading
 import time
@@ -10,7 +11,7 @@ from types import SimpleNamespace
 
 import psutil
 
-from tests.harness import Service, stack_settings
+from tests.harness import COMMAND, Service, stack_settings
 from tests.samples import ratings
 
 
@@ -56,6 +57,14 @@ def service(stack="embedded", **settings):
     ):
         running.api.built(running.api.dataset("ratings", ratings()))
         yield running
+
+
+def services(stack):
+    """This release's service, and then that of the command in FLYERKIT_BASELINE, if it is set. Each has its name."""
+    for release, program in (("this", COMMAND), ("baseline", os.environ.get("FLYERKIT_BASELINE"))):
+        if program:
+            with service(stack, program=program) as running:
+                yield release, running
 
 
 def timed_import(api, kind, path):

@@ -4,6 +4,7 @@ from functools import cache
 import pytest
 
 from app.services.admin.recovery import open_stores
+from app.services.admin.upgrade import upgrade
 from app.settings import Settings
 from app.storage.backend import Backend
 from tests.harness import STACKS, Service, stack_settings
@@ -65,7 +66,7 @@ def new_backend(new_stores, tmp_path_factory):
     def make(stack, claimed=True, **settings):
         settings = {"database_url": None, "redis_url": None, "file_store_url": None} | new_stores(stack) | settings
         made.append(Backend(Settings(data_dir=tmp_path_factory.mktemp("data"), **settings)))
-        made[-1].db.migrate()
+        upgrade(made[-1].db)
         made[-1].broker.declare()
         if claimed:
             open_stores(made[-1])

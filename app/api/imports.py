@@ -9,8 +9,8 @@ from app.api.routing import UploadRoute, router
 from app.formats.read.options import ReadOptions
 from app.formats.read.report import Preview
 from app.services.common.paging import Page
-from app.services.datasets import datasets, imports, posts
-from app.services.datasets.imports import Import, Mode
+from app.services.datasets import datasets, imports, posts, undo
+from app.services.datasets.imports import Days, Import, Mode
 from app.services.datasets.posts import MAX_POSTED, Interaction, PostResult
 from app.services.jobs import jobs
 from app.web.requests import Named, Numbered, Paged, Stores
@@ -19,7 +19,7 @@ admin = router("imports")
 uploads = router("imports", UploadRoute)
 
 
-class Upload(ReadOptions):
+class Upload(ReadOptions, Days):
     file: UploadFile
     mode: Mode = Field(
         "append", description="`replace` swaps the whole table for this file, in one step. It can be undone for a week."
@@ -32,7 +32,7 @@ class Upload(ReadOptions):
         return value[0] if isinstance(value, list) and len(value) == 1 else value
 
     def options(self) -> ReadOptions:
-        return ReadOptions(**self.model_dump(exclude={"file", "mode"}))
+        return ReadOptions(**self.model_dump(exclude={"file", "mode", *Days.model_fields}))
 
 
 UploadForm = Annotated[Upload, Form(media_type="multipart/form-data")]
@@ -41,7 +41,8 @@ UploadForm = Annotated[Upload, Form(media_type="multipart/form-data")]
 @uploads.post("/datasets/{dataset:id}/imports", status_code=202)
 def import_file(backend: Stores, dataset: Named, form: UploadForm) -> jobs.Job:
     """All or nothing. The job's result accounts for every row."""
-    return jobs.submit(backend, imports.queue_import(backend, dataset, form.file.file, form.options(), form.mode))
+    days = Days(starts=form.starts, ends=form.ends)
+    return jobs.submit(backend, imports.queue_import(backend, dataset, form.file.file, form.options(), form.mode, days))
 
 
 @uploads.post("/datasets/{dataset:id}/previews")
@@ -57,7 +58,7 @@ def post_interactions(
     interactions: Annotated[list[Interaction], Body(min_length=1, max_length=MAX_POSTED)],
     idempotency_key: Annotated[str | None, Header(description="A repeat of the request then stores nothing.")] = None,
 ) -> PostResult:
-    """Stored before it answers. A later rating of a pair replaces the earlier one."""
+    """Stored before it answers. A line that a file or another post also has counts once."""
     return posts.post_interactions(backend, dataset, interactions, idempotency_key)
 
 
@@ -68,5 +69,5 @@ def list_imports(backend: Stores, dataset: Named, paging: Paged) -> Page[Import]
 
 @admin.delete("/datasets/{dataset:id}/imports/{number}", status_code=204)
 def undo_import(backend: Stores, dataset: Named, number: Numbered) -> None:
-    """Take an import out again. What it replaced comes back: ratings always, and a whole table for a week."""
-    imports.undo_import(backend, dataset, number)
+    """Take an import out again. What it replaced comes back: a whole table for a week, anything else always."""
+    undo.undo_import(backend, dataset, number)

@@ -17,6 +17,7 @@ from app import logs
 from app.cli.compiled import keep_compiled_engine_in
 from app.errors import BadInput, Conflict
 from app.services.admin.recovery import open_stores
+from app.services.admin.upgrade import upgrade
 from app.settings import Settings
 from app.storage.backend import Backend
 
@@ -33,7 +34,7 @@ def prepare(data_dir: Path | None) -> Backend:
     """A migrated backend with an admin key."""
     backend = open_backend(data_dir)
     with _alone_in(backend.settings.data_dir):
-        backend.db.migrate()
+        upgrade(backend.db)
         open_stores(backend)
         backend.broker.declare()
         if not backend.settings.admin_key:
@@ -47,7 +48,7 @@ def prepare(data_dir: Path | None) -> Backend:
 
 def migrate(backend: Backend, incomplete: bool) -> None:
     with _alone_in(backend.settings.data_dir):
-        backend.db.migrate()
+        upgrade(backend.db)
         open_stores(backend, incomplete)
 
 

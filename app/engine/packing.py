@@ -19,8 +19,11 @@ class Packable:
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
-        current = {".".join(RENAMED.get(part, part) for part in name.split(".")): arrays[name] for name in arrays}
-        return _unpack(cls, current, "")
+        return _unpack(cls, with_current_names(arrays), "")
+
+
+def with_current_names(arrays: Arrays) -> Arrays:
+    return {".".join(RENAMED.get(part, part) for part in name.split(".")): arrays[name] for name in arrays}
 
 
 def _pack(value: Any, prefix: str) -> Arrays:

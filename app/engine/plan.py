@@ -1,11 +1,10 @@
 """A method's request and its result. Importing this loads nothing heavier than numpy."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Protocol, Self
+from typing import Protocol, Self, runtime_checkable
 
 from app.engine.history import History
-from app.engine.types import Arrays, Floats, Ints, Mask, Progress
+from app.engine.types import Arrays, Floats, Ints, Mask
 
 UNKNOWN = -1  # the index of a user or item that the model has not seen, or the group of a user who is not mailed
 
@@ -32,21 +31,6 @@ class Rules:
     min_run: int = 1
 
 
-class Shardable(Protocol):
-    """A matrix whose rows can be computed separately, in any process that has its arrays."""
-
-    @property
-    def shape(self) -> tuple[int, int]: ...
-
-    def rows(self, part: slice, progress: Progress) -> Floats: ...
-
-    def arrays(self) -> Arrays: ...
-
-
-def all_at_once(work: Shardable, progress: Progress) -> Floats:
-    return work.rows(slice(None), progress)
-
-
 @dataclass(frozen=True)
 class PlanRequest:
     groups: int
@@ -54,7 +38,6 @@ class PlanRequest:
     strategy: str = "average"
     rules: Rules = field(default_factory=Rules)
     seed: int = 0
-    compute: Callable[[Shardable, Progress], Floats] = all_at_once
 
 
 class Model(Protocol):
@@ -71,6 +54,13 @@ class Model(Protocol):
 
     def arrays(self) -> Arrays:
         """Return the arrays that `registry.load_model` needs."""
+
+
+@runtime_checkable
+class HistoryModel(Model, Protocol):
+    """A model that holds nothing of any user. Until it is given their history, every user is unknown to it."""
+
+    def with_history(self, history: History) -> Model: ...
 
 
 @dataclass(frozen=True)

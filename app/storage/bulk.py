@@ -1,15 +1,37 @@
 """Frames into and out of the database, without a Python call for each row."""
 
 import io
-from collections.abc import Iterator, Sequence
+import json
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, groupby
 from typing import Any, TypeVar
 
 import polars as pl
-from sqlalchemy import BigInteger, ColumnElement, Double, Integer, Select, Table, Text, case, cast, func, select
+from sqlalchemy import (
+    ARRAY,
+    BigInteger,
+    ColumnElement,
+    Double,
+    Integer,
+    Select,
+    Table,
+    Text,
+    any_,
+    case,
+    cast,
+    func,
+    literal,
+    select,
+)
 from sqlalchemy.orm import Session
 
 T = TypeVar("T")
+U = TypeVar("U")
+LAST_KEY = 2**31 - 2
+PAGE_KEYS = 250_000
+READERS = 2
 BATCH_ROWS = 100_000  # about a tenth of a second of SQLite's write lock
 ROWS_A_STATEMENT = 120  # on SQLite, where starting a statement costs more than a row does
 DTYPES = {Integer: pl.Int32, BigInteger: pl.Int64, Double: pl.Float64, Text: pl.String}
@@ -29,20 +51,68 @@ def insert_frame(session: Session, table: Table, frame: pl.DataFrame) -> None:
             connection.exec_driver_sql(sql, list(statements))
         return
     text = io.BytesIO()
-    frame.write_csv(text, include_header=False)
+    in_hex = ((r"\x" + column.bin.encode("hex")).alias(column.name) for column in frame if column.dtype == pl.Binary)
+    frame.with_columns(in_hex).write_csv(text, include_header=False)
     cursor: Any = connection.connection.cursor()
     with cursor, cursor.copy(f"COPY {target} FROM STDIN (FORMAT csv)") as copy:
         copy.write(text.getbuffer())
 
 
 def read_frame(session: Session, query: Select[*tuple[Any, ...]]) -> pl.DataFrame:
-    """The rows, in any order. Each column is fetched as one JSON array, which is several times faster than by row."""
+    """The rows, in any order. Each column is fetched as one JSON array, which is several times faster than by row.
+
+    A database limits the size of a value, so a query that grows with the data needs `read_in_pages` or a range.
+    """
     columns, connection = query.subquery().c, session.connection()
     arrays = connection.execute(select(*(_as_json(column, connection.dialect.name) for column in columns))).one()
     return pl.DataFrame(
         pl.Series([array or "[]"]).str.json_decode(pl.List(DTYPES[type(column.type)]))[0].alias(column.name)
         for column, array in zip(columns, arrays, strict=True)
     )
+
+
+def read_in_pages(session: Session, query: Select[*tuple[Any, ...]], key: ColumnElement[int] | Any) -> pl.DataFrame:
+    """`read_frame`, for one span after another of an indexed key that few rows share."""
+    return pl.concat(read_frame(session, query.where(key.between(*span))) for span in key_spans(session, query, key))
+
+
+def key_spans(session: Session, query: Select[*tuple[Any, ...]], key: Any) -> Iterator[tuple[int, int]]:
+    """Spans of `PAGE_KEYS` keys that cover the query's rows. There is always one."""
+    lowest = query.with_only_columns(key, maintain_column_froms=True).order_by(key).limit(1)
+    start: int | None = session.scalar(lowest) or 0
+    while start is not None:
+        yield start, (end := min(start + PAGE_KEYS - 1, LAST_KEY))
+        start = session.scalar(lowest.where(key > end))
+
+
+def read_ahead(read: Callable[[T], U], pieces: Iterable[T]) -> Iterator[U]:
+    """Each piece's result in turn, while the next few are read."""
+    with ThreadPoolExecutor(READERS) as pool:
+        started: deque[Future[U]] = deque()
+        for piece in pieces:
+            started.append(pool.submit(read, piece))
+            if len(started) > READERS:
+                yield started.popleft().result()
+        while started:
+            yield started.popleft().result()
+
+
+def in_background(results: Iterator[T]) -> Iterator[T]:
+    """The same results, each made while the one before is used."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, results, None)
+        while (result := coming.result()) is not None:
+            coming = pool.submit(next, results, None)
+            yield result
+
+
+def is_among(session: Session, column: Any, numbers: Sequence[int]) -> ColumnElement[bool]:
+    """`column IN numbers`, for any number of them."""
+    listed = json.dumps(list(numbers))
+    if session.get_bind().dialect.name == "sqlite":
+        return column.in_(select(func.json_each(listed).table_valued("value")))
+    # Only a constant is hashed. A parameter would be searched from end to end for each row.
+    return column == any_(cast(literal(f"{{{listed[1:-1]}}}", Text, literal_execute=True), ARRAY(column.type)))
 
 
 def _as_json(column: ColumnElement[Any], dialect: str) -> ColumnElement[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import Connection, create_engine, event, make_url
+from sqlalchemy import Connection, create_engine, event, inspect, make_url
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 # Client and server each drop a silent connection within half a minute, so that a lost machine keeps no lock.
 KEEPALIVES = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}
+UNMERGED = "unmerged_interactions"  # the table exists until `admin.upgrade` has emptied it
 POSTGRES_OPTIONS = {"connect_timeout": 3, **KEEPALIVES}
 
 
@@ -70,19 +71,27 @@ class Database:
             with _session(connection, autoflush=False) as session:
                 yield session
 
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """Make machines that upgrade one PostgreSQL database take turns."""
+        if self.is_sqlite:
+            yield
+            return
+        with self.write() as session:
+            session.connection().exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('flyerkit migrations'))")
+            yield
+
     def migrate(self) -> None:
         from alembic import command
 
-        with self.write() as session:
+        with self.alone(), self.write() as session:
             connection = session.connection()
-            if not self.is_sqlite:
-                connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('flyerkit migrations'))")
             if not _is_current(connection):
                 command.upgrade(_alembic_config(connection), "head")
 
     def require_current_schema(self) -> None:
         with self.engine.connect() as connection:
-            if not _is_current(connection):
+            if not _is_current(connection) or inspect(connection).has_table(UNMERGED):
                 advice = "Run `flyerkit migrate`, after backing up any data with the release that stored it."
                 raise Conflict(f"The database's schema is missing or out of date. {advice}")
 
@@ -125,6 +134,7 @@ def _is_current(connection: Connection) -> bool:
 
 def _prepare_postgres(connection: Any, _: object) -> None:
     connection.execute("; ".join(f"SET tcp_{name} = {value}" for name, value in KEEPALIVES.items()))
+    connection.execute("SET jit = off")  # compiling a bulk read takes longer than it saves
     connection.commit()
 
 

@@ -13,6 +13,7 @@ from typing import IO, Any
 
 import fsspec
 import numpy as np
+import polars as pl
 from fsspec.implementations.local import LocalFileSystem
 
 from app.engine.types import Arrays
@@ -73,6 +74,14 @@ class FileStore:
     def read_arrays(self, path: str) -> Arrays:
         with self.read(path) as file, np.load(file, allow_pickle=False) as arrays:
             return dict(arrays)
+
+    def write_frame(self, path: str, frame: pl.DataFrame) -> None:
+        with self.write(path) as file:
+            frame.write_ipc(file, compression="lz4")
+
+    def read_frame(self, path: str) -> pl.DataFrame:
+        with self.read(path) as file:
+            return pl.read_ipc(file.read())
 
     def names(self, folder: str) -> list[str]:
         with suppress(FileNotFoundError):

@@ -113,10 +113,13 @@ class ItemRow(IdRow):
 
 
 class ImportRow(NumberedRow):
+    """A change to one table of a dataset: a file, a post, or the undoing of either."""
+
     __tablename__ = "imports"
     __table_args__ = (
         UniqueConstraint("dataset_id", "idempotency_key"),
         Index(None, "dataset_id", "replaces"),
+        Index(None, "dataset_id", "table_name", "shown_at"),
         NEVER_REUSED,
     )
     dataset_id: Mapped[int | None] = mapped_column(ForeignKey("datasets.id", ondelete="SET NULL"))
@@ -127,6 +130,11 @@ class ImportRow(NumberedRow):
     sweep_after: Mapped[float | None]
     replaces: Mapped[bool] = mapped_column(default=False)  # while it counts, earlier imports of the table do not
     undoable_until: Mapped[float | None]  # if it replaces
+    # If it replaces only the interactions of some days: their first and last millisecond.
+    starts: Mapped[int | None] = mapped_column(BigInteger)
+    ends: Mapped[int | None] = mapped_column(BigInteger)
+    undoes: Mapped[int | None]  # an import of interactions
+    periods: Mapped[list[int]] = mapped_column(Json, server_default="[]")  # those in which it wrote interactions
     row_count: Mapped[int] = mapped_column(default=0)
     extra_columns: Mapped[list[str]] = mapped_column(default=[])
     fingerprint: Mapped[str | None]
@@ -135,8 +143,19 @@ class ImportRow(NumberedRow):
     created_at: Mapped[float]
 
 
+class GenerationRow(NumberedRow):
+    """A dataset's interactions since it was created, or since an import replaced them all."""
+
+    __tablename__ = "generations"
+    dataset_id: Mapped[int | None] = mapped_column(ForeignKey("datasets.id", ondelete="SET NULL"), index=True)
+    import_id: Mapped[int | None] = mapped_column(ForeignKey("imports.id"))
+    # Each period that has had rows, with the lowest and highest serial number of its orders, if it has any.
+    periods: Mapped[dict[str, list[int] | None]] = mapped_column(Json, server_default="{}")
+    columns: Mapped[list[str]] = mapped_column(server_default="[]")  # the `extra_columns` of its imports
+
+
 class BatchRow(NumberedRow):
-    """The rows that an import wrote in one transaction."""
+    """The attributes that an import wrote in one transaction."""
 
     __tablename__ = "batches"
     import_id: Mapped[int] = mapped_column(ForeignKey("imports.id", ondelete="CASCADE"), index=True)
@@ -303,15 +322,32 @@ def _bulk(name: str, primary_key: list[str], *columns: Column[Any]) -> Table:
     return Table(name, metadata, *leading, *columns, sqlite_with_rowid=False)
 
 
-# The batch comes first in the primary key, so that every insert is an append, however large the table.
+# In the order of this key, one day's import, one period's sales and a range of customers each lie together.
 interactions = _bulk(
     "interactions",
-    ["batch_id", "customer_key", "line"],
-    Column("item_key", Integer, nullable=False),
+    ["generation_id", "period", "customer_key", "item_key", "added_by", "line"],
+    Column("removed_by", Integer),  # like `added_by`, an import's id. The row counts from the one until the other
+    Column("import_id", Integer),  # if the row is an original: a line as that import had it
     Column("value", Double, nullable=False),
     Column("timestamp", BigInteger),
+    Column("price", Double),
+    Column("amount", Double),
+    Column("order", Text),
+    Column("title", Text),
     Column("extra", Text),  # a JSON object of text
+    Column("post", Integer),  # 1 if it was posted, 2 if with an Idempotency-Key
+    Column("fingerprint", BigInteger),  # of its file, if it has neither a time nor an order number
 )
+tallies = Table(
+    "tallies",
+    metadata,
+    Column("generation_id", Integer, primary_key=True, autoincrement=False),
+    Column("subject", Text, primary_key=True),
+    Column("key", Integer, primary_key=True, autoincrement=False),
+    Column("lines", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
+# The batch comes first in the primary key, so that every insert is an append, however large the table.
 attributes = _bulk("attributes", ["batch_id", "owner_key", "line"], Column("extra", Text))
 members = _bulk(
     "members",

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import xlsxwriter
 
-from app.formats.read.options import ReadOptions
+from app.formats.read.options import RECEIPT_COLUMNS, ReadOptions
 from app.formats.read.table import open_table
 
 
@@ -16,18 +16,23 @@ def read(content, kind=None, scale=None, **options):
         path = Path(folder) / "upload"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         with open_table(path, ReadOptions(**options), kind, scale) as table:
-            rows = [row for batch in table.batches() for row in batch.rows()]
+            rows = [row for batch in table.batches() for row in batch.to_dicts()]
     assert table.tally.rows == len(rows) + sum(table.tally.skipped.values())
     assert table.share_read == 1
     return SimpleNamespace(
-        rows=[row[:-1][:3] for row in rows],
-        times=[row[3] for row in rows if len(row) == 5],
-        extras=[{name: text for name, text in json.loads(row[-1] or "{}").items() if text} for row in rows],
+        rows=[tuple(row[name] for name in ("id", "user", "item", "value") if name in row) for row in rows],
+        times=[row["timestamp"] for row in rows if "timestamp" in row],
+        extras=[attributes(row) for row in rows],
         kind=table.kind,
         layout=table.layout,
         skipped=table.tally.skipped,
         examples=table.tally.examples,
     )
+
+
+def attributes(row):
+    found = {name: row.get(name) for name in RECEIPT_COLUMNS} | json.loads(row["extra"] or "{}")
+    return {name: value for name, value in found.items() if value is not None}
 
 
 def workbook(**sheets):

@@ -21,7 +21,7 @@ def test_later_lines_of_an_order_take_its_customer_and_time(block, monkeypatch):
     found = read(SHOPIFY)
     assert found.rows == [("a@example.com", "M-1", 2), ("a@example.com", "T-1", 1)]
     assert found.times == [datetime(2025, 3, 1, 9)] * 2
-    assert found.extras[1] == {"order": "#1001", "title": "Tea", "price": "3.00"}
+    assert found.extras[1] == {"order": "#1001", "title": "Tea", "price": 3}
     assert found.examples == {"no customer": [4]}
 
 

@@ -59,7 +59,9 @@ def upgraded(request, tmp_path_factory):
         service = stack.enter_context(Service(folder, **settings))
         prune(service.backend())
         recorded = json.loads((folder / "recorded.json").read_text())
-        yield SimpleNamespace(api=service.api, now=answers(service.api), **recorded)
+        for line in recorded["answers"]["shop"]["interactions"]:
+            line["price"] = line["price"] and float(line["price"])  # it was text before schema 0004
+        yield SimpleNamespace(api=service.api, now=answers(service.api), schema=schema, **recorded)
 
 
 def test_every_answer_is_the_same(upgraded):
@@ -76,9 +78,9 @@ def test_spellings_of_one_id_become_one_customer_and_no_suppression_is_lost(upgr
     assert sorted((user.lower(), item) for user, item, *_ in now["rows"]) == sorted(pairs_then)
 
     rebuilt = api.table(f"{api.built('newsletter')}/mailing-list.csv")
-    assert rebuilt.height == len(now["mailed"]) - 1 and rebuilt["street"].str.contains(r"^\d+ Road$").all(
-        ignore_nulls=False
-    )
+    assert rebuilt.height == len(now["mailed"]) - (upgraded.schema == "0001") and rebuilt["street"].str.contains(
+        r"^\d+ Road(\|11 Road)?$"
+    ).all(ignore_nulls=False)
     api.refused(404, "GET", "/campaigns/newsletter/users/U4@Example.com/flyer")
     api.result(api.upload("newsletter", "user,item,rating\nU4@Example.com,i1,5\n"))
     api.refused(404, "GET", "/campaigns/newsletter/users/u4@example.com/flyer")

@@ -2,7 +2,6 @@
 
 from fastapi import Response
 
-from app.console.forms import Form
 from app.console.rendering import go_to, render
 from app.console.routing import Rows, router
 from app.services.common.paging import Paging
@@ -19,11 +18,10 @@ def list_datasets(backend: Stores, paging: Rows) -> Response:
 
 
 @pages.get("/datasets/{dataset:id}")
-def show_dataset(backend: Stores, dataset: Named, paging: Rows, now: bool = False) -> Response:
+def show_dataset(backend: Stores, dataset: Named, paging: Rows) -> Response:
     return render(
         "dataset",
-        Form.of([("offset", paging.offset)]),
-        dataset=(datasets.get_dataset if now else datasets.get_summary)(backend, dataset),
+        dataset=datasets.get_dataset(backend, dataset),
         attributes=datasets.attribute_names(backend, dataset),
         page=imports.list_imports(backend, dataset, paging),
         pictures=pictures.list_pictures(backend, dataset, Paging(limit=0)).total,

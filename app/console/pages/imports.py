@@ -16,7 +16,7 @@ from app.formats.read.headings import names_for
 from app.formats.read.options import Ambiguous, ReadOptions, Role, TableName
 from app.formats.read.report import Preview
 from app.services.common.fields import Name
-from app.services.datasets import datasets, imports
+from app.services.datasets import datasets, imports, undo
 from app.services.jobs import jobs
 from app.storage.backend import Backend
 from app.web.requests import Named, Numbered, Stores
@@ -34,8 +34,8 @@ def import_page(
     return _page(backend, _answered(Form.of([*fields.items(), ("answer", answer)])))
 
 
-def _fields_of(dataset: str, options: ReadOptions, mode: imports.Mode) -> dict[str, Any]:
-    given = options.model_dump(exclude_defaults=True)
+def _fields_of(dataset: str, options: ReadOptions, mode: imports.Mode, days: imports.Days) -> dict[str, Any]:
+    given = options.model_dump(exclude_defaults=True) | days.model_dump(mode="json", exclude_none=True)
     fields = {name: "on" if value is True else value for name, value in given.items()}
     fields |= {f"columns.{role}": column or NO_COLUMN for role, column in options.columns.items()}
     return fields | {"dataset": dataset, "names": ",".join(options.names), "replace": "on" if mode == "replace" else ""}
@@ -61,7 +61,7 @@ def preview_or_import(backend: Stores, posted: Posted) -> Response:
 
 @pages.post("/datasets/{dataset:id}/imports/{number}/undo")
 def undo_import(backend: Stores, dataset: Named, number: Numbered) -> Response:
-    imports.undo_import(backend, dataset, number)
+    undo.undo_import(backend, dataset, number)
     return go_to("datasets", dataset)
 
 
@@ -74,7 +74,8 @@ def _import(backend: Backend, form: Form, options: ReadOptions, preview: Preview
         datasets.put_dataset(backend, name, datasets.DatasetSettings(kind=preview.kind))
     form.file().seek(0)
     mode: imports.Mode = "replace" if form.text("replace") else "append"
-    return jobs.submit(backend, imports.queue_import(backend, name, form.file(), options, mode))
+    days = imports.Days.model_validate({name: form.text(name) for name in imports.Days.model_fields})
+    return jobs.submit(backend, imports.queue_import(backend, name, form.file(), options, mode, days))
 
 
 def _new_settings(kind: str) -> datasets.DatasetSettings | None:
@@ -109,7 +110,7 @@ def _page(backend: Backend, form: Form, preview: Preview | None = None, doubt: A
         kind=preview.kind if preview else kind,
         roles=[role for role in names_for(table) if role != unused],
         preview=preview,
-        extras=[json.loads(row["extra"] or "{}") for row in preview.rows] if preview else [],
+        extras=[row | json.loads(row["extra"] or "{}") for row in preview.rows] if preview else [],
         doubt=doubt,
         no_column=NO_COLUMN,
     )

@@ -68,7 +68,7 @@ def backtest(holdout: Holdout, method: str, requests: list[PlanRequest], progres
             "There is too little history for a back-test: no mailed customer has a hit in the held-out part."
         )
     check_method(known, method)
-    validated = [validate_request(known, request) for request in requests]
+    validated = [validate_request(known.shape, request) for request in requests]
     first, users = validated[0][0], np.flatnonzero(eligible)
     fitted = fit(known, method, first.seed, within(progress, 0, 0.3))
 

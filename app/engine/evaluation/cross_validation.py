@@ -106,7 +106,7 @@ def _check(history: History, method: str, requests: list[PlanRequest], fold: int
     if not 0 <= fold < folds:
         raise BadInput(f"There is no fold {fold}: they are numbered from 0 to {folds - 1}.")
     for request in requests:
-        validate_request(history, request)
+        validate_request(history.shape, request)
 
 
 def _rmse(predicted: Floats, test: History) -> float:

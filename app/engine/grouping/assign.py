@@ -4,8 +4,12 @@ This is a transportation problem, solved as an auction (Bertsekas 1988): a group
 until just enough users prefer it, so those who move are those who lose least.
 """
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 
+from app.engine.packing import Packable
 from app.engine.types import Floats, Ints
 from app.errors import BadInput
 
@@ -27,11 +31,16 @@ def assign_groups(utility: Floats, min_run: int = 1) -> Ints:
 
     `utility` is (users, groups). It is neither changed nor copied whole.
     """
+    return assign_with_bonuses(utility, min_run)[0]
+
+
+def assign_with_bonuses(utility: Floats, min_run: int) -> tuple[Ints, Floats]:
+    """Also return what each group adds to its utility. With that, similar users fill the groups in like shares."""
     n_users, n_groups = utility.shape
     check_min_run(n_groups, min_run, n_users)
     assignment = _Assignment(utility, np.zeros(n_groups, utility.dtype))
     if assignment.sizes.min() >= min_run:
-        return assignment.groups
+        return assignment.groups, assignment.bonus
     stride = min(n_users // SAMPLE, min_run // 50)
     if stride > 1:
         rows = np.sort(np.random.default_rng(0).choice(n_users, n_users // stride, replace=False))
@@ -42,7 +51,51 @@ def assign_groups(utility: Floats, min_run: int = 1) -> Ints:
         assignment.auction(min_run)
     for group in np.flatnonzero(assignment.sizes < min_run).tolist():
         assignment.top_up(group, min_run)
-    return assignment.groups
+    return assignment.groups, assignment.bonus
+
+
+@dataclass(frozen=True)
+class Placement(Packable):
+    """Some users' groups, and for each group those of them who would lose least by moving to it."""
+
+    users: Ints
+    groups: Ints
+    movers: Ints  # (groups, some): among `users`
+    losses: Floats  # like `movers`; infinite for one who is in the group already
+
+
+def place(users: Ints, utility: Floats, bonus: Floats, movers: int) -> Placement:
+    """Put each user where utility plus bonus is highest. `utility` is overwritten."""
+    utility += bonus
+    groups, rows = utility.argmax(axis=1), np.arange(len(users))
+    losses = np.subtract(utility[rows, groups][:, None], utility, out=utility)
+    losses[rows, groups] = np.inf
+    cheapest = np.array([_cheapest(column.copy(), min(movers, len(users))) for column in losses.T])
+    return Placement(users, groups.astype(np.int32), users[cheapest], np.take_along_axis(losses.T, cheapest, axis=1))
+
+
+def top_up(groups: Ints, placements: Sequence[Placement], min_run: int) -> None:
+    """Fill short groups to `min_run`, from the cheapest movers of groups that have users to spare.
+
+    `groups` is per user, negative for one who is not mailed, and is changed in place.
+    """
+    movers, losses = (np.hstack([getattr(each, name) for each in placements]) for name in ("movers", "losses"))
+    sizes = np.bincount(groups[groups >= 0], minlength=len(movers))
+    for group in np.flatnonzero(sizes < min_run).tolist():
+        for candidates in (movers[group, np.lexsort((movers[group], losses[group]))], None):
+            if sizes[group] < min_run:
+                willing = np.flatnonzero(groups >= 0) if candidates is None else candidates  # at the last, anyone
+                moved = _spared(willing, groups[willing], sizes - min_run)[: min_run - sizes[group]]
+                sizes -= np.bincount(groups[moved], minlength=len(sizes))
+                sizes[group] += len(moved)
+                groups[moved] = group
+
+
+def _spared(users: Ints, donors: Ints, spare: Ints) -> Ints:
+    """Return the users, in their order, as far as each one's group can spare them."""
+    order = np.argsort(donors, kind="stable")
+    rank_in_donor = np.arange(len(order)) - np.searchsorted(donors[order], donors[order])
+    return users[np.sort(order[rank_in_donor < spare[donors[order]]])]
 
 
 class _Assignment:
@@ -73,10 +126,7 @@ class _Assignment:
             spare = self.sizes - min_run
             prices[(spare <= 0)[self.groups]] = np.inf
             movers = _cheapest(prices, short)
-            movers = movers[np.argsort(self.groups[movers], kind="stable")]
-            donors = self.groups[movers]
-            rank_in_donor = np.arange(len(donors)) - np.searchsorted(donors, donors)
-            self._move(movers[rank_in_donor < spare[donors]], group)
+            self._move(_spared(movers, self.groups[movers], spare), group)
 
     def _prices(self, group: int) -> Floats:
         """Return the bonus at which each user would switch to this group."""

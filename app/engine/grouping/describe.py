@@ -33,9 +33,11 @@ class GroupDescription:
     categories: tuple[Trait[str], ...]
 
 
-def describe_groups(history: History, groups: Ints, categories: dict[str, Ints]) -> list[GroupDescription]:
+def describe_groups(
+    history: History, groups: Ints, n_groups: int, categories: dict[str, Ints]
+) -> list[GroupDescription]:
     """Describe groups by their picks: items that a user bought, however often, or rated in the top quarter."""
-    sizes = np.bincount(groups[groups >= 0])
+    sizes = np.bincount(groups[groups >= 0], minlength=n_groups)
     pickers, picked = hit_pairs(history, groups[history.users] >= 0)
     by_item = sparse.csc_array((np.ones_like(picked), (groups[pickers], picked)), shape=(len(sizes), history.n_items))
     names = list(categories)

@@ -8,7 +8,7 @@ import numpy as np
 
 from app.engine.grouping.strategies import STRATEGIES as STRATEGIES
 from app.engine.history import History
-from app.engine.methods.steps import finish_plan, validate_request
+from app.engine.methods.steps import finish_plan, mailed_mask, validate_request
 from app.engine.plan import Model, Plan, PlanRequest, Quota, Rules
 from app.engine.types import Arrays, Ints, Kind, Progress, silent, within
 from app.errors import BadInput
@@ -75,13 +75,13 @@ class Fitted:
     planner: Planner
 
     def plan(self, request: PlanRequest, progress: Progress = silent) -> Plan:
-        return self.plan_validated(*validate_request(self.history, request), progress)
+        return self.plan_validated(*validate_request(self.history.shape, request), progress)
 
     def plan_validated(self, request: PlanRequest, notes: tuple[str, ...], progress: Progress) -> Plan:
         from app.engine.parallel import serial_blas
 
         with serial_blas():
-            return finish_plan(self.planner.plan(request, progress), self.history, request.rules, notes)
+            return finish_plan(self.planner.plan(request, progress), mailed_mask(self.history, request.rules), notes)
 
 
 def check_kind(method: str, kind: Kind) -> None:
@@ -116,7 +116,7 @@ def fit(history: History, method: str, seed: int, progress: Progress = silent) -
 def build_plan(history: History, method: str, request: PlanRequest, progress: Progress = silent) -> Plan:
     """Validate the request, fit and plan. Bad requests are refused before the costly fit."""
     check_method(history, method)
-    request, notes = validate_request(history, request)
+    request, notes = validate_request(history.shape, request)
     fitted = fit(history, method, request.seed, within(progress, 0, 0.7))
     return fitted.plan_validated(request, notes, within(progress, 0.7, 1))
 

@@ -17,16 +17,16 @@ def mailed_mask(history: History, rules: Rules) -> Mask:
     return np.ones(history.n_users, bool) if rules.mailed is None else rules.mailed
 
 
-def validate_request(history: History, request: PlanRequest) -> tuple[PlanRequest, tuple[str, ...]]:
+def validate_request(shape: tuple[int, int], request: PlanRequest) -> tuple[PlanRequest, tuple[str, ...]]:
     """Refuse a request that cannot be met. Otherwise return it with feasible quotas, and notes on any dropped."""
-    rules = request.rules
+    rules, (n_users, n_items) = request.rules, shape
     if request.strategy not in STRATEGIES:
         raise BadInput(f"There is no strategy {request.strategy!r}. Choose from {', '.join(STRATEGIES)}.")
     if min(request.groups, request.flyer_size, rules.min_run) < 1:
         raise BadInput("The number of groups, the flyer size and the minimum run must each be at least 1.")
     if rules.hit_weights is not None and not (np.isfinite(rules.hit_weights) & (rules.hit_weights >= 0)).all():
         raise BadInput("The weight of a hit must be a finite number, zero or more, for every item.")
-    mailed = int(mailed_mask(history, rules).sum())
+    mailed = n_users if rules.mailed is None else int(rules.mailed.sum())
     if mailed == 0:
         raise BadInput("The rules leave no customer to mail. Loosen the conditions on customers.")
     if request.groups > mailed:
@@ -34,7 +34,7 @@ def validate_request(history: History, request: PlanRequest) -> tuple[PlanReques
             f"There are more groups ({request.groups:,}) than customers to mail ({mailed:,}). Ask for fewer."
         )
     check_min_run(request.groups, rules.min_run, mailed)
-    quotas, notes = feasible_quotas(history.n_items, request.flyer_size, rules.quotas)
+    quotas, notes = feasible_quotas(n_items, request.flyer_size, rules.quotas)
     return replace(request, rules=replace(rules, quotas=quotas)), notes
 
 
@@ -61,14 +61,13 @@ def best_for_unknown_user(flyers: Ints, overall_scores: Floats) -> int:
     return int(overall_scores[flyers].sum(axis=1).argmax())
 
 
-def finish_plan(draft: Plan, history: History, rules: Rules, notes: tuple[str, ...]) -> Plan:
+def finish_plan(draft: Plan, mailed: Mask, notes: tuple[str, ...]) -> Plan:
     """Give mailed users without a group the fallback, drop empty groups, and number the rest by size.
 
     The draft's groups may come in any order. Its fallback group must have members.
     """
     if not all(np.isfinite(each).all() for each in (draft.group_scores, draft.group_predictions, draft.single_scores)):
         raise FlyerkitError("The model's scores are not finite. Look for extreme values in the data.")
-    mailed = mailed_mask(history, rules)
     groups = np.where(draft.groups == UNKNOWN, draft.fallback, draft.groups)
     sizes = np.bincount(groups[mailed], minlength=len(draft.flyers))
     order = np.argsort(-sizes, kind="stable")

@@ -6,7 +6,7 @@ import polars as pl
 
 from app.formats.read.grid import Grid
 from app.formats.read.numbers import AMBIGUOUS_NUMBER, infer_decimal, normalised, to_numbers
-from app.formats.read.options import Ambiguous, DateOrder, DecimalMark, ReadOptions
+from app.formats.read.options import RECEIPT_COLUMNS, Ambiguous, DateOrder, DecimalMark, ReadOptions
 from app.formats.read.report import Layout
 from app.formats.read.roles import Columns
 from app.formats.read.times import NEEDS_ORDER, Numbering, numbering_of, orders_possible, to_times
@@ -24,7 +24,7 @@ def attribute_marks(grid: Grid, columns: Columns, options: ReadOptions) -> dict[
     doubtful = [
         at
         for name, at in columns.extras.items()
-        if name not in ("price", "order", "title")
+        if name not in RECEIPT_COLUMNS
         and (text := columns.values(at)).str.contains(AMBIGUOUS_NUMBER).any()
         and infer_decimal(text) is None
         and normalised(text, ".").count() > 0.9 * text.len()
@@ -45,12 +45,19 @@ class Conventions:
         self._layout, self._unit = layout, unit
         self._scan_numbers, self._scan_dates = numbers, dates
         self._numbering: Numbering | None = None
+        self._money_mark = options.decimal
         layout.decimal, layout.date_order = options.decimal, options.date_order
 
     def numbers(self, text: pl.Series, lines: pl.Series) -> pl.Series:
         if self._layout.decimal is None and text.str.contains("[.,]").any():
             self._layout.decimal = infer_decimal(text) or self._decimal_elsewhere(text, lines)
         return to_numbers(text, self._layout.decimal or ".")
+
+    def money(self, text: pl.Series, lines: pl.Series) -> pl.Series:
+        """A column of money may have its own decimal mark: a shop's software formats it, and not the quantities."""
+        if self._money_mark is None and text.str.contains("[.,]").any():
+            self._money_mark = infer_decimal(text) or self._layout.decimal or self._decimal_elsewhere(text, lines)
+        return to_numbers(text, self._money_mark or ".")
 
     def times(self, text: pl.Series, lines: pl.Series) -> pl.Series:
         if self._numbering is None:

@@ -50,6 +50,7 @@ _NAMES: dict[Role, list[set[str]]] = {
         _words("price unitprice lineitemprice itemprice productprice variantprice priceeach priceperunit"),
         _words("regularprice retailprice sellingprice listprice"),
     ],
+    "amount": [_words("linetotal lineamount linevalue rowtotal salesvalue salesamount extendedprice")],
     "category": [
         _words("category categories genre genres productcategory itemcategory categoryname categoryl1"),
         _words("producttype department"),

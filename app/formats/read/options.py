@@ -20,7 +20,11 @@ MAX_ID_LENGTH = 255
 MAX_ROW_BYTES = 4 * 2**20
 
 TableName = Literal["interactions", "items", "users"]
-Role = Literal["user", "item", "rating", "quantity", "timestamp", "order", "title", "price", "category", "image"]
+Role = Literal[
+    "user", "item", "rating", "quantity", "timestamp", "order", "title", "price", "amount", "category", "image"
+]
+RECEIPT_COLUMNS: tuple[Role, ...] = ("order", "title", "price", "amount")  # a line has these as typed columns
+MONEY: tuple[Role, ...] = ("price", "amount")
 Scale = tuple[float, float]  # the lowest and highest rating allowed
 DateOrder = Literal["day-first", "month-first", "year-first"]
 DecimalMark = Literal[".", ","]

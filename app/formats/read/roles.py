@@ -11,9 +11,9 @@ from app.formats.read.grid import Grid
 from app.formats.read.header import Header
 from app.formats.read.headerless import usual_names
 from app.formats.read.headings import EMAILS, VAGUE_VALUES, key, names_for, spellings
-from app.formats.read.options import MAX_ID_LENGTH, Ambiguous, ReadOptions, Role
+from app.formats.read.options import MAX_ID_LENGTH, RECEIPT_COLUMNS, Ambiguous, ReadOptions, Role
 
-_ATTRIBUTES: tuple[Role, ...] = ("order", "title", "price", "category", "image")
+_ATTRIBUTES: tuple[Role, ...] = ("order", "title", "price", "amount", "category", "image")
 _NO_VALUE = re.compile(r"^column\d+$|^unnamed|(id|index|age|zip|year)$")
 
 
@@ -108,6 +108,8 @@ def _take_by_name(columns: Columns, role: Role, sets: list[set[str]], exported: 
 
 def _candidates(columns: Columns, role: Role, sets: list[set[str]], exported: bool) -> list[int]:
     exact = [at for at in columns.free({role}) if columns.names[at] == role]
+    if role == "amount" and "quantity" not in columns.roles:  # it may be the quantity, which is asked
+        exact = []
     canonical = exported or role in _ATTRIBUTES or columns.names[0] == role or columns.names[:2] == ["user", "item"]
     if exact and canonical and f"{role} (2)" not in ([] if exported else columns.names):
         return exact
@@ -250,7 +252,11 @@ def _name_extras(columns: Columns, options: ReadOptions) -> None:
     others = [at for at in range(len(columns.names)) if at not in roles.values()]
     # Extras may not take these names: exports use them for fixed columns, and a role's name implies that role.
     value = "rating" if columns.kind == "ratings" else "quantity"
-    exported = ("user", "item", value, "timestamp") if options.table == "interactions" else (options.table[:-1],)
+    exported = (
+        ("user", "item", value, "timestamp", *RECEIPT_COLUMNS)
+        if options.table == "interactions"
+        else (options.table[:-1],)
+    )
     reserved = tuple({*exported, *meant, *(role for role in options.columns if role in _ATTRIBUTES)})
     stored = dict(zip(_distinct([columns.names[at] for at in others], reserved), others, strict=True))
     columns.extras = dict(sorted([*meant.items(), *stored.items()], key=lambda pair: pair[1]))

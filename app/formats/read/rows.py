@@ -6,10 +6,11 @@ from app.errors import BadInput, TooLarge
 from app.formats.read.conventions import Conventions, attribute_marks
 from app.formats.read.grid import TOO_FEW_CELLS, TOO_MANY_CELLS, Grid, cell
 from app.formats.read.numbers import normalised, to_numbers
-from app.formats.read.options import MAX_FIELD_LENGTH, MAX_ID_LENGTH, ReadOptions, Role, Scale
+from app.formats.read.options import MAX_FIELD_LENGTH, MAX_ID_LENGTH, MONEY, RECEIPT_COLUMNS, ReadOptions, Role, Scale
 from app.formats.read.report import EXAMPLES, Tally
 from app.formats.read.roles import Columns
 from app.formats.read.times import TIME
+from app.formats.read.values import as_written, without_currency
 
 _NOTHING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N", "-", "?"]
 _NO_TIME = [*_NOTHING, "NaT", "0000-00-00", "0000-00-00 00:00:00"]
@@ -37,6 +38,7 @@ class RowReader:
         self, grid: Grid, columns: Columns, options: ReadOptions, conventions: Conventions, scale: Scale | None
     ) -> None:
         self.tally = Tally()
+        self.written_out: dict[str, None] = {}  # the attributes that `as_written` has added
         self._grid, self._columns, self._options = grid, columns, options
         self._conventions, self._scale = conventions, scale
         self._attribute_marks = {} if options.wide else attribute_marks(grid, columns, options)
@@ -49,14 +51,33 @@ class RowReader:
         if self._options.table != "interactions":
             frame = self._with_id(frame, "id", "item" if self._options.table == "items" else "user")
             frame = _skip(frame, pl.col("id").is_null(), "no id")
-            return self._drop_rejected(self._check_ids(frame, "id")).select("id", extra=self._extra())
+            return self._drop_rejected(self._check_ids(frame, "id")).select("id", extra=_encoded(self._attributes()))
         frame = self._with_id(frame, "user", "user").with_columns(when=self._cell("timestamp"))
         frame = self._unpivoted(frame) if self._options.wide else self._as_lines(frame)
         frame = _skip(frame, pl.col("user").is_null(), "no customer")
         frame = _skip(frame, pl.col("item").is_null(), "no item")
         frame = self._with_time(self._with_value(self._check_ids(frame, "user", "item")))
-        extra = _NO_TEXT if self._options.wide else self._extra()
-        return self._drop_rejected(frame).select("user", "item", "value", "timestamp", extra=extra)
+        frame = self._drop_rejected(frame)
+        if self._options.wide:
+            return frame.select("user", "item", "value", "timestamp", extra=_NO_TEXT)
+        typed, extras = self._receipt(frame)
+        return frame.select("user", "item", "value", "timestamp", *typed, extra=_encoded(extras))
+
+    def _receipt(self, frame: pl.DataFrame) -> tuple[list[pl.Series], dict[str, pl.Expr]]:
+        """A line's typed columns, and its attributes."""
+        typed, extras = [], self._attributes()
+        for role in (role for role in RECEIPT_COLUMNS if role in extras):
+            text = frame.select(extras.pop(role).alias(role)).to_series()
+            if role not in MONEY:
+                typed.append(text)
+                continue
+            is_plain = text.cast(pl.Float64, strict=False).null_count() == text.null_count()
+            bare = text if is_plain else without_currency(text)
+            typed.append(numbers := self._conventions.money(bare, frame["line"]).alias(role))
+            if (has_more := (bare != text) | (numbers.is_null() & ~text.is_in(_NOTHING))).any():
+                extras[as_written(role)] = pl.when(has_more).then(text)
+                self.written_out[as_written(role)] = None
+        return typed, extras
 
     def _cell(self, role: Role) -> pl.Expr:
         return cell(self._columns.roles[role]) if role in self._columns.roles else _NO_TEXT
@@ -145,12 +166,8 @@ class RowReader:
         frame = frame.with_columns(timestamp=times)
         return _fault(frame, pl.lit(text.is_not_null() & times.is_null()), _NOT_A_TIME, "when")
 
-    def _extra(self) -> pl.Expr:
-        cells = [self._attribute(at).alias(f"extra {name}") for name, at in self._columns.extras.items()]
-        if not cells:
-            return _NO_TEXT
-        encoded = pl.struct(cells).struct.rename_fields(list(self._columns.extras)).struct.json_encode()
-        return pl.when(pl.any_horizontal(text.is_not_null() for text in cells)).then(encoded)
+    def _attributes(self) -> dict[str, pl.Expr]:
+        return {name: self._attribute(at) for name, at in self._columns.extras.items()}
 
     def _attribute(self, at: int) -> pl.Expr:
         if (decimal := self._attribute_marks.get(at)) is None:
@@ -180,6 +197,15 @@ class RowReader:
         advice = [_ADVICE[fault] for fault in dict.fromkeys(fault for _, fault, _ in shown) if fault in _ADVICE]
         last_resort = "Mend these rows, or set `skip_unreadable` to leave them out."
         return " ".join([f"Unreadable: {'; '.join(problems)}{more}.", *advice, last_resort])
+
+
+def _encoded(attributes: dict[str, pl.Expr]) -> pl.Expr:
+    """The attributes as a JSON object, or null if all are empty."""
+    if not attributes:
+        return _NO_TEXT
+    cells = [text.alias(f"extra {name}") for name, text in attributes.items()]
+    encoded = pl.struct(cells).struct.rename_fields(list(attributes)).struct.json_encode()
+    return pl.when(pl.any_horizontal(text.is_not_null() for text in cells)).then(encoded)
 
 
 def _is_kept() -> pl.Expr:

@@ -15,7 +15,7 @@ from app.formats.read.grid import Chunk, Grid, rows_per_batch
 from app.formats.read.header import find_header
 from app.formats.read.headings import key
 from app.formats.read.margins import BLANK, TITLE, with_margins
-from app.formats.read.options import ReadOptions, Role, Scale
+from app.formats.read.options import MONEY, RECEIPT_COLUMNS, ReadOptions, Role, Scale
 from app.formats.read.report import Layout, Packing, Preview, Tally
 from app.formats.read.roles import assign_roles
 from app.formats.read.rows import RowReader
@@ -48,19 +48,23 @@ class Table:
             extras=[] if options.wide else list(columns.extras),
             notes=columns.notes,
         )
-        values = list(columns.extras.values()) if options.wide else self._positions("rating", "quantity", "price")
+        values = list(columns.extras.values()) if options.wide else self._positions("rating", "quantity", *MONEY)
         numbers, dates = partial(self._scan, values), partial(self._scan, self._positions("timestamp"))
         self._conventions = Conventions(self.layout, options, grid.unit, numbers, dates)
 
     def adopt_spellings(self, stored: list[str]) -> None:
         """Store a column under the name of an existing one that differs only in case, spaces or punctuation."""
-        free = {key(name): name for name in stored if key(name) and name not in self.layout.extras}
+        taken = {*self.layout.extras, *(RECEIPT_COLUMNS if self._options.table == "interactions" else ())}
+        free = {key(name): name for name in stored if key(name) and name not in taken}
         if self.layout.extras:
             self.layout.extras = [name if name in stored else free.pop(key(name), name) for name in self.layout.extras]
             self._columns.extras = dict(zip(self.layout.extras, self._columns.extras.values(), strict=True))
 
     def batches(self) -> Iterator[pl.DataFrame]:
-        """The rows in the file's order: `user`, `item`, `value`, `timestamp`, `extra`; for attributes `id`, `extra`."""
+        """The rows in the file's order. Attributes have `id` and `extra`.
+
+        Lines have `user`, `item`, `value`, `timestamp`, those of `RECEIPT_COLUMNS` that the file has, and `extra`.
+        """
         reader = RowReader(self._grid, self._columns, self._options, self._conventions, self._scale)
         self.tally = tally = reader.tally
         for row in self._header.above:
@@ -72,6 +76,7 @@ class Table:
             self.share_read = share
             for part in frame.iter_slices(step):
                 if (batch := reader.read(part)).height:
+                    self.layout.extras = list(dict.fromkeys([*self.layout.extras, *reader.written_out]))
                     yield batch
         self.share_read = 1.0
         if tally.rows == sum(tally.skipped.values()):

@@ -1,10 +1,11 @@
 """A file of text, read in blocks of whole lines."""
 
+import codecs
 from collections.abc import Iterator
 from io import TextIOWrapper
 from pathlib import Path
 
-import charset_normalizer
+import chardet
 
 from app.errors import BadInput, TooLarge
 from app.formats.read.options import MAX_ROW_BYTES
@@ -48,11 +49,11 @@ def _without_nul(block: str) -> str:
 
 
 def _encoding(path: Path) -> str:
-    candidates = ["utf_8", "utf_16", "cp1252"]
-    match = charset_normalizer.from_bytes(_non_ascii_sample(path), cp_isolation=candidates, threshold=1.0).best()
-    if match is None:
+    candidates = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
+    found = chardet.detect(_non_ascii_sample(path), include_encodings=candidates, empty_input_encoding="utf-8")
+    if found["encoding"] is None:
         raise BadInput(f"The file is not text in UTF-8, UTF-16 or Windows-1252. {_NAME_THE_ENCODING}")
-    return match.encoding.replace("_", "-")
+    return codecs.lookup(found["encoding"]).name
 
 
 def _non_ascii_sample(path: Path) -> bytes:

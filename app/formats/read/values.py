@@ -16,8 +16,16 @@ def parse_numbers(text: pl.Series) -> pl.Series:
 
     Currency signs are ignored. The column's own cells tell the decimal mark; where none does, it is the point.
     """
-    bare = text.cast(pl.String).str.strip_chars().str.replace_all(_CURRENCY, "${1}${2}")
-    return to_numbers(bare, None)
+    return to_numbers(without_currency(text), None)
+
+
+def without_currency(text: pl.Series) -> pl.Series:
+    return text.cast(pl.String).str.strip_chars().str.replace_all(_CURRENCY, "${1}${2}")
+
+
+def as_written(role: str) -> str:
+    """The attribute that keeps a price or an amount which is more than a number, such as `£2` or `2 for 3`."""
+    return f"{role} as written"
 
 
 def parse_timestamps(values: Sequence[str | int | float | None]) -> pl.Series:

@@ -17,10 +17,11 @@ from app import failpoints
 from app.errors import BadInput, Conflict
 from app.services.admin.file_store import claim_store, lacking, missing_files, required_files, take_over_store
 from app.services.admin.recovery import replay_journal
+from app.services.admin.upgrade import upgrade
 from app.services.common import journal
 from app.services.common.folders import OWNER_FILE, identity_of, owner_of
 from app.services.datasets.imports import UPLOADS
-from app.services.jobs import queue
+from app.services.jobs import parts, queue
 from app.storage.backend import Backend
 from app.storage.bulk import BATCH_ROWS, DTYPES, insert_frame
 from app.storage.database import Database
@@ -84,7 +85,7 @@ def restore(backend: Backend, folder: Path, journal_in: str | None = None, incom
     """
     if not (folder / DATABASE).is_file():
         raise BadInput(f"{folder} is not a backup: it has no {DATABASE}.")
-    backend.db.migrate()
+    upgrade(backend.db)
     with backend.db.read() as session:
         if any(session.scalar(select(func.count()).select_from(table)) for table in _kept_tables()):
             raise Conflict("The database is not empty. Restore into a new database or data folder.")
@@ -140,7 +141,7 @@ def _named_stores(place: str, backup: Session) -> list[FileStore]:
 def _migrated(path: Path) -> Iterator[Database]:
     database = Database(f"sqlite:///{path}")
     try:
-        database.migrate()
+        upgrade(database)
         yield database
     finally:
         database.engine.dispose()  # which folds the write-ahead log into the file
@@ -148,7 +149,7 @@ def _migrated(path: Path) -> Iterator[Database]:
 
 def _copy_files(source: FileStore, target: FileStore) -> None:
     for path in source.whole_files():
-        if not path.startswith((f"{UPLOADS.name}/", OWNER_FILE)):
+        if not path.startswith((f"{UPLOADS.name}/", f"{parts.FOLDER.name}/", OWNER_FILE)):
             with suppress(FileNotFoundError), source.read(path) as file:
                 target.put(path, file)
 

@@ -15,7 +15,7 @@ from app.services.campaigns.settings import CampaignSettings
 from app.services.common.paging import Page, Paging
 from app.services.common.rows import find, find_locked
 from app.services.datasets.ids import digest
-from app.services.datasets.rows import TableView
+from app.services.datasets.views import TableView
 from app.services.jobs import subjects
 from app.services.jobs.jobs import Job
 from app.storage.backend import Backend

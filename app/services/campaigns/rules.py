@@ -86,12 +86,9 @@ def _similar_titles(snapshot: Snapshot, settings: CampaignSettings) -> list[Quot
 
 
 def _dormant(snapshot: Snapshot, settings: CampaignSettings) -> Iterator[Quota]:
-    history, rules = snapshot.history, settings.rules
-    if rules.dormant_days is None or history.days is None or not len(history.days):
+    if (rules := settings.rules).dormant_days is None:
         return
-    last_sold = np.full(history.n_items, -np.inf)
-    np.maximum.at(last_sold, history.items, np.nan_to_num(history.days, nan=np.inf))  # an untimed sale may be recent
-    dormant = np.isfinite(last_sold) & (last_sold < history.last_day() - rules.dormant_days)
+    dormant = snapshot.days_unsold > rules.dormant_days
     dormant[snapshot.items.find(rules.named_items)] = False
     if dormant.any():
         yield Quota(f"no items unsold for {rules.dormant_days} days", np.flatnonzero(dormant), most=0, optional=True)

@@ -11,7 +11,7 @@ from app.engine.types import Mask
 from app.errors import BadInput
 from app.formats.read.values import parse_numbers
 from app.services.campaigns.settings import Condition, Selection
-from app.services.datasets.rows import SEVERAL
+from app.services.datasets.attributes import SEVERAL
 from app.services.datasets.vocabulary import Vocabulary
 
 

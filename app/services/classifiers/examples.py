@@ -7,11 +7,14 @@ import polars as pl
 
 from app.engine.classify.examples import Examples, make_examples
 from app.errors import BadInput
+from app.formats.read.options import RECEIPT_COLUMNS
 from app.services.classifiers.classifiers import ClassifierSettings
+from app.services.datasets.attributes import decoded
 from app.services.datasets.datasets import VALUE_NAMES
-from app.services.datasets.rows import TableView
-from app.services.datasets.snapshot import load_lines, load_vocabulary
-from app.services.datasets.vocabulary import Vocabulary
+from app.services.datasets.snapshot import indexed
+from app.services.datasets.survey import usable_lines
+from app.services.datasets.views import TableView
+from app.services.datasets.vocabulary import Vocabulary, load_vocabulary
 from app.storage.backend import Backend
 
 Source = tuple[str, str]  # a table, and a column of it
@@ -38,8 +41,8 @@ def load_examples(backend: Backend, view: TableView, settings: ClassifierSetting
     if settings.table == "interactions":
         values, pairs, vocabularies = _interactions(backend, view, used)
     else:
-        vocabulary, listed = load_vocabulary(backend, view.of(settings.table))
-        values = {name: vocabulary.attributes[column].filter(listed) for name, (_, column) in used.items()}
+        vocabulary = load_vocabulary(backend, view.of(settings.table))
+        values = {name: vocabulary.attributes[column] for name, (_, column) in used.items()}
         pairs, vocabularies = {}, {}
     frame = pl.DataFrame({name: values[name] for name in names})
     examples = make_examples(frame, values[target].alias(target) if target else None, **pairs)
@@ -73,13 +76,19 @@ def _interactions(
 ) -> tuple[dict[str, pl.Series], dict[str, Any], dict[str, Vocabulary]]:
     own = ("interactions", VALUE_NAMES[view.dataset.kind])
     extras = [source[1] for source in used.values() if source[0] == "interactions" and source != own]
-    users, items, lines = load_lines(backend, view, extras)
-    lines = lines.sort("user_index", "item_index", "timestamp", "value", maintain_order=True)
+    typed = [name for name in extras if name in RECEIPT_COLUMNS]
+    extras = [name for name in extras if name not in typed]
+    slices = usable_lines(backend.db, view, [*typed, *(["extra"] if extras else [])])
+    lines = pl.concat(each.with_columns(decoded(extras)) if extras else each for each in slices)
+    users = load_vocabulary(backend, view.of("users"), lines["customer_key"].unique())
+    items = load_vocabulary(backend, view.of("items"), lines["item_key"].unique())
+    lines = indexed(users, items, lines).sort("user_index", "item_index", "timestamp", "value", maintain_order=True)
     vocabularies = {"users": users, "items": items}
 
     def column(table: str, name: str) -> pl.Series:
         if table == "interactions":
-            return lines["value"].cast(pl.String) if (table, name) == own else lines["extra"].struct.unnest()[name]
+            stored = lines["extra"].struct.unnest() if name in extras else lines
+            return stored["value" if (table, name) == own else name].cast(pl.String)
         return vocabularies[table].attributes[name].cast(pl.Categorical).gather(lines[f"{table[:-1]}_index"])
 
     pairs = {"users": lines["user_index"].to_numpy(), "items": lines["item_index"].to_numpy()}

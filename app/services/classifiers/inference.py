@@ -18,9 +18,11 @@ from app.engine.types import Floats, Ints
 from app.errors import BadInput, Conflict, NotFound, Unavailable
 from app.services.classifiers.classifiers import FOLDER, Trained, find_trained
 from app.services.common.rows import find
-from app.services.datasets import rows
+from app.services.datasets.attributes import listed_keys
 from app.services.datasets.ids import ID_ROWS, find_customer, find_keys, read_ids
-from app.services.datasets.rows import TableView
+from app.services.datasets.interactions import Interactions
+from app.services.datasets.views import TableView
+from app.services.datasets.vocabulary import read_attributes_of
 from app.services.jobs import jobs
 from app.storage.backend import Backend
 from app.storage.cache import cached_one
@@ -129,7 +131,7 @@ def _rank(
     keys = catalogue["key"].to_numpy()
     catalogue = catalogue.filter((served.known["items"].indices(keys) != UNKNOWN) | (listed.indices(keys) != UNKNOWN))
     if customer:
-        (own,) = rows.read_interactions(backend.db, view, customer_key=customer.key)
+        own = Interactions.of(session, view).read(session, [customer.key])
         catalogue = catalogue.join(own, left_on="key", right_on="item_key", how="anti", maintain_order="left")
     user = np.array([customer.key if customer else UNKNOWN])
     pairs = {"users": user.repeat(catalogue.height), "items": catalogue["key"].to_numpy()}
@@ -183,9 +185,11 @@ def _attributes(backend: Backend, session: Session, served: _Served, table: str)
     LRUCache(8), key=lambda backend, view, stamp: (view.dataset.salt, view.table_name, stamp), lock=threading.Lock()
 )
 def _read_attributes(backend: Backend, view: TableView, stamp: object) -> tuple[_KeyIndex, pl.DataFrame]:
-    owners, values = rows.read_attributes(backend.db, view)
+    with backend.db.read() as session:
+        keys = listed_keys(session, view, read_ids(session, ID_ROWS[view.table_name], view.dataset)["key"])
+    values = read_attributes_of(backend, view, keys)
     padded = pl.DataFrame({name: each.extend_constant(None, 1) for name, each in values.items()})
-    return _KeyIndex(owners.to_numpy()), padded.rechunk()
+    return _KeyIndex(keys.to_numpy()), padded.rechunk()
 
 
 def _serve(backend: Backend, name: str) -> _Served:

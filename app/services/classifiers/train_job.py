@@ -26,7 +26,7 @@ from app.services.classifiers.classifiers import (
 from app.services.classifiers.examples import Loaded, load_examples
 from app.services.common.rows import by_id, find
 from app.services.datasets.ids import erased_since
-from app.services.datasets.rows import TableView
+from app.services.datasets.views import TableView
 from app.services.jobs.context import JobContext
 from app.services.jobs.parts import Part, Solver, spread
 from app.services.jobs.schedules import inputs_digest

@@ -1,13 +1,21 @@
-"""What till lines tell about the catalogue: titles, prices, and which items are not merchandise.
-
-`lines` has the columns `item_index`, `value` and `timestamp`, and may have `title` and `price` as text.
-"""
+"""What till lines tell about the catalogue: titles, prices, and which items are not merchandise."""
 
 import polars as pl
 
-from app.formats.read.values import parse_numbers
+from app.services.datasets.merging import DAY
 
-RECENT = pl.duration(days=90)  # counted back from the item's own last sale
+RECENT_DAYS = 90  # counted back from the item's own last sale
+SALES = pl.Schema(
+    {
+        "item_key": pl.Int32(),
+        "title": pl.String(),
+        "price": pl.Float64(),
+        "sign": pl.Int8(),  # of the quantity
+        "lines": pl.Int64(),
+        "last": pl.Int64(),  # the latest time, in milliseconds
+    }
+)
+PENDING_ROWS = 1_500_000
 
 # _CHARGES mark a fee when they end a title. _PERHAPS_CHARGES also occur in products. _QUALIFIERS may go with either.
 _CHARGES = "postage shipping freight fee fees surcharge charges adjustment adjustments rounding gratuity vat "
@@ -21,37 +29,76 @@ _ENOUGH_ITEMS = 20  # to say what the catalogue's ids look like
 _ENOUGH_LINES = 10  # to call prices erratic
 
 
-def infer_attributes(lines: pl.DataFrame) -> pl.DataFrame:
-    """`item_index`, `title`, `price`: each the commonest recent value on the item's paid lines, or null."""
-    time = pl.col("timestamp")
-    paid = _with_unit_price(lines).filter(pl.col("value") > 0, (pl.col("unit_price") > 0).fill_null(True))
-    found = paid.select("item_index").unique()
-    for name in ("title", "price"):
-        if name not in lines.columns:
-            found = found.with_columns(pl.lit(None, pl.String).alias(name))
-            continue
-        stated = paid.select("item_index", "timestamp", name).drop_nulls(name)
-        latest = stated.group_by("item_index").agg(latest=time.max())
-        commonest = (
-            stated.join(latest, on="item_index")
-            .filter(pl.col("latest").is_null() | (time >= pl.col("latest") - RECENT))
-            .group_by("item_index", name)
-            .agg(pl.len(), time.max())
-            .with_columns(pl.col(name).cast(pl.String))
-            .sort("len", "timestamp", name, descending=[True, True, False], nulls_last=True)
-            .unique("item_index", keep="first", maintain_order=True)
+class Sales:
+    """Sums up lines in `table`, whose size follows the catalogue and not the history.
+
+    It has a row for each item, title, price and sign on each recent day, and one for all earlier days together.
+    """
+
+    def __init__(self) -> None:
+        self._summed, self._pending = pl.DataFrame(schema=SALES), list[pl.DataFrame]()
+
+    def add_lines(self, lines: pl.DataFrame) -> None:
+        absent = {name: None for name in ("title", "price") if name not in lines.columns}
+        each = lines.with_columns(**absent, sign=pl.col("value").sign(), lines=1, last="timestamp")
+        self.add_table(each.select(list(SALES)).cast(SALES))
+
+    def add_table(self, table: pl.DataFrame) -> None:
+        self._pending.append(table)
+        if sum(each.height for each in self._pending) > PENDING_ROWS:
+            self._sum_up()
+
+    @property
+    def table(self) -> pl.DataFrame:
+        if self._pending:
+            self._sum_up()
+        return self._summed
+
+    def _sum_up(self) -> None:
+        rows, day = pl.concat([self._summed, *self._pending]), pl.col("last") // DAY
+        stated = [name for name in ("title", "price") if rows[name].null_count() < rows.height]
+        alike = (
+            pl.col("item_key").cast(pl.Int64) * 8
+            + _is_paid() * 4
+            + pl.col("title").is_null() * 2
+            + pl.col("price").is_null()
         )
-        found = found.join(commonest.select("item_index", name), on="item_index", how="left")
-    return found.sort("item_index").collect(engine="streaming")
+        recent_day = pl.when(day < day.max().over(alike) - RECENT_DAYS).then(-(2**31)).otherwise(day)
+        groups = rows.group_by("item_key", *stated, "sign", day=recent_day if stated else day.is_null())
+        summed = groups.agg(pl.col("lines").sum(), pl.col("last").max())
+        self._summed, self._pending = pl.concat([rows.clear(), summed], how="diagonal").select(list(SALES)), []
 
 
-def find_non_merchandise(lines: pl.DataFrame, ids: pl.Series, titles: pl.Series) -> pl.DataFrame:
-    """`item_index`, `reason` for probable postage, fees and adjustments. `ids` and `titles` are in index order.
+def _is_paid() -> pl.Expr:
+    return (pl.col("sign") > 0) & (pl.col("price") > 0).fill_null(True)
+
+
+def infer_attributes(sales: pl.DataFrame) -> pl.DataFrame:
+    """`item_key`, `title`, `price`: each the commonest recent value on the item's paid lines, as text, or null."""
+    paid, day = sales.filter(_is_paid()), pl.col("last") // DAY
+    found, latest = paid.select("item_key").unique(), day.max().over("item_key")
+    for name in ("title", "price"):
+        commonest = (
+            paid.drop_nulls(name)
+            .filter(latest.is_null() | (day >= latest - RECENT_DAYS))
+            .group_by("item_key", name)
+            .agg(pl.col("lines").sum(), pl.col("last").max())
+            .sort("lines", "last", name, descending=[True, True, False], nulls_last=True)
+            .unique("item_key", keep="first", maintain_order=True)
+        )
+        found = found.join(commonest.select("item_key", name), on="item_key", how="left")
+    prices = found["price"]
+    decimals = 0 if (prices == prices.round()).all() else 2
+    written = {price: f"{price:.{decimals}f}" for price in prices.drop_nulls().unique()}
+    return found.with_columns(prices.replace_strict(written, default=None, return_dtype=pl.String)).sort("item_key")
+
+
+def find_non_merchandise(sales: pl.DataFrame, items: pl.DataFrame) -> pl.DataFrame:
+    """The `items`, which have `item_key`, `id` and `title`, that are probably postage or fees, each with a `reason`.
 
     A name that can only mean a charge is enough. Otherwise two signs are needed, since real products can show one.
     """
-    items = pl.DataFrame({"id": ids, "title": titles.cast(pl.String)}).with_row_index("item_index")
-    items = items.cast({"item_index": lines.schema["item_index"]}).join(_sales(lines), on="item_index")
+    items = items.join(_signs_in(sales), on="item_key")
     words = pl.coalesce("title", "line_title", "id").str.to_lowercase().str.extract_all(r"\p{L}+")
     charges, perhaps, qualifiers = _CHARGES.split(), _PERHAPS_CHARGES.split(), _QUALIFIERS.split()
 
@@ -73,39 +120,28 @@ def find_non_merchandise(lines: pl.DataFrame, ids: pl.Series, titles: pl.Series)
     return (
         items.with_columns(reasons=pl.concat_list(reasons).list.drop_nulls())
         .filter(certain | (pl.col("reasons").list.len() > 1))
-        .select("item_index", reason=pl.col("reasons").list.join("; "))
-        .sort("item_index")
+        .select("item_key", "id", "title", reason=pl.col("reasons").list.join("; "))
+        .sort("id")
     )
 
 
-def _with_unit_price(lines: pl.DataFrame) -> pl.LazyFrame:
-    """The lines with their price as a number; each distinct price is parsed once."""
-    if "price" not in lines.columns:
-        return lines.lazy().with_columns(unit_price=pl.lit(None, pl.Float64))
-    prices = lines["price"].unique().drop_nulls()
-    numbers = pl.LazyFrame({"price": prices, "unit_price": parse_numbers(prices)})
-    return lines.lazy().join(numbers, on="price", how="left")
-
-
-def _sales(lines: pl.DataFrame) -> pl.DataFrame:
-    unit_price, count = pl.col("unit_price"), pl.col("len")
-    credit = (pl.col("value") < 0) | (unit_price < 0).fill_null(False)
-    by_price = _with_unit_price(lines).group_by("item_index", unit_price.abs(), credit=credit).len()
-    priced = unit_price > 0
-    prices, priced_lines = unit_price.filter(priced), count.filter(priced).sum()
+def _signs_in(sales: pl.DataFrame) -> pl.DataFrame:
+    price, count = pl.col("price"), pl.col("lines")
+    credit = (pl.col("sign") < 0) | (price < 0).fill_null(False)
+    by_price = sales.group_by("item_key", price.abs(), credit=credit).agg(count.sum())
+    prices, priced_lines = price.filter(price > 0), count.filter(price > 0).sum()
     # Goods have a few list prices, however often they sell. A charge is worked out anew for each order.
     often_changed = (priced_lines >= _ENOUGH_LINES) & (prices.n_unique() >= 0.3 * priced_lines)
     erratic = often_changed & (prices.quantile(0.9) > 8 * prices.quantile(0.1))
-    sales = by_price.group_by("item_index").agg(
+    signs = by_price.group_by("item_key").agg(
         erratic=erratic.fill_null(False),
         only_credited=pl.col("credit").all() & (count.sum() >= 3),
         token_price=(prices.max() < 0.01).fill_null(False),
     )
     # An item that was never paid for has no inferred title, but its credit lines still name it.
-    title = pl.col("title").cast(pl.String) if "title" in lines.columns else pl.lit(None, pl.String)
-    credited = lines.lazy().filter(pl.col("value") < 0).with_columns(line_title=title)
-    named = credited.group_by("item_index").agg(pl.col("line_title").drop_nulls().mode().min())
-    return sales.join(named, on="item_index", how="left").collect(engine="streaming")
+    credited = sales.filter(pl.col("sign") < 0).drop_nulls("title").group_by("item_key", "title").agg(count.sum())
+    named = credited.sort("lines", "title", descending=[True, False]).unique("item_key", keep="first")
+    return signs.join(named.select("item_key", line_title="title"), on="item_key", how="left")
 
 
 def _odd_id() -> pl.Expr:

@@ -1,28 +1,33 @@
 """Create, read, export and delete datasets."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import IO, Self, get_args
 
 import polars as pl
 from pydantic import BaseModel, Field, model_validator
-from sqlalchemy import select, update
+from sqlalchemy import Select, func, select, update
+from sqlalchemy.orm import Session
 
 from app.engine.types import Kind
 from app.errors import Conflict
-from app.formats.read.options import TableName
+from app.formats.read.options import RECEIPT_COLUMNS, TableName
 from app.formats.write.tables import beside, write_parquet
 from app.services.common.fields import Number, Strict
 from app.services.common.paging import Page, Paging
 from app.services.common.rows import find, find_locked
-from app.services.datasets import rows
-from app.services.datasets.data_end import count_by_day
+from app.services.datasets import attributes, tallies
+from app.services.datasets.attributes import decoded
 from app.services.datasets.ids import ID_ROWS, read_ids
-from app.services.datasets.rows import TableView
+from app.services.datasets.interactions import Interactions
+from app.services.datasets.views import TableView
+from app.services.datasets.vocabulary import within_keys
 from app.storage.backend import Backend
+from app.storage.bulk import is_among
 from app.storage.database import upsert
 from app.storage.faults import if_stores_allow
-from app.storage.tables import CampaignRow, ClassifierRow, DatasetRow, ImportRow
+from app.storage.tables import CampaignRow, ClassifierRow, DatasetRow, GenerationRow, ImportRow
+from app.storage.tables import attributes as attribute_rows
 
 VALUE_NAMES = {"ratings": "rating", "purchases": "quantity"}
 
@@ -60,7 +65,8 @@ class Dataset(DatasetSummary, Counts):
 def put_dataset(backend: Backend, name: str, settings: DatasetSettings) -> Dataset:
     with backend.db.write() as session:
         new = upsert(session, DatasetRow).values(name=name, salt=secrets.token_bytes(16), kind=settings.kind)
-        session.execute(new.on_conflict_do_nothing())
+        if created := session.scalar(new.on_conflict_do_nothing().returning(DatasetRow.id)):
+            session.add(GenerationRow(dataset_id=created))
         dataset = find_locked(session, DatasetRow, name)
         if dataset.kind != settings.kind:
             raise Conflict(f"Dataset {name!r} holds {dataset.kind}. Delete it first, or use another name.")
@@ -75,11 +81,8 @@ def get_dataset(backend: Backend, name: str) -> Dataset:
 
 
 def get_summary(backend: Backend, name: str) -> DatasetSummary:
-    """With the counts only if they are stored, since counting takes a pass over all rows."""
     with backend.db.read() as session:
-        dataset = find(session, DatasetRow, name)
-    summary = DatasetSummary.model_validate(dataset)
-    return Dataset(**dict(summary), **dataset.counts) if dataset.counts else summary
+        return DatasetSummary.model_validate(find(session, DatasetRow, name))
 
 
 def list_datasets(backend: Backend, paging: Paging) -> Page[DatasetSummary]:
@@ -101,23 +104,35 @@ def attribute_names(backend: Backend, name: str) -> dict[TableName, list[str]]:
 def counts_of(backend: Backend, dataset: DatasetRow) -> Counts:
     if dataset.counts:
         return Counts(**dataset.counts)
-    counts, _ = survey(backend, TableView.current(dataset))
+    view = TableView.current(dataset)
+    with backend.db.read() as session:
+        generation = view.generation(session).id
+        users, items = (
+            _count(session, view.of(table), tallies.keys(generation, table)) for table in ("users", "items")
+        )
+        counts = Counts(users=users, items=items, interactions=tallies.lines_in(session, generation))
     with if_stores_allow(), backend.db.write() as session:
         unchanged = update(DatasetRow).filter_by(id=dataset.id, revision=dataset.revision)
         session.execute(unchanged.values(counts=counts.model_dump()))
     return counts
 
 
-def survey(backend: Backend, view: TableView) -> tuple[Counts, pl.DataFrame]:
-    """The counts, and the number of lines on each day, from one pass over the rows."""
-    users, items = (rows.read_owners(backend.db, view.of(table)) for table in ID_ROWS)
-    interactions, days = 0, []
-    for lines in rows.read_interactions(backend.db, view):
-        users = users.append(lines["customer_key"].unique())
-        items = items.append(lines["item_key"]).unique()
-        interactions += lines.height
-        days.append(count_by_day(lines["timestamp"]))
-    return Counts(users=users.n_unique(), items=items.n_unique(), interactions=interactions), pl.concat(days)
+def _count(session: Session, view: TableView, with_lines: Select[int]) -> int:
+    """How many have a line or a row of attributes."""
+    tallied = with_lines.where(with_lines.selected_columns.key == attribute_rows.c.owner_key).exists()
+    only_listed = attributes.owners(view).where(~tallied).distinct()
+    return sum(
+        session.scalars(select(func.count()).select_from(each.subquery())).one() for each in (with_lines, only_listed)
+    )
+
+
+def customers_with_rows(session: Session, dataset: DatasetRow, keys: Sequence[int]) -> set[int]:
+    """Return the keys of the customers who have an interaction or a row of attributes."""
+    view = TableView.current(dataset)
+    with_lines = tallies.keys(view.generation(session).id, "users")
+    found = set(session.scalars(with_lines.where(is_among(session, with_lines.selected_columns.key, keys))))
+    listed = attributes.owners(view.of("users")).where(is_among(session, attribute_rows.c.owner_key, keys))
+    return found.union(session.scalars(listed))
 
 
 def export_table(backend: Backend, name: str, table: TableName, file: IO[bytes]) -> None:
@@ -125,8 +140,7 @@ def export_table(backend: Backend, name: str, table: TableName, file: IO[bytes])
     with backend.db.read() as session:
         dataset = find(session, DatasetRow, name)
     view = TableView.current(dataset, table)
-    frames = _interaction_frames(backend, view) if table == "interactions" else iter([_attribute_frame(backend, view)])
-    write_parquet(frames, file)
+    write_parquet((_interaction_frames if table == "interactions" else _attribute_frames)(backend, view), file)
 
 
 def _ids(backend: Backend, view: TableView, table: str) -> pl.DataFrame:
@@ -139,18 +153,29 @@ def _ids(backend: Backend, view: TableView, table: str) -> pl.DataFrame:
 def _interaction_frames(backend: Backend, view: TableView) -> Iterator[pl.DataFrame]:
     users, items = (_ids(backend, view, table) for table in ID_ROWS)
     with backend.db.read() as session:
-        extras = view.extra_columns(session)
-    for lines in rows.read_interactions(backend.db, view, extras):
-        named = lines.join(users, left_on="customer_key", right_on="key", maintain_order="left")
+        stored = Interactions.of(session, view)
+    names, typed = stored.generation.columns, stored.present(RECEIPT_COLUMNS)
+    extras = [name for name in names if name not in typed]
+    for lines in stored.slices(backend.db, [*typed, "extra"]):
+        lines = lines.sort("customer_key", "timestamp", "item_key", "value")
+        named = lines.join(
+            within_keys(users, lines["customer_key"]), left_on="customer_key", right_on="key", maintain_order="left"
+        )
         named = named.join(items, left_on="item_key", right_on="key", maintain_order="left")
         fixed = named.select("user", "item", pl.col("value").alias(VALUE_NAMES[view.dataset.kind]), "timestamp")
-        yield beside(fixed, named["extra"].struct.unnest().to_dict() if extras else {})
+        columns = named[typed].to_dict() | (
+            named.select(decoded(extras)).to_series().struct.unnest().to_dict() if extras else {}
+        )
+        yield beside(fixed, {name: columns[name] for name in names})
 
 
-def _attribute_frame(backend: Backend, view: TableView) -> pl.DataFrame:
-    owners, values = rows.read_attributes(backend.db, view)
-    named = owners.to_frame("key").with_row_index().join(_ids(backend, view, view.table_name), on="key").sort("key")
-    return beside(named.drop("key", "index"), {name: column[named["index"]] for name, column in values.items()})
+def _attribute_frames(backend: Backend, view: TableView) -> Iterator[pl.DataFrame]:
+    ids = _ids(backend, view, view.table_name)
+    with backend.db.read() as session:
+        for keys in attributes.ranges_over(ids["key"]):
+            owners, values = attributes.read_attributes(session, view, keys)
+            named = owners.to_frame("key").with_row_index().join(within_keys(ids, owners), on="key").sort("key")
+            yield beside(named.drop("key", "index"), {name: column[named["index"]] for name, column in values.items()})
 
 
 def delete_dataset(backend: Backend, name: str) -> None:

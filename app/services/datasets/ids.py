@@ -7,12 +7,12 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 import polars as pl
-from sqlalchemy import ColumnElement, select, update
+from sqlalchemy import ColumnElement, Row, func, select, update
 from sqlalchemy.orm import Session
 
 from app.engine.plan import UNKNOWN
 from app.engine.types import Ints
-from app.storage.bulk import chunks, read_frame
+from app.storage.bulk import chunks, insert_frame, read_frame, read_in_pages
 from app.storage.database import upsert
 from app.storage.tables import CustomerRow, DatasetRow, IdRow, ItemRow
 
@@ -51,19 +51,19 @@ def assign_keys(
 ) -> list[int]:
     """The key of each id. A new id is stored as it is first spelt. The caller holds the dataset's lock."""
     digests = [digest(dataset, id) for id in ids]
-    keys = _keys(session, model, dataset, digests, model.id.is_not(None))
-    new: dict[bytes, str] = {}
-    for each, id in zip(digests, ids, strict=True):
-        if each not in keys:
-            new.setdefault(each, id)
-    if new:
-        _update_literal_digests(session, model, dataset, new)
-        insert, columns = upsert(session, model), model.__table__.c
-        # A conflict is an erased customer, who stays suppressed. With `keep_erased`, their id is not stored again.
-        stored = columns.id if keep_erased else insert.excluded.id
-        insert = insert.on_conflict_do_update(index_elements=["dataset_id", "digest"], set_={"id": stored})
-        rows = [{"dataset_id": dataset.id, "digest": each, "id": _trimmed(id)} for each, id in new.items()]
-        keys |= {row.digest: row.key for row in session.execute(insert.returning(columns.digest, columns.key), rows)}
+    spellings = dict(zip(reversed(digests), reversed(ids), strict=True))
+    _update_literal_digests(session, model, dataset, spellings)
+    found = _rows(session, model, dataset, list(spellings))
+    # An erased customer stays suppressed. With `keep_erased`, their id is not stored again.
+    for erased in (row for row in found if row.id is None and not keep_erased):
+        session.execute(update(model).filter_by(key=erased.key).values(id=_trimmed(spellings[erased.digest])))
+    keys = {row.digest: row.key for row in found}
+    if new := [each for each in dict.fromkeys(digests) if each not in keys]:
+        last = session.scalar(select(func.max(model.key))) or 0
+        rows = pl.DataFrame({"digest": new, "id": [_trimmed(spellings[each]) for each in new]})
+        insert_frame(session, model.__table__, rows.with_columns(dataset_id=dataset.id))
+        added = read_frame(session, select(model.key, model.dataset_id).where(model.key > last))
+        keys |= zip(new, added.filter(dataset_id=dataset.id)["key"].sort(), strict=True)
     return [keys[each] for each in digests]
 
 
@@ -84,8 +84,14 @@ def _update_literal_digests(session: Session, model: type[IdRow], dataset: Datas
 def _keys(
     session: Session, model: type[IdRow], dataset: DatasetRow, digests: list[bytes], *conditions: ColumnElement[bool]
 ) -> dict[bytes, int]:
-    known = select(model.digest, model.key).where(model.dataset_id == dataset.id, *conditions)
-    return {each: key for some in chunks(digests) for each, key in session.execute(known.where(model.digest.in_(some)))}
+    return {row.digest: row.key for row in _rows(session, model, dataset, digests, *conditions)}
+
+
+def _rows(
+    session: Session, model: type[IdRow], dataset: DatasetRow, digests: list[bytes], *conditions: ColumnElement[bool]
+) -> list[Row[bytes, int, str | None]]:
+    known = select(model.digest, model.key, model.id).where(model.dataset_id == dataset.id, *conditions)
+    return [row for some in chunks(digests) for row in session.execute(known.where(model.digest.in_(some)))]
 
 
 def find_keys(session: Session, model: type[IdRow], dataset: DatasetRow, ids: Iterable[str | None]) -> Ints:
@@ -115,4 +121,5 @@ def erased_since(session: Session, dataset: DatasetRow, revision: int) -> Sequen
 def read_ids(session: Session, model: type[IdRow], dataset: DatasetRow) -> pl.DataFrame:
     """Columns `key` and `id`, and for customers `suppressed_at` and `same_as`."""
     columns = [column for column in model.__table__.c if column.name in ("key", "id", "suppressed_at", "same_as")]
-    return read_frame(session, select(*columns).where(model.dataset_id == dataset.id, model.id.is_not(None)))
+    query = select(*columns).where(model.dataset_id == dataset.id, model.id.is_not(None))
+    return read_in_pages(session, query, model.key)

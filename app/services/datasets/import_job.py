@@ -1,33 +1,34 @@
 """The import job. It writes rows in short transactions that readers ignore, and then shows them all in one."""
 
-import hashlib
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import polars as pl
-from sqlalchemy import update
+from sqlalchemy import func, select, update
 from sqlalchemy.orm import Session
 
 from app.errors import BadInput
 from app.formats.read.options import ReadOptions
 from app.formats.read.table import Table, open_table
 from app.services.common.rows import by_id, lock_dataset, raise_revision
-from app.services.datasets import rows
+from app.services.datasets import attributes, tallies
+from app.services.datasets.catalogue import Sales
+from app.services.datasets.changes import Change, Edit
 from app.services.datasets.data_end import stray_dates
-from app.services.datasets.datasets import counts_of, survey
-from app.services.datasets.ids import ID_ROWS, assign_keys, read_ids
-from app.services.datasets.imports import UNDO_SECONDS, ImportReport
-from app.services.datasets.rows import TableView
+from app.services.datasets.ids import ID_ROWS
+from app.services.datasets.imports import UNDO_SECONDS, Days, ImportReport
 from app.services.datasets.snapshot import list_non_merchandise
+from app.services.datasets.staging import KeyAssigner, StagedLines
+from app.services.datasets.undo import replay_days, write_edit
+from app.services.datasets.views import TableView
 from app.services.jobs.context import JobContext
 from app.services.jobs.jobs import upload_path
-from app.storage.backend import Backend
-from app.storage.bulk import BATCH_ROWS
-from app.storage.tables import CustomerRow, DatasetRow, IdRow, ImportRow, ItemRow
+from app.storage.bulk import BATCH_ROWS, in_background, read_frame
+from app.storage.tables import CustomerRow, GenerationRow, ImportRow
 
-MAX_EXAMPLES = 20
+MAX_EXAMPLES, MAX_LOOKED_UP = 20, 10_000
 
 
 def run_import(context: JobContext) -> None:
@@ -41,114 +42,143 @@ def run_import(context: JobContext) -> None:
 
 
 def _import(context: JobContext, upload: str) -> None:
-    backend, options = context.backend, ReadOptions(**context.job.arguments["options"])
-    new = ImportRow(dataset_id=context.dataset.id, table_name=options.table, token=context.token)
-    new.replaces, new.created_at = context.job.arguments["mode"] == "replace", time.time()
+    options, dataset = ReadOptions(**context.job.arguments["options"]), context.dataset
     file = Path(tempfile.gettempdir()) / "upload"
-    backend.files.download(upload, file)
-    with open_table(file, options, context.dataset.kind, context.dataset.scale) as table:
-        with context.write() as session:
-            table.adopt_spellings(TableView.current(context.dataset, options.table).extra_columns(session))
-            session.add(new)
-        written = _write(context, new.id, table, options.table)
-    file.unlink()
-    context.progress(0.9, "checking")
-    with backend.db.read() as session:
-        dataset = by_id(session, DatasetRow, context.dataset.id)
-    view = TableView(dataset, dataset.revision, options.table, pending=new.id)
-    before = 0 if new.replaces else counts_of(backend, dataset).interactions
-    after, lines_by_day = survey(backend, view.of("interactions"))
-    report = _report(backend, view, table, written, after.interactions - before, lines_by_day)
+    context.backend.files.download(upload, file)
+    with open_table(file, options, dataset.kind, dataset.scale) as table:
+        with context.backend.db.read() as session:
+            table.adopt_spellings(TableView.current(dataset, options.table).extra_columns(session))
+        new = ImportRow(dataset_id=dataset.id, table_name=options.table, token=context.token, created_at=time.time())
+        new.replaces = context.job.arguments["mode"] == "replace"
+        (_import_lines if options.table == "interactions" else _import_attributes)(context, table, new)
+
+
+def _import_attributes(context: JobContext, table: Table, new: ImportRow) -> None:
+    owners, total = KeyAssigner(context, ID_ROWS[new.table_name]), 0
     with context.write() as session:
-        dataset = lock_dataset(session, dataset.id)
-        _show(session, dataset, by_id(session, ImportRow, new.id), report)
-        if dataset.revision == view.revision + 1:  # nothing was posted during the count
-            dataset.counts = after.model_dump()
-        context.succeed(session, report)
+        session.add(new)
+    for batch in table.batches():
+        for piece in batch.select("extra", owner_key=owners(batch["id"])).iter_slices(BATCH_ROWS):
+            with context.write() as session:
+                attributes.append(session, new.id, piece)
+        total += batch.height
+        context.progress(0.9 * table.share_read, "importing")
+    report = _report(context, table, new, {new.table_name: owners}, stored=total)
+    if repeats := total - owners.keys.n_unique():
+        report.notes.insert(
+            0, f"{repeats:,} rows repeat an earlier row's id. All of an id's values are kept, parted by `|`."
+        )
+    with context.write() as session:
+        row = by_id(session, ImportRow, new.id)
+        row.row_count, row.extra_columns = total, table.layout.extras
+        row.shown_at, row.token = raise_revision(lock_dataset(session, context.dataset.id)), None
+        _succeed(context, session, row, report)
 
 
-def _show(session: Session, dataset: DatasetRow, new: ImportRow, report: ImportReport) -> None:
+def _import_lines(context: JobContext, table: Table, new: ImportRow) -> None:
+    lines, days = StagedLines(context, table), Days(**context.job.arguments.get("days", {}))
+    new.row_count, new.extra_columns = lines.count, table.layout.extras
+    if during := days.milliseconds:
+        outside = lines.count_outside(during)
+        if outside == lines.count:
+            raise BadInput(f"No line of the file is dated from {days.starts} to {days.ends}, so nothing was replaced.")
+        new.replaces, (new.starts, new.ends) = False, during
+    change = _begin(context, new)
+    if during:
+        replay_days(context, change, during)
+    sales = _merge(context, change, lines)
+    report = _report(context, table, new, lines.assigners, stored=change.added)
+    if context.dataset.kind == "ratings":
+        report.replaced = lines.count - change.added
+    else:
+        _account_for_purchases(report, lines.count, change)
+        report.non_merchandise = list_non_merchandise(
+            context.backend, TableView.current(context.dataset), lines.assigners["items"].table, sales
+        )
+    if during and outside:
+        report.notes.append(f"Lines that are not dated within the replaced days were appended: {outside:,}.")
+    with context.write() as session:
+        dataset = lock_dataset(session, context.dataset.id)
+        if not new.replaces:
+            change.catch_up(session, change.generation)
+        change.finish(session, dataset)
+        if strays := stray_dates(tallies.lines_by_day(session, change.generation.id)):
+            report.stray_dates = strays
+            report.notes.append(strays.note)
+        _succeed(context, session, by_id(session, ImportRow, new.id), report)
+
+
+def _begin(context: JobContext, new: ImportRow) -> Change:
+    with context.write() as session:
+        dataset = lock_dataset(session, context.dataset.id)
+        session.add(new)
+        session.flush()
+        if new.replaces:
+            session.add(generation := GenerationRow(dataset_id=dataset.id, import_id=new.id, periods={}))
+            session.flush()
+        return Change(dataset, new, generation if new.replaces else TableView.current(dataset).generation(session))
+
+
+def _merge(context: JobContext, change: Change, lines: StagedLines) -> Sales:
+    """One range of customers is merged while the one before is written."""
+    sales, done = Sales(), 0
+
+    def edits() -> Iterator[tuple[Edit, int]]:
+        with context.backend.db.read() as session:
+            for some in lines.by_customer():
+                if context.dataset.kind == "purchases":
+                    sales.add_lines(some)
+                yield change.append(session, some), some.height
+
+    for edit, count in in_background(edits()):
+        write_edit(context, change, edit)
+        done += count
+        context.progress(0.4 + 0.55 * done / lines.count, "importing")
+    return sales
+
+
+def _account_for_purchases(report: ImportReport, lines: int, change: Change) -> None:
+    report.replaced = report.corrected = change.corrected
+    if change.corrected:
+        report.notes.append(f"Lines that correct an earlier quantity, price or amount: {change.corrected:,}.")
+    if repeated := lines - change.added - change.corrected:
+        report.skipped["already imported"] = repeated
+
+
+def _succeed(context: JobContext, session: Session, new: ImportRow, report: ImportReport) -> None:
     if new.replaces:
         new.undoable_until = time.time() + UNDO_SECONDS
         # Posted rows that this takes away may be sent again under their old keys.
-        earlier = update(ImportRow).filter_by(dataset_id=dataset.id, table_name=new.table_name)
-        session.execute(earlier.values(idempotency_key=None))
-    new.shown_at, new.token, new.report = raise_revision(dataset), None, report.model_dump(mode="json", by_alias=True)
-
-
-class _KeyAssigner:
-    """Turns ids into keys. It asks the database only about ids that the file has not had before."""
-
-    def __init__(self, context: JobContext, model: type[IdRow]) -> None:
-        self._context, self._model = context, model
-        self.known = pl.DataFrame(schema={"id": pl.String, "key": pl.Int32})
-
-    def __call__(self, ids: pl.Series) -> pl.Series:
-        distinct = ids.unique(maintain_order=True).to_frame("id")
-        new = distinct.join(self.known, on="id", how="anti", maintain_order="left")
-        for some in new.iter_slices(10_000):
-            with self._context.write() as session:
-                keys = assign_keys(session, self._model, self._context.dataset, some["id"].to_list())
-            self.known.extend(some.with_columns(key=pl.Series(keys, dtype=pl.Int32)))
-        return ids.to_frame("id").join(self.known, on="id", how="left", maintain_order="left")["key"]
-
-
-class _Written(NamedTuple):
-    rows: int
-    repeated_ids: int  # in a table of attributes
-
-
-def _write(context: JobContext, import_id: int, table: Table, table_name: str) -> _Written:
-    if table_name == "interactions":
-        columns = {"user": ("customer_key", CustomerRow), "item": ("item_key", ItemRow)}
-    else:
-        columns = {"id": ("owner_key", ID_ROWS[table_name])}
-    assigners = {column: _KeyAssigner(context, model) for column, (_, model) in columns.items()}
-    fingerprint, total = hashlib.sha256(), 0
-    for batch in table.batches():
-        if context.dataset.kind == "purchases":
-            fingerprint.update(batch.write_csv(include_header=False).encode())
-        keys = [assigners[column](batch[column]).alias(name) for column, (name, _) in columns.items()]
-        for piece in batch.drop(columns).hstack(keys).iter_slices(BATCH_ROWS):
-            with context.write() as session:
-                rows.append(session, import_id, piece)
-        total += batch.height
-        context.progress(0.9 * table.share_read, "importing")
-    with context.write() as session:
-        row = by_id(session, ImportRow, import_id)
-        row.row_count, row.fingerprint, row.extra_columns = total, fingerprint.hexdigest(), table.layout.extras
-    return _Written(total, total - assigners["id"].known["key"].n_unique() if "id" in assigners else 0)
+        earlier = update(ImportRow).filter_by(dataset_id=new.dataset_id, table_name=new.table_name)
+        session.execute(earlier.where(ImportRow.idempotency_key.is_not(None)).values(idempotency_key=None))
+    new.report = report.model_dump(mode="json", by_alias=True)
+    context.succeed(session, report)
 
 
 def _report(
-    backend: Backend, view: TableView, table: Table, written: _Written, added: int, lines_by_day: pl.DataFrame
+    context: JobContext, table: Table, new: ImportRow, assigners: dict[str, KeyAssigner], stored: int
 ) -> ImportReport:
-    with backend.db.read() as session:
-        twins = {name: _case_twins(read_ids(session, model, view.dataset)) for name, model in ID_ROWS.items()}
-    found = {"import": view.pending, "table": view.table_name, "layout": table.layout, "case_twins": twins}
-    report = ImportReport(**table.tally.model_dump() | found, stored=written.rows, replaced=0, notes=[])
-    if written.repeated_ids:
-        repeats = f"{written.repeated_ids:,} rows repeat an earlier row's id."
-        report.notes.append(f"{repeats} All of an id's values are kept, parted by `|`.")
-    for name in (name for name, found in twins.items() if found and view.table_name in (name, "interactions")):
-        report.notes.append(
-            f"Some ids of {name} differ only in letter case. They are kept apart; `case_twins` has examples."
-        )
-    if view.table_name != "interactions":
-        return report
-    report.stored, report.stray_dates = added, stray_dates(lines_by_day)
-    if report.stray_dates:
-        report.notes.append(report.stray_dates.note)
-    if view.dataset.kind == "ratings":
-        report.replaced = written.rows - added
-    else:
-        report.skipped |= {"already imported": written.rows - added} if written.rows != added else {}
-        report.non_merchandise = list_non_merchandise(backend, view)
-    return report
+    twins = {name: _case_twins(context, assigners[name]) if name in assigners else [] for name in ID_ROWS}
+    notes = [
+        f"Some ids of {name} differ only in letter case. They are kept apart; `case_twins` has examples."
+        for name, found in twins.items()
+        if found
+    ]
+    found = {"import": new.id, "table": new.table_name, "layout": table.layout, "case_twins": twins}
+    return ImportReport(**table.tally.model_dump() | found, stored=stored, replaced=0, notes=notes)
 
 
-def _case_twins(ids: pl.DataFrame) -> list[list[str]]:
-    folded = pl.col("id").str.to_lowercase()
-    ids = ids.filter(pl.col("same_as").is_null()) if "same_as" in ids.columns else ids
+def _case_twins(context: JobContext, assigner: KeyAssigner) -> list[list[str]]:
+    """Examples among the file's ids, and between its first ids and those already stored."""
+    folded, model = pl.col("id").str.to_lowercase(), assigner.model
+    ids = assigner.table.filter(folded != pl.col("id").str.to_uppercase())
+    if ids.is_empty():
+        return []
+    query = select(model.key, model.id).filter_by(dataset_id=context.dataset.id)
+    query = query.filter_by(same_as=None) if model is CustomerRow else query
+    wanted = ids.head(MAX_LOOKED_UP).select(folded).to_series().to_list()
+    with context.backend.db.read() as session:
+        stored = read_frame(session, query.where(func.lower(model.id).in_(wanted)))
+    ids = pl.concat([stored, ids]).unique("key", keep="first")
     twins = ids.filter(folded.is_duplicated()).group_by(folded.alias("folded")).agg(pl.col("id").sort())
     return twins.sort("folded")["id"].head(MAX_EXAMPLES).to_list()

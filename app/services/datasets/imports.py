@@ -1,37 +1,35 @@
-"""Take uploads, list imports, undo one, and remove those that no longer count."""
+"""Take uploads, and list imports."""
 
 import shutil
 import tempfile
 import time
 from collections.abc import Collection
-from datetime import datetime
+from datetime import UTC, date, datetime
 from pathlib import Path
-from typing import IO, Literal, get_args
+from typing import IO, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, Field
-from sqlalchemy import ColumnElement, Select, exists, or_, select, true
-from sqlalchemy.orm import Session, aliased
+from pydantic import BaseModel, Field, field_validator, model_validator
+from sqlalchemy import Select, or_, select
+from sqlalchemy.orm import Session
 
-from app.errors import Conflict, NotFound
+from app.errors import BadInput, Conflict, NotFound
 from app.formats.read.options import ReadOptions, TableName
 from app.formats.read.report import Layout, Preview, Tally
 from app.formats.read.table import preview
 from app.services.common.folders import DAY, HOUR, Folder
 from app.services.common.paging import Page, Paging
-from app.services.common.rows import find, find_locked, lock_dataset, raise_revision
-from app.services.datasets import rows
+from app.services.common.rows import find, lock_dataset
 from app.services.datasets.data_end import StrayDates
 from app.services.datasets.datasets import DatasetSettings, DatasetSummary
 from app.services.datasets.ids import is_mentioned
-from app.services.datasets.rows import TableView
 from app.services.datasets.snapshot import NonMerchandise
+from app.services.datasets.views import TableView
 from app.services.jobs import jobs, queue
 from app.storage.backend import Backend
 from app.storage.tables import DatasetRow, Document, ImportRow, JobRow
 
 Mode = Literal["append", "replace"]
 UNDO_SECONDS = 7 * DAY  # for which the rows of a replaced table are kept
-HIDDEN_GRACE_SECONDS = 600  # an export that began before the change may still be reading the hidden rows
 
 
 def _retriable_uploads() -> Select[str]:
@@ -42,6 +40,31 @@ def _retriable_uploads() -> Select[str]:
 UPLOADS = Folder("uploads", _retriable_uploads, grace_seconds=HOUR)
 
 
+class Days(BaseModel):
+    """The days whose interactions a replacement takes out. Without them it takes out the whole table."""
+
+    starts: date | None = Field(None, description="With `mode=replace`: the first day to replace.")
+    ends: date | None = Field(None, description="The last day to replace.")
+
+    @field_validator("starts", "ends", mode="before")
+    @classmethod
+    def _empty_is_no_day(cls, value: Any) -> Any:
+        return value or None
+
+    @model_validator(mode="after")
+    def _is_a_range(self) -> Self:
+        if (self.starts is None) != (self.ends is None) or (self.starts and self.ends and self.starts > self.ends):
+            raise ValueError("give both starts and ends, with starts not after ends")
+        return self
+
+    @property
+    def milliseconds(self) -> tuple[int, int] | None:
+        if self.starts is None or self.ends is None:
+            return None
+        first, last = ((day - date(1970, 1, 1)).days for day in (self.starts, self.ends))
+        return first * DAY * 1000, (last + 1) * DAY * 1000 - 1
+
+
 class ImportReport(Tally, validate_by_name=True):
     """The import job's result. rows = stored + replaced + the sum of skipped."""
 
@@ -50,6 +73,7 @@ class ImportReport(Tally, validate_by_name=True):
     layout: Layout
     stored: int
     replaced: int
+    corrected: int = Field(0, description="Purchase lines that changed an earlier one. They count as `replaced`.")
     notes: list[str]
     case_twins: dict[str, list[list[str]]] = Field(description="Examples of ids that differ only in letter case.")
     stray_dates: StrayDates | None = Field(None, exclude_if=lambda value: value is None)
@@ -61,33 +85,47 @@ class Import(BaseModel, from_attributes=True):
     table: TableName = Field(validation_alias="table_name")
     rows: int = Field(validation_alias="row_count")
     replaces: bool
+    starts: datetime | None = Field(description="If it replaced only some days: when they begin.")
+    ends: datetime | None
     undoable_until: datetime | None = Field(description="If it replaced the table. An append can always be undone.")
     report: ImportReport | None = Field(description="As in its job's result; null for posted rows.")
     created_at: datetime
+
+    @field_validator("starts", "ends", mode="before")
+    @classmethod
+    def _in_seconds(cls, value: Any) -> Any:
+        return datetime.fromtimestamp(value / 1000, UTC) if isinstance(value, int) else value
 
     @property
     def undoable(self) -> bool:
         return not self.replaces or bool(self.undoable_until and self.undoable_until.timestamp() > time.time())
 
 
-def queue_import(backend: Backend, name: str, file: IO[bytes], options: ReadOptions, mode: Mode) -> jobs.Job:
+def queue_import(
+    backend: Backend, name: str, file: IO[bytes], options: ReadOptions, mode: Mode, days: Days | None = None
+) -> jobs.Job:
+    arguments = {"options": options.model_dump(exclude_defaults=True), "mode": mode}
+    if days and days.starts:
+        if mode != "replace" or options.table != "interactions":
+            raise BadInput("`starts` and `ends` name the days of interactions that `mode=replace` replaces.")
+        arguments["days"] = days.model_dump(mode="json")
     uid = queue.new_uid()
     with backend.db.read() as session:
         dataset = find(session, DatasetRow, name)
     backend.files.put(jobs.upload_path(uid), file)
     with backend.db.write() as session:
         lock_dataset(session, dataset.id)
-        arguments = {"options": options.model_dump(exclude_defaults=True), "mode": mode}
         return jobs.Job.model_validate(queue.add(session, "import", dataset.id, name, arguments, uid))
 
 
-def import_request(backend: Backend, uid: str) -> tuple[str, ReadOptions, Mode]:
-    """The dataset, options and mode that an import job was given."""
+def import_request(backend: Backend, uid: str) -> tuple[str, ReadOptions, Mode, Days]:
+    """The dataset, options, mode and days that an import job was given."""
     with backend.db.read() as session:
         job = jobs.find_job(session, uid)
     if job.kind != "import":
         raise NotFound(f"There is no import job {uid!r}.")
-    return job.subject, ReadOptions(**job.arguments["options"]), job.arguments["mode"]
+    given = job.arguments
+    return job.subject, ReadOptions(**given["options"]), given["mode"], Days(**given.get("days", {}))
 
 
 def preview_import(file: IO[bytes], options: ReadOptions, dataset: DatasetSummary | DatasetSettings | None) -> Preview:
@@ -98,46 +136,14 @@ def preview_import(file: IO[bytes], options: ReadOptions, dataset: DatasetSummar
         return preview(Path(copy.name), options, dataset.kind if dataset else None, dataset.scale if dataset else None)
 
 
-def _current(dataset: DatasetRow) -> Select[ImportRow]:
+def current_imports(dataset: DatasetRow) -> Select[ImportRow]:
     return select(ImportRow).where(or_(*(TableView.current(dataset, table).condition for table in get_args(TableName))))
 
 
 def list_imports(backend: Backend, name: str, paging: Paging) -> Page[Import]:
     with backend.db.read() as session:
-        query = _current(find(session, DatasetRow, name)).order_by(ImportRow.shown_at.desc())
+        query = current_imports(find(session, DatasetRow, name)).order_by(ImportRow.shown_at.desc())
         return paging.of_query(session, query, Import.model_validate)
-
-
-def undo_import(backend: Backend, name: str, number: int) -> None:
-    with backend.db.write() as session:
-        dataset = find_locked(session, DatasetRow, name)
-        found = session.scalar(_current(dataset).filter_by(id=number))
-        if found is None:
-            raise NotFound(f"Dataset {name!r} has no import {number}, or it was undone or replaced.")
-        if not Import.model_validate(found).undoable:
-            raise Conflict("The rows that this import replaced are kept for a week, and are gone. Replace it instead.")
-        found.hidden_at, found.idempotency_key = raise_revision(dataset), None
-        found.sweep_after = time.time() + HIDDEN_GRACE_SECONDS
-
-
-def prune_imports(backend: Backend, still_needed: ColumnElement[bool]) -> None:
-    """Delete the rows of imports that were abandoned, undone, or replaced over a week ago."""
-    now, later = time.time(), aliased(ImportRow)
-    abandoned = ImportRow.shown_at.is_(None) & ~queue.is_held(ImportRow.token)
-    replaced = exists().where(
-        later.dataset_id == ImportRow.dataset_id,
-        later.replaces == true(),
-        later.table_name == ImportRow.table_name,
-        later.shown_at > ImportRow.shown_at,
-        later.hidden_at.is_(None),
-        later.undoable_until < now - HIDDEN_GRACE_SECONDS,
-    )
-    being_read = exists().where(JobRow.dataset_id == ImportRow.dataset_id, queue.IS_RUNNING)
-    unused = ((ImportRow.sweep_after < now) | replaced) & ~being_read & ~still_needed
-    with backend.db.read() as session:
-        dead = session.scalars(select(ImportRow.id).where(abandoned | unused).order_by(ImportRow.shown_at)).all()
-    for number in dead:
-        rows.remove(backend.db, number)
 
 
 def require_no_import(session: Session, dataset: DatasetRow) -> None:

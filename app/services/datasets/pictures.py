@@ -17,7 +17,7 @@ from app.formats.write.flyers import PICTURE_ENDING, base_name
 from app.services.common.folders import HOUR, Folder
 from app.services.common.paging import Page, Paging
 from app.services.common.rows import find, find_locked
-from app.services.datasets.rows import SEVERAL
+from app.services.datasets.attributes import SEVERAL
 from app.storage.backend import Backend
 from app.storage.database import upsert
 from app.storage.tables import DatasetRow, EditionRow, LockedPictureRow, PictureFileRow, PictureRow

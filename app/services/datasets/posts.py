@@ -1,7 +1,6 @@
 """Interactions that are posted as JSON. Each request is stored as a small import."""
 
 import hashlib
-import secrets
 import time
 from collections.abc import Sequence
 
@@ -12,10 +11,12 @@ from sqlalchemy import select
 from app.errors import BadInput
 from app.formats.read.values import parse_timestamps
 from app.services.common.fields import Id, Number, Strict
-from app.services.common.rows import find, lock_dataset, raise_revision
-from app.services.datasets import rows
+from app.services.common.rows import find, lock_dataset
+from app.services.datasets.changes import Change
 from app.services.datasets.datasets import VALUE_NAMES
 from app.services.datasets.ids import assign_keys
+from app.services.datasets.merging import LINE, POSTED, POSTED_WITH_KEY
+from app.services.datasets.views import TableView
 from app.storage.backend import Backend
 from app.storage.tables import CustomerRow, DatasetRow, ImportRow, ItemRow
 
@@ -33,6 +34,9 @@ class Interaction(BasketLine):
     timestamp: str | Number | None = Field(
         None, description="ISO 8601, or Unix seconds or milliseconds.", examples=["2026-03-14T09:30:00Z"]
     )
+    order: Id | None = Field(None, description="The order's number.", examples=["A-1001"])
+    price: Number | None = Field(None, description="Of one unit.", examples=[2.55])
+    amount: Number | None = Field(None, description="The line's total.", examples=[None])
 
 
 class PostResult(BaseModel):
@@ -70,9 +74,11 @@ def post_interactions(
             "timestamp": parse_timestamps([line.timestamp for line in posted]),
         }
     )
+    given = {name: [getattr(line, name) for line in posted] for name in ("order", "price", "amount")}
+    receipt = {name: values for name, values in given.items() if any(value is not None for value in values)}
+    lines = lines.with_columns(pl.Series(name, values, LINE[name]) for name, values in receipt.items())
     key = idempotency_key and hashlib.sha256(idempotency_key.encode()).hexdigest()
-    # Two posts of the same untimed lines are two purchases, unless they carry the same key.
-    fingerprint = hashlib.sha256(((key or secrets.token_hex()) + lines.write_csv()).encode()).hexdigest()
+    fingerprint = key and hashlib.sha256((key + lines.write_csv()).encode()).hexdigest()
     with backend.db.write() as session:
         dataset = lock_dataset(session, dataset.id)
         if key and (earlier := session.scalar(select(ImportRow).filter_by(dataset_id=dataset.id, idempotency_key=key))):
@@ -80,11 +86,14 @@ def post_interactions(
                 raise BadInput("This Idempotency-Key was already used with different rows.")
             return PostResult(id=earlier.id, received=lines.height, repeated=True)
         new = ImportRow(dataset_id=dataset.id, table_name="interactions", fingerprint=fingerprint, idempotency_key=key)
-        new.shown_at, new.row_count, new.created_at = raise_revision(dataset), lines.height, time.time()
+        new.row_count, new.extra_columns, new.created_at = lines.height, list(receipt), time.time()
         session.add(new)
         for column, model in (("user", CustomerRow), ("item", ItemRow)):
             ids = lines[column].unique()
             keys = assign_keys(session, model, dataset, ids.to_list())
             lines = lines.with_columns(pl.col(column).replace_strict(ids, keys))
-        rows.append(session, new.id, lines.rename({"user": "customer_key", "item": "item_key"}))
+        lines = lines.rename({"user": "customer_key", "item": "item_key"})
+        change = Change(dataset, new, TableView.current(dataset).generation(session))
+        change.write(session, change.append(session, lines.with_columns(post=POSTED_WITH_KEY if key else POSTED)))
+        change.finish(session, dataset)
     return PostResult(id=new.id, received=lines.height, repeated=False)

@@ -1,9 +1,9 @@
 """One revision of a dataset, read for modelling: no suppressed customers, and no postage or fees."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import cast
+from functools import cache, cached_property, partial
 
 import numpy as np
 import polars as pl
@@ -12,17 +12,18 @@ from pydantic import BaseModel
 from app.engine.history import History, make_history
 from app.engine.holdout import calendar_of
 from app.engine.plan import UNKNOWN
-from app.engine.types import Kind
-from app.services.datasets import rows
-from app.services.datasets.catalogue import find_non_merchandise, infer_attributes
-from app.services.datasets.data_end import StrayDates, data_end
-from app.services.datasets.ids import ID_ROWS, read_ids
-from app.services.datasets.rows import SEVERAL, TableView
-from app.services.datasets.vocabulary import Vocabulary
+from app.engine.types import Floats, Ints, Kind
+from app.services.datasets.activity import ACTIVITY, activity_of, as_attributes
+from app.services.datasets.attributes import SEVERAL
+from app.services.datasets.catalogue import Sales, find_non_merchandise, infer_attributes
+from app.services.datasets.data_end import StrayDates, stray_dates
+from app.services.datasets.merging import DAY
+from app.services.datasets.survey import Survey, surveyed_lines, usable_lines
+from app.services.datasets.views import TableView
+from app.services.datasets.vocabulary import LazyAttributes, Vocabulary, load_vocabulary, read_attributes_of
 from app.storage.backend import Backend
 
-RECEIPT_COLUMNS = ("order", "title", "price")
-MILLISECONDS_A_DAY = 86_400_000
+Slices = Callable[[], Iterable[pl.DataFrame]]
 
 
 class NonMerchandise(BaseModel):
@@ -33,123 +34,104 @@ class NonMerchandise(BaseModel):
 
 @dataclass(frozen=True)
 class Snapshot:
+    kind: Kind
     users: Vocabulary
     items: Vocabulary
-    history: History
     non_merchandise: list[NonMerchandise]
     data_until: datetime | None
     strays: StrayDates | None
+    days_unsold: Floats  # per item, at the end of the data; NaN if it never sold, or may have sold at any time
+    line_counts: Ints  # per user
+    slices: Slices  # the lines, a range of customers at a time
+
+    @cached_property
+    def history(self) -> History:
+        return self.history_of(np.arange(len(self.users)))
+
+    def history_of(self, users: Ints) -> History:
+        """The history of the users at these sorted indices, who are indexed from 0 in it."""
+        some = Vocabulary(self.users.table[users], {})
+        return history_of(self.kind, some, self.items, self.slices())
+
+
+def history_of(kind: Kind, users: Vocabulary, items: Vocabulary, slices: Iterable[pl.DataFrame]) -> History:
+    """Lines of other customers and items are left out."""
+    return to_history(kind, len(users), len(items), pl.concat(indexed(users, items, each) for each in slices))
+
+
+def indexed(users: Vocabulary, items: Vocabulary, lines: pl.DataFrame) -> pl.DataFrame:
+    """The lines of these customers and items, with `user_index` and `item_index` in place of their keys."""
+    for vocabulary, key, index in ((users, "customer_key", "user_index"), (items, "item_key", "item_index")):
+        indices = vocabulary.indices_of_keys(lines[key])
+        lines = lines.drop(key).with_columns(pl.Series(index, indices)).filter(indices != UNKNOWN)
+    return lines
+
+
+def to_history(kind: Kind, n_users: int, n_items: int, lines: pl.DataFrame) -> History:
+    timed = kind == "purchases" and lines["timestamp"].null_count() < lines.height
+    days = (lines["timestamp"].dt.epoch("ms") / DAY).to_numpy() if timed else None
+    users, items, values = (lines[name].to_numpy() for name in ("user_index", "item_index", "value"))
+    return make_history(kind, n_users, n_items, users, items, values, days)
 
 
 def load_snapshot(
     backend: Backend, view: TableView, merchandise: Collection[str] = (), backdated: bool = False
 ) -> Snapshot:
-    """`merchandise` names items that stay in, whatever they look like.
+    """Read all the lines into memory. `merchandise` names items that stay in, whatever they look like.
 
-    If `backdated`, customers' orders and last purchases are those from before the days that a back-test holds out.
+    If `backdated`, what rules know of orders and sales is from before the days that a back-test holds out.
     """
-    users, items, lines = load_lines(backend, view)
-    items = _with_inferred(items, lines)
-    wanted = set(items.ids[items.find(merchandise)])
-    left_out = [each for each in _non_merchandise(view.dataset.kind, items, lines) if each.item not in wanted]
-    if left_out:
-        kept = ~items.ids.is_in([each.item for each in left_out]).to_numpy()
-        items, lines = items.filter(kept), _reindex(lines.filter(kept[lines["item_index"]]), "item_index", kept)
-    data_until, strays = data_end(lines["timestamp"])
-    history = history_of(view.dataset.kind, len(users), len(items), lines)
-    if backdated and (calendar := calendar_of(history)):
-        lines = lines.filter((pl.col("timestamp").dt.epoch("ms") < calendar.cut * MILLISECONDS_A_DAY).fill_null(True))
-    today = data_end(lines["timestamp"])[0] if backdated else data_until
-    return Snapshot(with_activity(users, lines, view.dataset.kind, today), items, history, left_out, data_until, strays)
+    survey = Survey()
+    lines = surveyed_lines(backend.db, view, survey)
+    snapshot = assemble(backend, view, survey, lambda: [lines], merchandise)
+    if not (backdated and (calendar := calendar_of(snapshot.history))):
+        return snapshot
+    known, earlier = (pl.col("timestamp").dt.epoch("ms") < calendar.cut * DAY).fill_null(True), Survey()
+    earlier.add_lines(lines.filter(known))
+    today, _ = _end_of(earlier.tables(), snapshot.items)
+    users = _with_activity(backend, view, snapshot.users, snapshot.items, today, known)
+    return replace(snapshot, users=users, days_unsold=_days_unsold(earlier.sales.table, snapshot.items, today))
 
 
-def list_non_merchandise(backend: Backend, view: TableView) -> list[NonMerchandise]:
-    _, items, lines = load_lines(backend, view)
-    return _non_merchandise("purchases", _with_inferred(items, lines), lines)
+def assemble(
+    backend: Backend, view: TableView, survey: Survey, slices: Slices, merchandise: Collection[str]
+) -> Snapshot:
+    tables, kind = survey.tables(), view.dataset.kind
+    users = load_vocabulary(backend, view.of("users"), tables["customers"]["key"])
+    items = load_vocabulary(backend, view.of("items"), tables["sales"]["item_key"].unique())
+    items, left_out = _without_fees(items, tables["sales"], merchandise) if kind == "purchases" else (items, [])
+    data_until, strays = _end_of(tables, items)
+    if data_until or _has_orders(backend, view):
+        users = _with_activity(backend, view, users, items, data_until, pl.lit(True))
+    counts = users.table.join(tables["customers"], on="key", how="left", maintain_order="left")["lines"].fill_null(0)
+    days_unsold = _days_unsold(tables["sales"], items, data_until if kind == "purchases" else None)
+    return Snapshot(kind, users, items, left_out, data_until, strays, days_unsold, counts.to_numpy(), slices)
 
 
-def load_lines(
-    backend: Backend, view: TableView, extras: Collection[str] = ()
-) -> tuple[Vocabulary, Vocabulary, pl.DataFrame]:
-    """The customers, the items, and lines with user_index, item_index, value, timestamp and any order, title and price.
-
-    Any `extras` come as the struct `extra`.
-    """
-    with backend.db.read() as session:
-        receipt = [name for name in view.extra_columns(session) if name in RECEIPT_COLUMNS]
-    receipt = receipt if view.dataset.kind == "purchases" else []
-    (users, listed_users), (items, listed_items) = (load_vocabulary(backend, view.of(table)) for table in ID_ROWS)
-    slices = []
-    for found in rows.read_interactions(backend.db, view, list(dict.fromkeys([*receipt, *extras]))):
-        indexed = found.select(
-            "value",
-            "timestamp",
-            *(pl.col("extra").struct.field(name).cast(pl.Categorical) for name in receipt),
-            *(["extra"] if extras else []),
-            user_index=users.indices_of_keys(found["customer_key"]),
-            item_index=items.indices_of_keys(found["item_key"]),
-        )
-        slices.append(indexed.filter(pl.col("user_index") != UNKNOWN))
-    lines = pl.concat(slices)
-    # Ids that only an undone or replaced import had are not part of the dataset.
-    listed_users[lines["user_index"].unique()] = listed_items[lines["item_index"].unique()] = True
-    lines = _reindex(_reindex(lines, "user_index", listed_users), "item_index", listed_items)
-    return users.filter(listed_users), items.filter(listed_items), lines
+def list_non_merchandise(backend: Backend, view: TableView, items: pl.DataFrame, sales: Sales) -> list[NonMerchandise]:
+    """Those of one file's `items`, which have `key` and `id`, that its own `sales` show to be postage or fees."""
+    titles = read_attributes_of(backend, view.of("items"), items["key"], ["title"])
+    return _without_fees(Vocabulary(items, titles), sales.table, ())[1]
 
 
-def history_of(kind: Kind, n_users: int, n_items: int, lines: pl.DataFrame) -> History:
-    timed = kind == "purchases" and lines["timestamp"].null_count() < lines.height
-    days = (lines["timestamp"].dt.epoch("ms") / MILLISECONDS_A_DAY).to_numpy() if timed else None
-    users, items, values = (lines[name].to_numpy() for name in ("user_index", "item_index", "value"))
-    return make_history(kind, n_users, n_items, users, items, values, days)
+def _without_fees(
+    items: Vocabulary, sales: pl.DataFrame, merchandise: Collection[str]
+) -> tuple[Vocabulary, list[NonMerchandise]]:
+    items = _with_inferred(items, sales)
+    named = items.table.select(item_key="key", id="id", title=items.titles)
+    found = find_non_merchandise(sales, named).filter(~pl.col("id").is_in(items.ids[items.find(merchandise)].implode()))
+    left_out = [NonMerchandise(item=id, title=title, reason=reason) for _, id, title, reason in found.iter_rows()]
+    return items.filter(~items.table["key"].is_in(found["item_key"].implode()).to_numpy()), left_out
 
 
-def load_vocabulary(backend: Backend, view: TableView) -> tuple[Vocabulary, np.ndarray]:
-    """Every customer or item that is not suppressed, and whether the table of attributes lists it."""
-    with backend.db.read() as session:
-        ids = read_ids(session, ID_ROWS[view.table_name], view.dataset)
-    if view.table_name == "users":
-        ids = ids.filter((pl.col("suppressed_at") > view.revision).fill_null(True), pl.col("same_as").is_null())
-    table = ids.select("key", "id", inferred=pl.lit(None, pl.String)).sort("id")
-    attributes, listed = read_attributes_of(backend, view, table["key"])
-    return Vocabulary(table, attributes), listed
-
-
-def read_attributes_of(backend: Backend, view: TableView, keys: pl.Series) -> tuple[dict[str, pl.Series], np.ndarray]:
-    """The attributes in the order of `keys`, and whether the table lists each."""
-    lowest, highest = keys.min(), keys.max()
-    owners, attributes = rows.read_attributes(backend.db, view, (cast(int, lowest or 0), cast(int, highest or 0)))
-    listed = owners.to_frame("key").with_row_index()
-    rows_of = keys.to_frame("key").join(listed, on="key", how="left", maintain_order="left")["index"]
-    ordered = {name: values.gather(rows_of) for name, values in attributes.items()}
-    return ordered, rows_of.is_not_null().to_numpy(writable=True)
-
-
-def with_present_attributes(backend: Backend, view: TableView, items: Vocabulary) -> Vocabulary:
-    """An edition's items as the table has them now. A title or price that it lacks stays the edition's."""
-    attributes, _ = read_attributes_of(backend, view, items.table["key"])
-    for name in items.attributes.keys() & {"title", "price"}:
-        attributes[name] = attributes.get(name, items.attributes[name]).fill_null(items.attributes[name])
-    return replace(items, attributes=attributes)
-
-
-def _reindex(lines: pl.DataFrame, column: str, kept: np.ndarray) -> pl.DataFrame:
-    if kept.all():
-        return lines
-    return lines.with_columns(pl.Series(column, np.cumsum(kept, dtype=np.int32) - 1).gather(lines[column]))
-
-
-def _for_every_index(size: int, frame: pl.DataFrame, index: str) -> pl.DataFrame:
-    everyone = pl.int_range(size, dtype=pl.Int32, eager=True).to_frame(index)
-    return everyone.join(frame.cast({index: pl.Int32}), on=index, how="left", maintain_order="left")
-
-
-def _with_inferred(items: Vocabulary, lines: pl.DataFrame) -> Vocabulary:
+def _with_inferred(items: Vocabulary, sales: pl.DataFrame) -> Vocabulary:
     """Fill in the titles and prices that the items table lacks from the receipts."""
-    names = [name for name in ("title", "price") if name in lines.columns]
+    names = [name for name in ("title", "price") if sales[name].null_count() < sales.height]
     if not names:
         return items
-    guessed = _for_every_index(len(items), infer_attributes(lines), "item_index")
+    guessed = items.table.join(
+        infer_attributes(sales), left_on="key", right_on="item_key", how="left", maintain_order="left"
+    )
     attributes, marks = dict(items.attributes), []
     for name in names:
         given = attributes.get(name, guessed[name].clear(len(items)))
@@ -159,27 +141,46 @@ def _with_inferred(items: Vocabulary, lines: pl.DataFrame) -> Vocabulary:
     return Vocabulary(items.table.with_columns(inferred=inferred), attributes)
 
 
-def _non_merchandise(kind: Kind, items: Vocabulary, lines: pl.DataFrame) -> list[NonMerchandise]:
-    if kind == "ratings" or lines.is_empty():
-        return []
-    found = find_non_merchandise(lines, items.ids, items.titles).iter_rows()
-    return [NonMerchandise(item=items.ids[index], title=items.titles[index], reason=reason) for index, reason in found]
-
-
-def with_activity(users: Vocabulary, lines: pl.DataFrame, kind: Kind, today: datetime | None) -> Vocabulary:
-    """Derive the attributes that mailing rules most often need. Uploaded columns of the same names win."""
-    timed = lines["timestamp"].null_count() < lines.height
-    visit = "order" if "order" in lines.columns else "timestamp"
-    if not timed and visit == "timestamp":
-        return users
-    made = lines.lazy().filter(pl.col("value") > 0) if kind == "purchases" else lines.lazy()
-    # Lines with neither an order number nor a time count as one order.
-    numbered = pl.struct("order", pl.when(pl.col("order").is_null()).then("timestamp"))
-    key = numbered if visit == "order" else pl.col(visit)
-    activity = made.group_by("user_index").agg(orders=key.n_unique(), last=pl.col("timestamp").max()).collect()
-    derived = _for_every_index(len(users), activity, "user_index").select(
-        orders=pl.col("orders").fill_null(0),
-        last_purchase=pl.col("last").dt.date(),
-        days_since_purchase=(pl.lit(today, pl.Datetime("ms")) - pl.col("last")).dt.total_days().clip(lower_bound=0),
+def _end_of(tables: dict[str, pl.DataFrame], items: Vocabulary) -> tuple[datetime | None, StrayDates | None]:
+    """The latest sale of these items that is not a stray, and the strays."""
+    strays = stray_dates(tables["days"].select(day=pl.col("key").cast(pl.Date), lines="lines"))
+    times = (
+        tables["sales"].filter(pl.col("item_key").is_in(items.table["key"].implode()))["last"].cast(pl.Datetime("ms"))
     )
-    return replace(users, attributes=derived.cast(pl.String).to_dict() | users.attributes)
+    latest = (times.filter(times.dt.date() <= strays.data_ends) if strays else times).max()
+    return latest if isinstance(latest, datetime) else None, strays
+
+
+def _days_unsold(sales: pl.DataFrame, items: Vocabulary, today: datetime | None) -> Floats:
+    last = pl.when(pl.col("last").null_count() == 0).then(pl.col("last").max())
+    sold = sales.filter(pl.col("sign") > 0).group_by(key="item_key").agg(last=last)
+    everything = items.table.join(sold, on="key", how="left", maintain_order="left")
+    return (
+        everything.select((pl.lit(today, pl.Datetime("ms")).dt.epoch("ms") - pl.col("last")) / DAY)
+        .to_series()
+        .to_numpy()
+    )
+
+
+def _has_orders(backend: Backend, view: TableView) -> bool:
+    with backend.db.read() as session:
+        return "order" in view.extra_columns(session)
+
+
+def _with_activity(
+    backend: Backend, view: TableView, users: Vocabulary, items: Vocabulary, today: datetime | None, known: pl.Expr
+) -> Vocabulary:
+    """Activity takes another pass over the lines, which is made if a rule asks. Uploaded columns of its names win."""
+
+    @cache
+    def derived() -> dict[str, pl.Series]:
+        counted = known & pl.col("item_key").is_in(items.table["key"].implode())
+        slices = usable_lines(backend.db, view, ["order"] if view.dataset.kind == "purchases" else [])
+        activity = pl.concat(activity_of(lines.filter(counted), view.dataset.kind) for lines in slices)
+        return as_attributes(activity, users.table["key"], today)
+
+    with backend.db.read() as session:
+        uploaded = view.of("users").extra_columns(session)
+    readers = {name: partial(lambda name: derived()[name], name) for name in ACTIVITY}
+    readers |= {name: partial(users.attributes.__getitem__, name) for name in uploaded}
+    return replace(users, attributes=LazyAttributes(readers))

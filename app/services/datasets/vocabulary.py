@@ -1,8 +1,8 @@
 """A dataset's customers or items in the order of their ids. The engine knows each by its index here."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from typing import IO, Self
 
 import numpy as np
@@ -10,14 +10,40 @@ import polars as pl
 
 from app.engine.plan import UNKNOWN
 from app.engine.types import Ints
-from app.services.datasets.ids import normal_id
-from app.services.datasets.rows import SEVERAL
+from app.services.datasets.attributes import SEVERAL, listed_keys, ranges_over, read_attributes
+from app.services.datasets.ids import ID_ROWS, normal_id, read_ids
+from app.services.datasets.views import TableView
+from app.storage.backend import Backend
+
+
+class LazyAttributes(Mapping[str, pl.Series]):
+    """Each attribute is read when it is asked for, since all of a million customers' would not fit in memory."""
+
+    def __init__(self, readers: Mapping[str, Callable[[], pl.Series]]) -> None:
+        self._readers, self._read = readers, lru_cache(2)(lambda name: readers[name]())
+
+    def __getitem__(self, name: str) -> pl.Series:
+        return self._read(name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._readers
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._readers)
+
+    def __len__(self) -> int:
+        return len(self._readers)
+
+
+def within_keys(table: pl.DataFrame, keys: pl.Series) -> pl.DataFrame:
+    """The rows whose `key` lies between the lowest and the highest of these, so that a join hashes no others."""
+    return table.filter(pl.col("key").is_between(keys.min(), keys.max())) if len(keys) else table.clear()
 
 
 @dataclass(frozen=True)
 class Vocabulary:
     table: pl.DataFrame  # `key`, `id`, and `inferred`, which names the attributes that were read off receipts
-    attributes: dict[str, pl.Series]
+    attributes: Mapping[str, pl.Series]
 
     def __len__(self) -> int:
         return self.table.height
@@ -40,8 +66,8 @@ class Vocabulary:
 
     def indices(self, ids: Iterable[str]) -> Ints:
         """The index of each id, or UNKNOWN."""
-        known = self._by_id
-        return np.array([known[id] if id in known else known.get(normal_id(id), UNKNOWN) for id in ids], np.int32)
+        found = (self._by_id[id] if id in self._by_id else self._by_id.get(normal_id(id), UNKNOWN) for id in ids)
+        return np.fromiter(found, np.int32)
 
     def find(self, ids: Iterable[str]) -> Ints:
         """The indices of the ids, leaving out the unknown ones."""
@@ -50,7 +76,7 @@ class Vocabulary:
 
     def indices_of_keys(self, keys: pl.Series) -> Ints:
         asked = keys.cast(pl.Int32).to_frame("key")
-        found = asked.join(self._by_key, on="key", how="left", maintain_order="left")
+        found = asked.join(within_keys(self._by_key, keys), on="key", how="left", maintain_order="left")
         return found["index"].fill_null(UNKNOWN).to_numpy()
 
     def filter(self, kept: np.ndarray) -> Self:
@@ -78,3 +104,45 @@ class Vocabulary:
         table = pl.read_parquet(file.read())
         attributes = {name.partition(":")[2]: table[name] for name in table.columns[3:]}
         return cls(table[:, :3].rename({table.columns[0]: "key"}), attributes)
+
+
+def load_vocabulary(backend: Backend, view: TableView, with_lines: pl.Series | None = None) -> Vocabulary:
+    """The customers or items that the table of attributes lists, and those whose keys are `with_lines`.
+
+    Suppressed customers are left out, and so are ids that only an undone or replaced import had.
+    """
+    with backend.db.read() as session:
+        ids, names = read_ids(session, ID_ROWS[view.table_name], view.dataset), view.extra_columns(session)
+        listed = listed_keys(session, view, ids["key"])
+    if view.table_name == "users":
+        ids = ids.filter((pl.col("suppressed_at") > view.revision).fill_null(True), pl.col("same_as").is_null())
+    keys = listed if with_lines is None else pl.concat([listed, with_lines])
+    table = (
+        ids.filter(pl.col("key").is_in(keys.implode())).select("key", "id", inferred=pl.lit(None, pl.String)).sort("id")
+    )
+    read = partial(read_attributes_of, backend, view, table["key"])
+    if view.table_name == "items":
+        return Vocabulary(table, read())
+    return Vocabulary(table, LazyAttributes({name: partial(lambda name: read([name])[name], name) for name in names}))
+
+
+def read_attributes_of(
+    backend: Backend, view: TableView, keys: pl.Series, only: list[str] | None = None
+) -> dict[str, pl.Series]:
+    """Every attribute, or `only` these, in the order of `keys`."""
+    with backend.db.read() as session:
+        names = view.extra_columns(session) if only is None else only
+        found = [read_attributes(session, view, some, names) for some in (ranges_over(keys) if names else ())]
+    if not found:
+        return {}
+    listed = pl.concat(owners for owners, _ in found).to_frame("key").with_row_index()
+    rows = keys.to_frame("key").join(listed, on="key", how="left", maintain_order="left")["index"]
+    return {name: pl.concat(values[name] for _, values in found).gather(rows) for name in names}
+
+
+def with_present_attributes(backend: Backend, view: TableView, items: Vocabulary) -> Vocabulary:
+    """An edition's items as the table has them now. A title or price that it lacks stays the edition's."""
+    attributes = read_attributes_of(backend, view, items.table["key"])
+    for name in items.attributes.keys() & {"title", "price"}:
+        attributes[name] = attributes.get(name, items.attributes[name]).fill_null(items.attributes[name])
+    return replace(items, attributes=attributes)

@@ -5,7 +5,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,9 +14,10 @@ from sqlalchemy.orm import Session
 
 from app.engine.grouping.describe import GroupDescription, describe_groups, map_groups
 from app.engine.grouping.labels import carry_over
+from app.engine.methods.best_response.sampled import SampledPlan
 from app.engine.methods.registry import build_plan
 from app.engine.plan import UNKNOWN, Plan, PlanRequest, Rules
-from app.engine.types import Floats, Ints, within
+from app.engine.types import Floats, Ints, Mask, within
 from app.errors import BadInput, NotFound
 from app.services.campaigns.arms import draw_arms
 from app.services.campaigns.campaigns import settings_of
@@ -25,17 +25,17 @@ from app.services.campaigns.rules import translate
 from app.services.campaigns.settings import CampaignSettings
 from app.services.common.rows import by_id, find
 from app.services.datasets.ids import erased_since
-from app.services.datasets.rows import TableView
 from app.services.datasets.snapshot import Snapshot, load_snapshot
+from app.services.datasets.views import TableView
 from app.services.datasets.vocabulary import Vocabulary
 from app.services.editions.editions import EditionSummary, is_live_locked, version_codes
 from app.services.editions.files import EditionFiles, rounded, stored_items
 from app.services.editions.members import change_print_runs, forget_members
-from app.services.editions.sharding import compute_in_shards
+from app.services.editions.ranges import Ranges
 from app.services.editions.swaps import swap_out_sold_out
 from app.services.jobs.context import Interrupted, JobContext
 from app.services.jobs.schedules import inputs_digest
-from app.storage.bulk import BATCH_ROWS, insert_frame, read_frame
+from app.storage.bulk import BATCH_ROWS, insert_frame, read_in_pages
 from app.storage.tables import CampaignRow, CustomerRow, Document, EditionRow, FlyerRow, members
 
 
@@ -58,32 +58,48 @@ class _Groups:
 
 
 def build_edition(context: JobContext) -> None:
-    campaign, settings, snapshot = read_inputs(context)
+    campaign, settings = read_campaign(context)
+    ranges, view = Ranges(context), TableView(context.dataset, context.revision)
+    named = settings.rules.named_items
+    snapshot = ranges.snapshot(named) if ranges.are_needed else load_snapshot(context.backend, view, named)
+    require_lines(context, snapshot)
     rules, notes = rules_of(context, campaign, snapshot, campaign.sold_out)
     assert rules.mailed is not None
     arms = draw_arms(snapshot.users.ids, rules.mailed, settings)
     targeted = replace(rules, mailed=arms.eq_missing("targeted").to_numpy())
-    count, compute = settings.groups - bool(settings.holdout.single_flyer), partial(compute_in_shards, context)
-    request = PlanRequest(count, settings.flyer_size, settings.strategy, targeted, settings.seed, compute)
-    plan = build_plan(snapshot.history, settings.method, request, within(context.progress, 0.1, 0.9))
-    plan = replace(plan, notes=(*plan.notes, *notes, *([snapshot.strays.note] if snapshot.strays else [])))
+    count = settings.groups - bool(settings.holdout.single_flyer)
+    request = PlanRequest(count, settings.flyer_size, settings.strategy, targeted, settings.seed)
+    planned = ranges.plan(snapshot, request) if ranges.are_needed else _plan_whole(context, snapshot, settings, request)
+    notes += [snapshot.strays.note] if snapshot.strays else []
+    planned = replace(planned, plan=replace(planned.plan, notes=(*planned.plan.notes, *notes)))
     context.progress(0.9, "storing the edition")
-    groups = _groups(plan, arms, _live_groups(context, campaign, snapshot))
-    edition = _store(context, campaign, snapshot, rules, plan, groups)
+    groups = _groups(planned.plan, arms, _live_groups(context, campaign, snapshot))
+    edition = _store(context, campaign, snapshot, rules, planned, groups)
     with context.write() as session:
         context.succeed(session, _publish(context, session, by_id(session, EditionRow, edition.id), campaign.sold_out))
+    ranges.delete_files()
 
 
-def read_inputs(context: JobContext, backdated: bool = False) -> tuple[CampaignRow, CampaignSettings, Snapshot]:
+def read_campaign(context: JobContext) -> tuple[CampaignRow, CampaignSettings]:
     with context.backend.db.read() as session:
         campaign = find(session, CampaignRow, context.job.subject)
     context.progress(0, "reading the dataset")
-    dataset, settings = context.dataset, settings_of(campaign)
-    view = TableView(dataset, context.revision)
-    snapshot = load_snapshot(context.backend, view, settings.rules.named_items, backdated)
-    if not len(snapshot.history.users):
-        raise BadInput(f"Dataset {dataset.name!r} is empty: it has no {dataset.kind} to learn from. Import some.")
-    return campaign, settings, snapshot
+    return campaign, settings_of(campaign)
+
+
+def require_lines(context: JobContext, snapshot: Snapshot) -> None:
+    if not snapshot.line_counts.any():
+        raise BadInput(
+            f"Dataset {context.dataset.name!r} is empty: it has no {snapshot.kind} to learn from. Import some."
+        )
+
+
+def _plan_whole(
+    context: JobContext, snapshot: Snapshot, settings: CampaignSettings, request: PlanRequest
+) -> SampledPlan:
+    history = snapshot.history
+    plan = build_plan(history, settings.method, request, within(context.progress, 0.1, 0.9))
+    return SampledPlan(plan, np.arange(history.n_users), history, history.users_with_entries())
 
 
 def rules_of(
@@ -101,7 +117,7 @@ def _live_groups(context: JobContext, campaign: CampaignRow, snapshot: Snapshot)
     """Each user's group in the live edition, or UNKNOWN."""
     query = select(members.c.customer_key.label("key"), members.c.group).filter_by(edition_id=campaign.live_edition_id)
     with context.backend.db.read() as session:
-        live = read_frame(session, query)
+        live = read_in_pages(session, query, members.c.customer_key)
     users = snapshot.users.table.join(live, on="key", how="left", maintain_order="left")
     return users["group"].fill_null(UNKNOWN).to_numpy()
 
@@ -118,8 +134,9 @@ def _groups(plan: Plan, arms: pl.Series, live_groups: Ints) -> _Groups:
 
 
 def _store(
-    context: JobContext, campaign: CampaignRow, snapshot: Snapshot, rules: Rules, plan: Plan, groups: _Groups
+    context: JobContext, campaign: CampaignRow, snapshot: Snapshot, rules: Rules, planned: SampledPlan, groups: _Groups
 ) -> EditionRow:
+    plan = planned.plan
     summary = EditionSummary(
         method=settings_of(campaign).method,
         groups=len(groups.numbers),
@@ -140,7 +157,7 @@ def _store(
         fallback_group=groups.numbers[plan.fallback],
         created_at=time.time(),
     )
-    flyers = _flyer_rows(snapshot, groups, len(plan.flyers))
+    flyers = _flyer_rows(snapshot.items, planned, groups)
     with context.write() as session:
         session.add(edition)
         session.flush()
@@ -150,7 +167,9 @@ def _store(
     files = EditionFiles(context.backend.files, edition)
     files.save(snapshot.items, arrays, rules.quotas, plan.model)
     try:
-        for piece in _member_rows(snapshot, groups).with_columns(edition_id=edition.id).iter_slices(BATCH_ROWS):
+        for piece in (
+            _member_rows(snapshot, groups, planned.placed).with_columns(edition_id=edition.id).iter_slices(BATCH_ROWS)
+        ):
             with context.write() as session:
                 insert_frame(session, members, piece)
     except (Interrupted, NotFound):  # the row may have been pruned while the files were written
@@ -159,17 +178,17 @@ def _store(
     return edition
 
 
-def _flyer_rows(snapshot: Snapshot, groups: _Groups, n_targeted: int) -> list[dict[str, Any]]:
-    items = snapshot.items
+def _flyer_rows(items: Vocabulary, planned: SampledPlan, groups: _Groups) -> list[dict[str, Any]]:
     categories = items.by_value("category") if "category" in items.attributes else {}
-    descriptions, places = describe_groups(snapshot.history, groups.indices, categories), map_groups(groups.scores)
+    descriptions = describe_groups(planned.history, groups.indices[planned.sample], len(groups.numbers), categories)
+    places = map_groups(groups.scores)
     sizes = np.bincount(groups.indices[groups.indices != UNKNOWN])
     versions = version_codes(dict(zip(groups.numbers, groups.flyers.tolist(), strict=True)))
     return [
         {
             "group": group,
             "group_index": index,
-            "arm": "targeted" if index < n_targeted else "single-flyer",
+            "arm": "targeted" if index < len(planned.plan.flyers) else "single-flyer",
             "version": versions[group],
             "print_run": int(sizes[index]),
             "items": stored_items(items, groups.flyers[index], groups.scores[index]),
@@ -192,15 +211,14 @@ def _profile(items: Vocabulary, description: GroupDescription, place: Floats) ->
     }
 
 
-def _member_rows(snapshot: Snapshot, groups: _Groups) -> pl.DataFrame:
-    no_history = ~snapshot.history.users_with_entries()
+def _member_rows(snapshot: Snapshot, groups: _Groups, placed: Mask) -> pl.DataFrame:
     numbers = pl.Series([*groups.numbers, None], dtype=pl.Int32)  # UNKNOWN is -1, so it picks the null
     rows = snapshot.users.table.select(
         customer_key="key",
         user_index=pl.int_range(pl.len()),
         group=numbers.gather(groups.indices),
         arm=groups.arms,
-        fallback=pl.Series(no_history) & groups.arms.eq_missing("targeted"),
+        fallback=pl.Series(~placed) & groups.arms.eq_missing("targeted"),
     )
     return rows.sort("customer_key")
 

@@ -1,7 +1,7 @@
 """The effect report: what each arm of a mailing went on to buy."""
 
 from dataclasses import asdict
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from itertools import combinations
 from typing import get_args
 
@@ -12,13 +12,13 @@ from sqlalchemy import select
 from app.engine.evaluation.effect import compare_arms, mean_interval
 from app.engine.types import Kind
 from app.errors import BadInput, Conflict
-from app.formats.read.values import parse_numbers
+from app.formats.read.options import MONEY
 from app.services.campaigns.arms import Arm
-from app.services.datasets import rows
 from app.services.datasets.data_end import data_end
-from app.services.datasets.rows import TableView
+from app.services.datasets.interactions import Interactions
+from app.services.datasets.views import TableView
 from app.services.editions.editions import find_edition, summary_of
-from app.services.editions.members import read_members
+from app.services.editions.members import read_arms
 from app.storage.backend import Backend
 from app.storage.cache import cached_one
 from app.storage.tables import ImportRow
@@ -72,9 +72,9 @@ class Effect(BaseModel):
 def measure_effect(backend: Backend, name: str, number: int, period: Period) -> Effect:
     with backend.db.read() as session:
         edition = find_edition(session, name, number)
-        dataset, people = edition.campaign.dataset, read_members(session, edition)
+        dataset, people = edition.campaign.dataset, read_arms(session, edition)
         view = TableView.current(dataset)
-        imported_since = view.batches().where(ImportRow.shown_at > edition.dataset_revision)
+        imported_since = select(ImportRow.id).where(view.condition, ImportRow.shown_at > edition.dataset_revision)
         has_news = session.scalar(select(imported_since.exists()))
     if people["arm"].n_unique() < 2:
         raise Conflict(
@@ -92,7 +92,7 @@ def measure_effect(backend: Backend, name: str, number: int, period: Period) -> 
             f"The dataset has no {dataset.kind} in the period after {since:%Y-%m-%d %H:%M}. Import the later ones."
         )
     outcomes = _outcomes(lines.filter(pl.col("timestamp") <= _naive(end)), dataset.kind)
-    everyone = people["key", "arm"].join(outcomes, left_on="key", right_on="customer_key", how="left").fill_null(0)
+    everyone = people.join(outcomes, left_on="key", right_on="customer_key", how="left").fill_null(0)
     measures = outcomes.columns[1:]
     arms = {arm: found for arm in get_args(Arm) if (found := everyone.filter(arm=arm)).height}
     return Effect(
@@ -132,17 +132,21 @@ def _estimate(values: pl.Series) -> Estimate:
 
 
 def _lines(backend: Backend, view: TableView, since: datetime, until: datetime | None) -> pl.DataFrame:
-    """The period's lines, with what was `paid` if the receipts have prices."""
+    """The period's lines, with what was `paid` if the receipts have prices or amounts."""
     with backend.db.read() as session:
-        priced = view.dataset.kind == "purchases" and "price" in view.extra_columns(session)
-    during = pl.col("timestamp").is_between(_naive(since), _naive(until) if until else datetime.max, closed="right")
-    slices = []
-    for lines in rows.read_interactions(backend.db, view, ["price"] if priced else []):
-        lines = lines.filter(during)
-        if priced:
-            lines = lines.with_columns(paid=lines["value"] * parse_numbers(lines["extra"].struct.field("price")))
-        slices.append(lines.drop("extra", strict=False))
-    return pl.concat(slices)
+        stored = Interactions.of(session, view)
+    during = _milliseconds(since) + 1, _milliseconds(until or datetime.max)
+    money = stored.present(MONEY) if view.dataset.kind == "purchases" else []
+    lines = pl.concat(stored.slices(backend.db, money, during))
+    amount, price, quantity = (
+        pl.col(name) if name in lines else pl.lit(None, pl.Float64) for name in ("amount", "price", "value")
+    )
+    paid = pl.coalesce(pl.when(quantity < 0).then(-amount.abs()).otherwise(amount), quantity * price)
+    return lines.with_columns(paid=paid).drop(money) if money else lines
+
+
+def _milliseconds(moment: datetime) -> int:
+    return (_naive(moment) - datetime(1970, 1, 1)) // timedelta(milliseconds=1)
 
 
 def _outcomes(lines: pl.DataFrame, kind: Kind) -> pl.DataFrame:

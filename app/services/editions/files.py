@@ -11,10 +11,10 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.engine.methods.registry import load_model
-from app.engine.plan import Model, Quota
+from app.engine.plan import HistoryModel, Model, Quota
 from app.engine.types import Arrays, Floats, Ints
 from app.services.common.folders import Folder
-from app.services.datasets.rows import SEVERAL
+from app.services.datasets.attributes import SEVERAL
 from app.services.datasets.vocabulary import Vocabulary
 from app.services.editions.editions import IS_COMPLETE, summary_of
 from app.storage.backend import Backend
@@ -30,6 +30,7 @@ def _required_files(session: Session) -> dict[str, str]:
     }
 
 
+OLD_HISTORIES = ("histories.items", "ledger.items")  # before schema 0004 a model held them. Loading drops them
 FOLDER = Folder("editions", lambda: select(EditionRow.uid), _required_files)
 
 
@@ -38,6 +39,7 @@ class EditionFiles:
 
     def __init__(self, store: FileStore, edition: EditionRow) -> None:
         self._store, self._folder, self._method = store, f"{FOLDER.name}/{edition.uid}", summary_of(edition).method
+        self._model_path = f"{self._folder}/model.npz"
 
     def save(self, items: Vocabulary, groups: Arrays, quotas: Sequence[Quota], model: Model) -> None:
         with self._store.write(f"{self._folder}/items.parquet") as file:
@@ -45,13 +47,17 @@ class EditionFiles:
         listed = [asdict(quota) | {"items": quota.items.tolist()} for quota in quotas]
         self._store.write_json(f"{self._folder}/quotas.json", listed)
         self._store.write_arrays(f"{self._folder}/groups.npz", groups)
-        self.save_model(model)
+        self._store.write_arrays(self._model_path, model.arrays())
 
     def delete(self) -> None:
         self._store.delete(self._folder)
 
-    def save_model(self, model: Model) -> None:
-        self._store.write_arrays(f"{self._folder}/model.npz", model.arrays())
+    def forget(self, users: Ints) -> None:
+        """Take these users out of the model. One that reads histories from the database has none of its own."""
+        stored = self._store.read_arrays(self._model_path)
+        model = load_model(self._method, stored)
+        if not isinstance(model, HistoryModel) or any(len(stored.get(name, ())) for name in OLD_HISTORIES):
+            self._store.write_arrays(self._model_path, model.forget(users).arrays())
 
     @cached_property
     def items(self) -> Vocabulary:
@@ -70,12 +76,12 @@ class EditionFiles:
 
     @cached_property
     def model(self) -> Model:
-        return load_model(self._method, self._store.read_arrays(f"{self._folder}/model.npz"))
+        return load_model(self._method, self._store.read_arrays(self._model_path))
 
 
-@cached(LRUCache(4), key=lambda backend, edition: (backend, edition.cache_space), lock=threading.Lock())
+@cached(LRUCache(4), key=lambda backend, edition: (backend, edition.uid), lock=threading.Lock())
 def files_of(backend: Backend, edition: EditionRow) -> EditionFiles:
-    """Kept in memory for one revision, since an erasure rewrites the model."""
+    """Kept in memory. An erasure may rewrite the model, but it also deletes the member who alone leads to that part."""
     return EditionFiles(backend.files, edition)
 
 

@@ -13,7 +13,7 @@ from app.services.campaigns.campaigns import forget_in_rules
 from app.services.editions.editions import raise_edition_revision
 from app.services.editions.files import EditionFiles
 from app.storage.backend import Backend
-from app.storage.bulk import read_frame
+from app.storage.bulk import key_spans, read_frame, read_in_pages
 from app.storage.tables import CustomerRow, EditionRow, FlyerRow, members
 
 
@@ -25,9 +25,26 @@ def members_of(edition: EditionRow) -> Select[*tuple[Any, ...]]:
     return query.where(members.c.edition_id == edition.id, included)
 
 
-def read_members(session: Session, edition: EditionRow, *conditions: ColumnElement[bool]) -> pl.DataFrame:
-    """`members_of` as a frame, in the order of their ids."""
-    return read_frame(session, members_of(edition).where(*conditions)).sort("user_index")
+def read_members(
+    session: Session, edition: EditionRow, *conditions: ColumnElement[bool], between: tuple[int, int] | None = None
+) -> pl.DataFrame:
+    """`members_of`, or those `between` two keys, as a frame in the order of their ids."""
+    query, key = members_of(edition).where(*conditions), members.c.customer_key
+    spans = [between] if between else key_spans(session, select(key).filter_by(edition_id=edition.id), key)
+    pages = (query.where(key.between(*span), CustomerRow.key.between(*span)) for span in spans)
+    return pl.concat(read_frame(session, page) for page in pages).sort("user_index")
+
+
+def read_arms(session: Session, edition: EditionRow) -> pl.DataFrame:
+    """The `key` and `arm` of `members_of`."""
+    query = select(members.c.customer_key.label("key"), members.c.arm).filter_by(edition_id=edition.id)
+    suppressed = (
+        select(CustomerRow.key)
+        .filter_by(dataset_id=edition.campaign.dataset_id)
+        .where(CustomerRow.suppressed_at.is_not(None))
+    )
+    arms = read_in_pages(session, query.where(members.c.arm.is_not(None)), members.c.customer_key)
+    return arms.join(read_in_pages(session, suppressed, CustomerRow.key), on="key", how="anti").sort("key")
 
 
 def change_print_runs(session: Session, edition: EditionRow, keys: Sequence[int] | Select[int], step: int) -> None:
@@ -44,7 +61,6 @@ def forget_members(backend: Backend, session: Session, edition: EditionRow, eras
     theirs = delete(members).filter_by(edition_id=edition.id)
     theirs = theirs.where(members.c.customer_key.in_([customer.key for customer in erased]))
     if indices := session.scalars(theirs.returning(members.c.user_index)).all():
-        files = EditionFiles(backend.files, edition)
         with suppress(FileNotFoundError):  # a model that is lost holds nobody
-            files.save_model(files.model.forget(np.array(indices)))
+            EditionFiles(backend.files, edition).forget(np.array(indices))
     raise_edition_revision(backend, edition)

@@ -3,7 +3,7 @@
 from sqlalchemy import ColumnElement, delete, exists, func, select, update
 
 from app.services.common.rows import lock_dataset
-from app.services.datasets.rows import shown_in
+from app.services.datasets.views import shown_in
 from app.services.editions.editions import IS_COMPLETE
 from app.services.editions.files import EditionFiles
 from app.services.jobs import queue

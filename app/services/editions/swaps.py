@@ -15,8 +15,8 @@ from app.services.campaigns.selection import tests_of
 from app.services.common.paging import Page, Paging
 from app.services.common.rows import find, find_locked
 from app.services.datasets.ids import normal_id
-from app.services.datasets.rows import TableView
-from app.services.datasets.snapshot import with_present_attributes
+from app.services.datasets.views import TableView
+from app.services.datasets.vocabulary import with_present_attributes
 from app.services.editions.editions import (
     find_edition,
     flyers_of,

@@ -1,15 +1,13 @@
 """The evaluation and back-test jobs."""
 
-from dataclasses import replace
-
 from app.engine.evaluation.backtest import backtest, hold_out, with_advice
 from app.engine.evaluation.cross_validation import FoldResult, evaluate_fold, summarise
 from app.engine.methods.registry import check_method
 from app.engine.plan import PlanRequest
 from app.engine.types import within
-from app.services.datasets.rows import TableView
 from app.services.datasets.snapshot import load_snapshot
-from app.services.editions.build_job import read_inputs, rules_of
+from app.services.datasets.views import TableView
+from app.services.editions.build_job import read_campaign, require_lines, rules_of
 from app.services.evaluation.requests import BacktestSettings, EvaluationSettings
 from app.services.jobs.context import JobContext
 from app.services.jobs.parts import Part, Solver, spread
@@ -44,9 +42,12 @@ def fold_solver(context: JobContext) -> Solver:
 
 def run_backtest(context: JobContext) -> None:
     asked = BacktestSettings(**context.job.arguments)
-    campaign, settings, snapshot = read_inputs(context, backdated=True)
+    campaign, settings = read_campaign(context)
+    view = TableView(context.dataset, context.revision)
+    snapshot = load_snapshot(context.backend, view, settings.rules.named_items, backdated=True)
+    require_lines(context, snapshot)
     holdout, period = hold_out(snapshot.history, settings.seed)
-    rules, _ = rules_of(context, campaign, replace(snapshot, history=holdout.known))
+    rules, _ = rules_of(context, campaign, snapshot)
     assert rules.mailed is not None
     groups = asked.groups or [n for n in TRIAL_GROUPS if n == 1 or n * rules.min_run * 2 <= rules.mailed.sum()]
     requests = [

@@ -52,7 +52,7 @@ def enqueue(
     lock_dataset(session, dataset_id)
     joinable = select(JobRow).where(queue.IS_UNFINISHED if join_running else JobRow.state == "queued")
     for job in session.scalars(joinable.filter_by(dataset_id=dataset_id).order_by(JobRow.id.desc())).all():
-        if job.kind == "import" and not join_running:  # an equal job queued before it would miss its rows
+        if job.kind in queue.CHANGES_DATA and not join_running:  # an equal job queued before it would miss its rows
             break
         if (job.kind, job.subject, job.arguments) == (kind, subject, arguments):
             return Job.model_validate(job)

@@ -17,8 +17,10 @@ from app.storage.tables import JobRow, PartRow
 
 Part = dict[str, Any]
 Solver = Callable[[Part], Any]  # gives the same answer, as JSON, on any worker
-# For data that is too large for a row, under the job's token.
-FOLDER = Folder("parts", lambda: select(JobRow.token).where(queue.IS_RUNNING))
+_OWNERS = select(JobRow.uid + "-" + cast(JobRow.revision, Text)).where(
+    queue.IS_UNFINISHED, JobRow.revision.is_not(None)
+)
+FOLDER = Folder("parts", lambda: _OWNERS)  # for data that is too large for a row
 MAX_HELPERS = 32
 POLL_SECONDS = 0.05
 IS_UNSOLVED = PartRow.result.is_(None)
@@ -26,14 +28,17 @@ IS_UNSOLVED = PartRow.result.is_(None)
 
 def _owner(context: JobContext) -> str:
     """Parts belong to a job and the revision that it reads, so that the next attempt can reuse their results."""
-    return f"{context.job.uid}:{context.revision}"
+    return f"{context.job.uid}-{context.revision}"
+
+
+def folder_of(context: JobContext) -> str:
+    return f"{FOLDER.name}/{_owner(context)}"
 
 
 def prune_parts(backend: Backend) -> None:
-    owners = select(JobRow.uid + ":" + cast(JobRow.revision, Text))
-    owners = owners.where(queue.IS_UNFINISHED, JobRow.revision.is_not(None))
     with backend.db.write() as session:
-        session.execute(delete(PartRow).where(PartRow.owner.not_in(owners)))
+        session.execute(delete(PartRow).where(PartRow.owner.not_in(_OWNERS)))
+    FOLDER.prune(backend)
 
 
 def spread(context: JobContext, solve: Solver, parts: list[Part], share_of_job: float = 0) -> list[Any]:

@@ -11,6 +11,7 @@ from app.storage.tables import DatasetRow, Document, JobRow
 
 RUN_JOB, HELP_JOB = "flyerkit.run_job", "flyerkit.help_job"  # the Celery tasks
 MAX_ATTEMPTS = 3
+CHANGES_DATA = ("import", "undo")  # the kinds of job that later jobs of their dataset wait for
 IS_UNFINISHED, IS_RUNNING = JobRow.state.in_(["queued", "running"]), JobRow.state == "running"
 RELEASED = {"token": None, "lease_until": None, "stage": None}
 REQUEUED = RELEASED | {"state": "queued", "progress": 0, "sent_at": None}
@@ -30,7 +31,9 @@ def add(session: Session, kind: str, dataset_id: int, subject: str, arguments: D
 
 
 def unfinished_import(session: Session, dataset_id: int) -> str | None:
-    return session.scalar(select(JobRow.uid).filter_by(dataset_id=dataset_id, kind="import").where(IS_UNFINISHED))
+    return session.scalar(
+        select(JobRow.uid).filter_by(dataset_id=dataset_id).where(JobRow.kind.in_(CHANGES_DATA), IS_UNFINISHED)
+    )
 
 
 def may_start() -> ColumnElement[bool]:
@@ -40,7 +43,7 @@ def may_start() -> ColumnElement[bool]:
         earlier.dataset_id == JobRow.dataset_id,
         earlier.id < JobRow.id,
         earlier.state.in_(["queued", "running"]),
-        or_(earlier.kind == "import", (earlier.kind == JobRow.kind) & (earlier.subject == JobRow.subject)),
+        or_(earlier.kind.in_(CHANGES_DATA), (earlier.kind == JobRow.kind) & (earlier.subject == JobRow.subject)),
     )
     return (JobRow.state == "queued") & ~blocked
 

@@ -40,7 +40,8 @@ class JobKind:
 
 JOB_KINDS = {
     "import": JobKind("datasets.import_job:run_import"),
-    "edition": JobKind("editions.build_job:build_edition", "editions.sharding:shard_solver"),
+    "undo": JobKind("datasets.undo:run_undo"),
+    "edition": JobKind("editions.build_job:build_edition", "editions.ranges:range_solver"),
     "evaluation": JobKind("evaluation.jobs:run_evaluation", "evaluation.jobs:fold_solver"),
     "training": JobKind("classifiers.train_job:run_training", "classifiers.train_job:part_solver"),
     "refit": JobKind("classifiers.train_job:run_refit"),
@@ -65,7 +66,7 @@ def start_warming_up() -> None:
 
 def _wait_for_engine(context: JobContext) -> None:
     """The engine sets BLAS's thread count for the whole process, so a job must not overlap the warm-up."""
-    while _warming.is_alive() and context.job.kind != "import":
+    while _warming.is_alive() and context.job.kind not in queue.CHANGES_DATA:
         context.progress(0, "preparing the engine")
         _warming.join(0.5)
 

@@ -7,8 +7,8 @@ import polars as pl
 from app.formats.write.data_merge import data_merge
 from app.formats.write.flyers import Flyers, PrintedItem
 from app.formats.write.tables import beside, csv_chunks
+from app.services.datasets.attributes import SEVERAL
 from app.services.datasets.pictures import SIDES, picture_content
-from app.services.datasets.rows import SEVERAL
 from app.services.editions.flyers import title_of, with_attributes
 from app.services.printing.order import PrintOrder
 from app.storage.tables import StoredItem

@@ -11,11 +11,11 @@ from sqlalchemy.orm import Session
 from app.formats.write.spool import Spool
 from app.formats.write.tables import beside, csv_chunks
 from app.services.campaigns.campaigns import settings_of
-from app.services.datasets import rows
+from app.services.datasets.attributes import read_attributes
 from app.services.editions.editions import find_edition
 from app.services.editions.members import read_members
 from app.services.printing.order import PrintOrder
-from app.storage.tables import CustomerRow, EditionRow, members
+from app.storage.tables import EditionRow, members
 
 SLICE_CELLS = 400_000
 
@@ -36,11 +36,10 @@ def mailing_list_csv(order: PrintOrder) -> Iterator[bytes]:
     spool, order.copies = Spool(size), Counter()
     with order.backend.db.read() as session:
         for keys in _slices(session, edition, size):
-            in_slice = members.c.customer_key.between(*keys) & CustomerRow.key.between(*keys)
-            people = read_members(session, edition, mailed, in_slice)
+            people = read_members(session, edition, mailed, between=keys)
             people = people.with_columns(version=pl.col("group").replace_strict(versions, return_dtype=pl.String))
             order.copies.update(dict(people["version"].value_counts().iter_rows()))
-            owners, values = rows.read_attributes(order.backend.db, order.customers, keys)
+            owners, values = read_attributes(session, order.customers, keys, names)
             known = pl.DataFrame({"key": owners} | {f"attribute:{name}": values[name] for name in names})
             spool.add(people.join(known, on="key", how="left").rename({"user_index": "index"}))
 

@@ -8,7 +8,7 @@ from typing import Literal
 from app.errors import NotFound
 from app.services.campaigns.settings import CampaignSettings
 from app.services.datasets.pictures import Picture, match_pictures
-from app.services.datasets.rows import TableView
+from app.services.datasets.views import TableView
 from app.services.editions.editions import find_edition, flyers_of, print_settings
 from app.services.printing.addresses import mailing_columns
 from app.storage.backend import Backend

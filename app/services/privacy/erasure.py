@@ -11,12 +11,12 @@ from app.services.campaigns import campaigns
 from app.services.classifiers import classifiers
 from app.services.common import journal
 from app.services.common.rows import by_id, find_locked, lock_dataset, raise_revision
-from app.services.datasets import imports, rows
+from app.services.datasets import attributes, imports, interactions
 from app.services.datasets.ids import assign_keys, find_customer, is_mentioned
 from app.services.editions.editions import editions_of
 from app.services.editions.members import forget_members
 from app.services.editions.retention import prune_editions
-from app.services.jobs import jobs
+from app.services.jobs import jobs, parts
 from app.services.privacy.suppression import set_suppressed, with_aliases
 from app.storage.backend import Backend
 from app.storage.tables import CustomerRow, DatasetRow, EditionRow
@@ -61,6 +61,7 @@ def begin_erasure(backend: Backend, session: Session, dataset: DatasetRow, keys:
 def finish_erasure(backend: Backend, dataset: DatasetRow, keys: Sequence[int]) -> None:
     prune_editions(backend)  # half-written and retired ones
     classifiers.FOLDER.prune(backend)
+    parts.prune_parts(backend)
     with backend.db.read() as session:
         erased = session.scalars(select(CustomerRow).where(with_aliases(keys))).all()
         editions = editions_of(session, dataset)
@@ -69,8 +70,9 @@ def finish_erasure(backend: Backend, dataset: DatasetRow, keys: Sequence[int]) -
             lock_dataset(session, dataset.id)  # or two erasures would each write back the other's customer
             forget_members(backend, session, by_id(session, EditionRow, edition.id), erased)
     with backend.db.write() as session:
-        raise_revision(lock_dataset(session, dataset.id))
-        rows.delete_customers(session, dataset, [customer.key for customer in erased])
+        raise_revision(dataset := lock_dataset(session, dataset.id))
+        for table in (interactions, attributes):
+            table.delete_customers(session, dataset, [customer.key for customer in erased])
         session.execute(delete(CustomerRow).where(CustomerRow.same_as.in_(keys)))
         session.execute(update(CustomerRow).where(CustomerRow.key.in_(keys)).values(id=None))
     backend.db.drop_old_pages()

@@ -10,7 +10,7 @@ from app.errors import NotFound
 from app.services.common import journal
 from app.services.common.paging import Page, Paging
 from app.services.common.rows import find, find_locked, raise_revision
-from app.services.datasets import rows
+from app.services.datasets.datasets import customers_with_rows
 from app.services.datasets.ids import assign_keys, find_customer
 from app.services.editions.editions import editions_of, raise_edition_revision
 from app.services.editions.members import change_print_runs
@@ -36,7 +36,7 @@ def suppress(backend: Backend, name: str, users: list[str]) -> Suppressed:
         journal.record(session, "suppress", dataset, added)
     journal.save(backend)
     with backend.db.read() as session:
-        known = rows.customers_with_rows(session, dataset, list(keys.values()))
+        known = customers_with_rows(session, dataset, list(keys.values()))
     return Suppressed(added=len(added), unmatched=[user for user, key in keys.items() if key not in known])
 
 

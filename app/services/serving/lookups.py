@@ -40,7 +40,7 @@ _REVISIONS = (
     .where(_campaigns.name == bindparam("name"))
 )
 _CUSTOMERS = (
-    select(*_customers["digest", "suppressed_at"], *members.c["user_index", "group", "arm", "fallback"])
+    select(*_customers["key", "digest", "suppressed_at"], *members.c["user_index", "group", "arm", "fallback"])
     .outerjoin(members, (members.c.edition_id == bindparam("edition")) & (members.c.customer_key == _customers.key))
     .where(_customers.dataset_id == bindparam("dataset"), _customers.digest.in_(bindparam("digests", expanding=True)))
 )
@@ -60,6 +60,7 @@ class Lookup(NamedTuple):
 
 
 class Membership(NamedTuple):
+    key: int
     digest: bytes
     suppressed_at: int | None
     user_index: int | None  # None for a customer who is not in the edition

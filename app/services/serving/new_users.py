@@ -1,7 +1,6 @@
 """Customers who were not there when an edition was built: whether its rules allow them, and which flyer suits them."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import polars as pl
 from sqlalchemy.orm import Session
@@ -11,11 +10,12 @@ from app.errors import BadInput
 from app.services.campaigns.campaigns import settings_of
 from app.services.campaigns.selection import selected
 from app.services.campaigns.settings import Selection
-from app.services.datasets import rows
+from app.services.datasets.activity import activity_of, as_attributes
 from app.services.datasets.ids import find_keys, normal_id
-from app.services.datasets.rows import TableView
-from app.services.datasets.snapshot import history_of, read_attributes_of, with_activity
-from app.services.datasets.vocabulary import Vocabulary
+from app.services.datasets.interactions import Interactions
+from app.services.datasets.snapshot import to_history
+from app.services.datasets.views import TableView
+from app.services.datasets.vocabulary import Vocabulary, read_attributes_of
 from app.services.editions.editions import flyers_of, summary_of
 from app.services.editions.files import files_of
 from app.storage.backend import Backend
@@ -35,17 +35,16 @@ def meets_conditions(backend: Backend, edition: EditionRow, customer: CustomerRo
         return True
     summary = summary_of(edition)
     view, table = TableView.current(edition.campaign.dataset), pl.DataFrame({"key": [customer.key]}, {"key": pl.Int32})
-    one = Vocabulary(table, read_attributes_of(backend, view.of("users"), table["key"])[0])
     with backend.db.read() as session:
-        orders = [name for name in view.extra_columns(session) if name == "order"]
+        stored = Interactions.of(session, view)
+        lines = stored.read(session, [customer.key], stored.present(["order"]))
         fees = find_keys(session, ItemRow, view.dataset, (each.item for each in summary.non_merchandise))
-    (lines,) = rows.read_interactions(backend.db, view, orders, customer.key)
-    lines = lines.filter(~pl.col("item_key").is_in(fees.tolist()))
-    lines = (lines.unnest("extra") if orders else lines).with_columns(user_index=0)
-    one = with_activity(one, lines, view.dataset.kind, summary.data_until and summary.data_until.replace(tzinfo=None))
+    activity = activity_of(lines.filter(~pl.col("item_key").is_in(fees.tolist())), view.dataset.kind)
+    today = summary.data_until and summary.data_until.replace(tzinfo=None)
+    known = as_attributes(activity, table["key"], today) | read_attributes_of(backend, view.of("users"), table["key"])
     blank = {condition.attribute: pl.Series([None], dtype=pl.String) for condition in conditions.where}
     try:
-        return bool(selected(replace(one, attributes=blank | one.attributes), conditions, "customers")[0])
+        return bool(selected(Vocabulary(table, blank | known), conditions, "customers")[0])
     except BadInput:  # their value is not the number or date that a condition asks for
         return False
 
@@ -58,12 +57,12 @@ def best_group(
     no_time = pl.lit(None, pl.Datetime("ms"))
     lines = basket.select("value", timestamp=no_time, item_index=files.items.indices(basket["id"]))
     if customer:
-        (stored,) = rows.read_interactions(backend.db, TableView.current(dataset), customer_key=customer.key)
+        stored = Interactions.of(session, TableView.current(dataset)).read(session, [customer.key])
         indices = files.items.indices_of_keys(stored["item_key"])
         lines = pl.concat([stored.select("value", "timestamp", item_index=indices), lines])
     lines = lines.filter(pl.col("item_index") != UNKNOWN).with_columns(user_index=0)
     lines = lines.unique("item_index", keep="last") if dataset.kind == "ratings" else lines
-    history = history_of(dataset.kind, 1, len(files.items), lines)
+    history = to_history(dataset.kind, 1, len(files.items), lines)
     if not len(history.items):
         return None
     worth = files.model.score_new_user(history) * files.groups["weights"]

@@ -16,7 +16,7 @@ OTHERS = ["Teapot", "Doormat", "Candle", "Mug", "Bunting", "Apron", "Lantern", "
 def test_groups_are_described_by_their_planted_taste(kind):
     groups = np.where(np.arange(240) < 210, np.arange(240) % 3, UNKNOWN)
     categories = {name: np.arange(taste, 60, 3) for taste, name in enumerate(["tea", "toys", "tools"])}
-    descriptions = describe_groups(planted(kind), groups, categories | {"empty": np.array([], int)})
+    descriptions = describe_groups(planted(kind), groups, groups.max() + 1, categories | {"empty": np.array([], int)})
     for taste, (name, described) in enumerate(zip(categories, descriptions, strict=True)):
         assert described.size == 70
         assert [trait.key % 3 for trait in described.items] == [taste] * 5
@@ -27,7 +27,7 @@ def test_groups_are_described_by_their_planted_taste(kind):
 def test_one_user_buying_often_does_not_mark_a_group():
     users, items = np.array([0] * 9 + [1, 2, 3, 4, 5, 6]), np.array([0] * 9 + [1, 1, 1, 2, 2, 2])
     history = History("purchases", 7, 3, users, items, np.ones(15, np.float32))
-    (trait,) = describe_groups(history, np.array([0, 0, 0, 0, 1, 1, 1]), {})[0].items
+    (trait,) = describe_groups(history, np.array([0, 0, 0, 0, 1, 1, 1]), 2, {})[0].items
     assert (trait.key, trait.lift, trait.share) == (1, pytest.approx(7 / 4), 0.75)
 
 

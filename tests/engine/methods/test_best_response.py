@@ -10,10 +10,9 @@ from app.engine.evaluation.backtest import backtest, hold_out, with_advice
 from app.engine.history import make_history
 from app.engine.holdout import calendar_of
 from app.engine.methods.best_response.scoring import Scorer
-from app.engine.methods.best_response.utility import UtilityMatrix
+from app.engine.methods.best_response.utility import FlyerUtility
 from app.engine.methods.registry import build_plan, fit
 from app.engine.plan import PlanRequest, Quota, Rules
-from app.engine.types import silent
 from app.errors import BadInput
 from tests.engine.histories import from_matrix, planted, random_ratings
 
@@ -84,7 +83,7 @@ def test_repeats_can_be_left_uncounted():
     counted, fresh = (fitted.plan(PlanRequest(20, 6, rules=Rules(count_repeats=each))) for each in (True, False))
     share = [np.take_along_axis(owned, plan.flyers[plan.groups], axis=1).mean() for plan in (counted, fresh)]
     assert share[1] < share[0] / 2
-    assert not fresh.model.predict(history.users, history.items).any()
+    assert not fresh.model.with_history(history).predict(history.users, history.items).any()
 
 
 def test_one_bulk_order_does_not_move_an_item_onto_a_flyer():
@@ -138,10 +137,8 @@ def test_the_kernel_agrees_with_the_network_and_can_run_elsewhere(kind):
     assert len(model.network.outputs)
     np.testing.assert_allclose(scorer.block(users), expected, rtol=1e-3, atol=1e-9)
     flyers = np.array([[0, 4], [4, 9]])
-    elsewhere = UtilityMatrix.from_arrays(UtilityMatrix.of_flyers(scorer, users, flyers, np.ones(30)).arrays())
-    np.testing.assert_allclose(
-        elsewhere.rows(slice(7, 90), silent), expected[7:90, flyers].sum(2), rtol=1e-3, atol=1e-9
-    )
+    elsewhere = FlyerUtility.from_arrays(FlyerUtility.of_flyers(scorer, flyers, np.ones(30)).arrays())
+    np.testing.assert_allclose(elsewhere.to(model, users[7:90]), expected[7:90, flyers].sum(2), rtol=1e-3, atol=1e-9)
 
 
 def test_a_backtest_finds_no_gain_in_noise_and_advises_one_flyer():

@@ -42,6 +42,10 @@ def fitted_to_planted(method, kind):
     return fit(planted(kind), method, seed=0)
 
 
+def knowing(model, history):
+    return model.with_history(history) if history.kind == "purchases" else model
+
+
 def every_pair(history):
     return np.mgrid[UNKNOWN : history.n_users, UNKNOWN : history.n_items].reshape(2, -1)
 
@@ -60,7 +64,12 @@ def assert_sound(plan, history, request):
         assert len(flyer) == len(set(flyer)) == request.flyer_size
         assert keeps(flyer, rules.quotas)
     assert plan.group_scores.shape == plan.group_predictions.shape == (len(sizes), history.n_items)
-    answers = plan.group_scores, plan.group_predictions, plan.single_scores, plan.model.predict(*every_pair(history))
+    answers = (
+        plan.group_scores,
+        plan.group_predictions,
+        plan.single_scores,
+        knowing(plan.model, history).predict(*every_pair(history)),
+    )
     assert all(np.isfinite(each).all() for each in answers)
 
 
@@ -112,11 +121,19 @@ def test_the_model_survives_being_stored(method, kind):
     file.seek(0)
     loaded = load_model(method, dict(np.load(file, allow_pickle=False)))
     pairs = every_pair(fitted.history)
-    np.testing.assert_array_equal(loaded.predict(*pairs), model.predict(*pairs))
+    np.testing.assert_array_equal(*(knowing(each, fitted.history).predict(*pairs) for each in (loaded, model)))
 
 
 def test_a_forgotten_user_is_an_unknown_user(method, kind):
-    model = fitted_to_planted(method, kind).plan(PlanRequest(2, 4)).model
+    fitted = fitted_to_planted(method, kind)
+    model = fitted.plan(PlanRequest(2, 4)).model
+    if kind == "purchases":  # it holds nobody, and with their history it predicts as when it was fitted
+        assert not len(model.arrays()["histories.items"])
+        pairs = every_pair(fitted.history)
+        np.testing.assert_array_equal(
+            knowing(model, fitted.history).predict(*pairs), fitted.planner.model.predict(*pairs)
+        )
+        return
     forgotten = load_model(method, model.forget(np.array([7])).arrays())
 
     def ratings(model, user):

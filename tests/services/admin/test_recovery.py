@@ -15,6 +15,7 @@ from app.services.admin.recovery import open_stores
 from app.services.admin.retention import prune
 from app.services.common.paging import Paging
 from app.services.datasets import datasets, imports, pictures
+from app.services.datasets.undo import undo_import
 from app.services.editions import editions
 from app.services.keys import keys
 from app.services.keys.keys import identify_readers
@@ -204,7 +205,7 @@ def test_replaced_rows_are_kept_for_a_week_and_a_locked_editions_for_good(backen
     monkeypatch.setattr(backend.files, "age", lambda _: time.time())
     assert [weeks_later(0.99), weeks_later(0.02)] == [4, 3]
     with pytest.raises(Conflict, match="for a week"):
-        imports.undo_import(backend, "shop", replacement)
+        undo_import(backend, "shop", replacement)
     assert mailed(backend)["street"][0] == "Old Road" and len(backend.files.names("pictures")) == 2
     editions.set_locked(backend, "spring", 1, False)
     assert weeks_later(0) == imports.list_imports(backend, "shop", Paging()).total == 2

@@ -1,4 +1,4 @@
-"""Histories by user: small enough to store with an edition, and quick to read for a few users."""
+"""Histories by user: compact, and quick to read for a few users."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,14 +23,18 @@ class UserHistories:
     ages: Ints  # in days, from 1
 
     @classmethod
-    def of_history(cls, history: History, today: float | None = None) -> Self:
-        """Without `today` all entries have one age, and each purchase line counts as a day."""
+    def of_history(cls, history: History, today: float | None = None, untimed_age: float | None = None) -> Self:
+        """Without `today` all entries have one age, and each purchase line counts as a day.
+
+        A line with no time has `untimed_age`, by default the median age of the others.
+        """
         users, items, values = history.users, history.items, history.values
         ages = np.ones(len(users), np.uint16)
-        if today is not None and history.days is not None:
-            days = np.floor(history.days)
-            days[np.isnan(days)] = np.nanmedian(days) if np.isnan(days).any() else 0
-            ages = (today - days).clip(1, OLDEST).astype(np.uint16)
+        if today is not None and (history.days is not None or untimed_age):
+            days = np.full(len(users), np.nan) if history.days is None else today - np.floor(history.days)
+            if (untimed := np.isnan(days)).any():
+                days[untimed] = untimed_age or np.nanmedian(days)
+            ages = days.clip(1, OLDEST).astype(np.uint16)
             first = np.flatnonzero(run_starts(users, items, ages))
             users, items, ages, values = users[first], items[first], ages[first], np.add.reduceat(values, first)
         if history.kind == "purchases":
@@ -50,13 +54,6 @@ class UserHistories:
         starts = np.append(0, np.cumsum(counts))
         entries = np.arange(starts[-1]) + np.repeat(self.starts[users] - starts[:-1], counts)
         return type(self)(starts, self.items[entries], self.values[entries], self.ages[entries])
-
-    def without(self, users: Ints) -> Self:
-        """Return the histories with these users' entries removed. Indices do not change."""
-        counts, stays = np.diff(self.starts), np.ones(len(self), bool)
-        stays[users] = False
-        kept = np.repeat(stays, counts)
-        return type(self)(np.append(0, np.cumsum(counts * stays)), self.items[kept], self.values[kept], self.ages[kept])
 
     def sum_by_user(self, amounts: Floats | Mask) -> Floats:
         return sum_by_key(self.users, amounts, len(self))

@@ -12,7 +12,7 @@ from app.engine.methods.best_response.histories import UserHistories
 from app.engine.methods.best_response.network import Network
 from app.engine.methods.best_response.purchases import PurchaseFeatures
 from app.engine.methods.best_response.ratings import RatingFeatures
-from app.engine.packing import Packable
+from app.engine.packing import Packable, with_current_names
 from app.engine.plan import UNKNOWN
 from app.engine.types import Arrays, Floats, Ints
 
@@ -50,7 +50,15 @@ class ResponseModel(Packable):
         return ResponseModel(features, self.network, histories, self.count_repeats).predict(np.zeros_like(items), items)
 
     def forget(self, users: Ints) -> Self:
-        return replace(self, histories=self.histories.without(users))
+        return self
+
+
+@dataclass(frozen=True)
+class PurchaseResponseModel(ResponseModel):
+    features: PurchaseFeatures
+
+    def with_history(self, history: History) -> Self:
+        return replace(self, histories=self.features.histories_of(history))
 
 
 @dataclass(frozen=True)
@@ -67,11 +75,15 @@ class RatingResponseModel(ResponseModel):
 
 
 def for_storage(model: ResponseModel) -> ResponseModel:
-    """Return the model that an edition stores. On ratings it needs no user's history."""
+    """Return the model that an edition stores, which holds no user's history."""
+    nobody = model.histories.of_users(np.arange(0))
     if isinstance(model.features, RatingFeatures):
-        return RatingResponseModel(model.features, model.network, model.histories.of_users(np.arange(0)), False)
-    return model
+        return RatingResponseModel(model.features, model.network, nobody, False)
+    return PurchaseResponseModel(model.features, model.network, nobody, model.count_repeats)
 
 
 def load(arrays: Arrays) -> ResponseModel:
+    arrays = with_current_names(arrays)
+    if len(ages := arrays["histories.ages"]):  # before schema 0004, a model held every history
+        arrays["features.median_age"] = np.median(ages)
     return for_storage(ResponseModel.from_arrays(arrays))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from app.engine.grouping.assign import assign_groups
+from app.engine.grouping.assign import assign_with_bonuses
 from app.engine.grouping.kmeans import kmeans
 from app.engine.history import History
 from app.engine.methods.best_response.correction import item_corrections
@@ -15,7 +15,7 @@ from app.engine.methods.best_response.ratings import RatingFeatures
 from app.engine.methods.best_response.scoring import Scorer
 from app.engine.methods.best_response.search import Search
 from app.engine.methods.best_response.shortlist import Shortlist
-from app.engine.methods.best_response.utility import UtilityMatrix
+from app.engine.methods.best_response.utility import FlyerUtility
 from app.engine.methods.steps import best_for_unknown_user, spread_labels, users_to_group
 from app.engine.plan import Plan, PlanRequest, Rules
 from app.engine.types import Floats, Ints, Progress, silent, within
@@ -37,6 +37,10 @@ class ResponsePlanner:
     period: str | None  # the period that the chances cover; None if they are uncalibrated
 
     def plan(self, request: PlanRequest, progress: Progress) -> Plan:
+        return self.draft(request, progress)[0]
+
+    def draft(self, request: PlanRequest, progress: Progress) -> tuple[Plan, FlyerUtility, Floats]:
+        """Also return what places other users in the plan's groups: the flyers' utility, and each one's bonus."""
         rng, rules = np.random.default_rng(request.seed), request.rules
         members, groups = users_to_group(self.history, request)
         searched = max(SEARCHED, min(SEARCHED_PER_GROUP * groups, SEARCH_CELLS // groups), 10 * groups)
@@ -49,8 +53,9 @@ class ResponsePlanner:
         min_run = min(rules.min_run, len(members))
         search, profiles = _search(scorer, sample, shortlist, weights, max(1, min_run * len(sample) // len(members)))
         flyers = _distinct(search.run(kmeans(profiles, groups, request.seed), groups, rng, within(progress, 0.2, 0.6)))
-        utility = UtilityMatrix.of_flyers(scorer, members, flyers, weights)
-        flyers, labels = _assign(flyers, request.compute(utility, within(progress, 0.6, 0.9)), min_run)
+        worth = FlyerUtility.of_flyers(scorer, flyers, weights).to(scorer.model, members, within(progress, 0.6, 0.9))
+        flyers, labels, bonus = _assign(flyers, worth, min_run)
+        utility = FlyerUtility.of_flyers(scorer, flyers, weights)
         means = _group_means(scorer, members, labels, rng, within(progress, 0.9, 1))
 
         shares = np.bincount(labels) / len(members)
@@ -61,7 +66,7 @@ class ResponsePlanner:
         hits = np.take_along_axis(means, flyers, axis=1).sum(axis=1, dtype=np.float64)
         scores = self._over_catalogue(means, shortlist.items)
         factors = self.model.features.factors if isinstance(self.model.features, RatingFeatures) else None
-        return Plan(
+        plan = Plan(
             groups=spread_labels(self.history, members, labels),
             flyers=shortlist.items[flyers[:-1]].astype(np.int32),
             group_scores=scores[:-1],
@@ -75,6 +80,7 @@ class ResponsePlanner:
             calibrated=self.period is not None,
             notes=self._notes(len(shares), request.groups),
         )
+        return plan, utility, bonus
 
     def personal_flyers(self, request: PlanRequest, users: Ints) -> Ints:
         weights = self._weights(request.rules)
@@ -133,10 +139,10 @@ def _distinct(flyers: Ints) -> Ints:
     return flyers[np.sort(np.unique(np.sort(flyers, axis=1), axis=0, return_index=True)[1])]
 
 
-def _assign(flyers: Ints, utility: Floats, min_run: int) -> tuple[Ints, Ints]:
-    """Return the flyers that are some member's best, and each member's index among them."""
+def _assign(flyers: Ints, utility: Floats, min_run: int) -> tuple[Ints, Ints, Floats]:
+    """Return the flyers that are some member's best, each member's index among them, and their bonuses."""
     wanted = np.unique(utility.argmax(axis=1))
-    return flyers[wanted], assign_groups(utility if len(wanted) == len(flyers) else utility[:, wanted], min_run)
+    return flyers[wanted], *assign_with_bonuses(utility if len(wanted) == len(flyers) else utility[:, wanted], min_run)
 
 
 def _group_means(scorer: Scorer, members: Ints, labels: Ints, rng: np.random.Generator, progress: Progress) -> Floats:

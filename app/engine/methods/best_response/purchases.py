@@ -39,6 +39,7 @@ class PurchaseFeatures:
     sales: Floats  # (len(SALES), n_items): counts of purchase days, decayed by each half-life
     buyers: Floats  # (n_items,)
     usual_amounts: Floats  # (n_items,): the mean logarithm of the quantity
+    median_age: float  # of the purchases, in days
     today: float  # NaN if purchases have no times
 
     @classmethod
@@ -53,6 +54,7 @@ class PurchaseFeatures:
             np.stack([sum_by_key(items, _decay(histories.ages, days), n_items) for days in SALES.values()]),
             np.bincount(pairs.items, minlength=n_items).astype(np.float32),
             np.bincount(items, histories.values, n_items) / np.bincount(items, None, n_items).clip(1),
+            float(np.median(histories.ages)),
             np.nan if today is None else today,
         )
 
@@ -111,6 +113,10 @@ class PurchaseFeatures:
         pairs, latest = _Pairs(histories), np.zeros(len(histories.items), np.float32)
         latest[pairs.first] = _decay(np.minimum.reduceat(histories.ages, pairs.first), EVIDENCE_HALF_LIFE)
         return latest
+
+    def histories_of(self, history: History) -> UserHistories:
+        """Return the histories of any users, each the same whoever else is among them."""
+        return UserHistories.of_history(history, None if np.isnan(self.today) else self.today, self.median_age)
 
     def with_new_user(self, history: History) -> tuple[Self, UserHistories]:
         """Return the features and histories that describe the one user in `history`, at index 0."""

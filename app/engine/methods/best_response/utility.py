@@ -1,4 +1,4 @@
-"""Each flyer's utility to each user. Only this grows with users × flyers, so it can be sharded among workers."""
+"""What each flyer is worth to each user. It holds no user, so any worker can apply it to any range of them."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -8,32 +8,26 @@ import numpy as np
 from app.engine.methods.best_response.model import ResponseModel
 from app.engine.methods.best_response.scoring import Scorer
 from app.engine.packing import Packable
-from app.engine.types import Floats, Ints, Progress
+from app.engine.types import Floats, Ints, Progress, silent
 
 
 @dataclass(frozen=True)
-class UtilityMatrix(Packable):
-    model: ResponseModel
-    users: Ints
+class FlyerUtility(Packable):
     items: Ints  # those on any flyer
     shifts: Floats
     layout: Floats  # (items, flyers): the item's hit weight where the flyer has it, and zero elsewhere
 
     @classmethod
-    def of_flyers(cls, scorer: Scorer, users: Ints, flyers: Ints, weights: Floats) -> Self:
+    def of_flyers(cls, scorer: Scorer, flyers: Ints, weights: Floats) -> Self:
         """`flyers` holds indices into the scorer's items, and `weights` is in their order."""
         printed, indices = np.unique(flyers, return_inverse=True)
         layout = np.zeros((len(printed), len(flyers)), np.float32)
         layout[indices, np.arange(len(flyers))[:, None]] = weights[flyers]
-        return cls(scorer.model, users, scorer.items[printed], scorer.shifts[printed], layout)
+        return cls(scorer.items[printed], scorer.shifts[printed], layout)
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        return len(self.users), self.layout.shape[1]
-
-    def rows(self, part: slice, progress: Progress) -> Floats:
-        users = self.users[part]
-        utility = np.empty((len(users), self.shape[1]), np.float32)
-        scorer = Scorer(self.model, self.items, self.shifts)
+    def to(self, model: ResponseModel, users: Ints, progress: Progress = silent) -> Floats:
+        """(users, flyers)"""
+        utility = np.empty((len(users), self.layout.shape[1]), np.float32)
+        scorer = Scorer(model, self.items, self.shifts)
         scorer.map(lambda at, chances: np.matmul(chances, self.layout, out=utility[at]), users, progress)
         return utility

@@ -1,0 +1,100 @@
+"""Rows of customers' and items' attributes. They are only appended, and reading works out which values count."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+from sqlalchemy import ColumnElement, Select, delete, insert, select
+from sqlalchemy.orm import Session
+
+from app.services.datasets.views import SHOWN_AT, TableView
+from app.storage.bulk import chunks, insert_frame, read_frame
+from app.storage.database import Database
+from app.storage.tables import BatchRow, DatasetRow, ImportRow, attributes
+
+SEVERAL = "|"  # between the values of an attribute that has more than one
+OWNERS_AT_ONCE = 50_000
+KeyRange = tuple[int, int]  # both ends included
+
+
+def append(session: Session, import_id: int, rows: pl.DataFrame) -> None:
+    """Store one batch of rows, which have `owner_key` and `extra`."""
+    batch_id = session.scalar(insert(BatchRow).values(import_id=import_id).returning(BatchRow.id))
+    keyed = rows.with_columns(batch_id=batch_id, line=pl.int_range(pl.len()))
+    insert_frame(session, attributes, keyed.sort("owner_key", "line"))
+
+
+def remove(db: Database, import_id: int) -> None:
+    with db.read() as session:
+        batch_ids = session.scalars(select(BatchRow.id).filter_by(import_id=import_id)).all()
+    for batch_id in batch_ids:
+        with db.write() as session:
+            session.execute(delete(attributes).filter_by(batch_id=batch_id))
+
+
+def delete_customers(session: Session, dataset: DatasetRow, keys: Sequence[int]) -> None:
+    """Delete their rows from every import, also from those that no longer count."""
+    ours = select(BatchRow.id).join(ImportRow).filter_by(dataset_id=dataset.id, table_name="users")
+    session.execute(delete(attributes).where(attributes.c.batch_id.in_(ours), attributes.c.owner_key.in_(keys)))
+
+
+def owners(view: TableView) -> Select[int]:
+    """The keys of the customers or items that have a row, once for each row."""
+    return select(attributes.c.owner_key).where(_in_view(view))
+
+
+def listed_keys(session: Session, view: TableView, keys: pl.Series) -> pl.Series:
+    """Those of the keys that have a row, sorted."""
+    found = pl.concat(read_attributes(session, view, some, only=())[0] for some in ranges_over(keys))
+    return found.filter(found.is_in(keys.implode()))
+
+
+def read_attributes(
+    session: Session, view: TableView, between: KeyRange, only: Sequence[str] | None = None
+) -> tuple[pl.Series, dict[str, pl.Series]]:
+    """The keys of the owners in a range, and each attribute, or `only` these, in the same order.
+
+    Several rows of one file keep all their values. A later file replaces the columns that it has, for its ids.
+    """
+    names = view.extra_columns(session) if only is None else list(only)
+    query = select(*attributes.c["batch_id", "owner_key"], *([attributes.c.extra] if names else []))
+    rows = read_frame(session, query.where(_in_view(view), attributes.c.owner_key.between(*between)))
+    found = rows.select(pl.col("owner_key").unique().sort())
+    if not names:
+        return found["owner_key"], {}
+    files = session.execute(select(SHOWN_AT, ImportRow.extra_columns).where(view.condition)).all()
+    rows = rows.join(read_frame(session, _batches(view, SHOWN_AT)), on="batch_id")
+    rows = rows.select("owner_key", "shown_at", decoded(names))
+    values = {}
+    for name in names:
+        having = [file.shown_at for file in files if name in file.extra_columns]
+        cells = rows.select("owner_key", "shown_at", value=pl.col("extra").struct[names.index(name)])
+        merged = _merge_values(cells.filter(pl.col("shown_at").is_in(having)))
+        values[name] = found.join(merged, on="owner_key", how="left", maintain_order="left")["value"]
+    return found["owner_key"], values
+
+
+def ranges_over(keys: pl.Series) -> list[KeyRange]:
+    """Ranges that cover these keys, each small enough to read at once. There is always one."""
+    ordered = keys.sort().to_list()
+    return [(some[0], some[-1]) for some in chunks(ordered, OWNERS_AT_ONCE)] or [(0, 0)]
+
+
+def decoded(names: Sequence[str]) -> pl.Expr:
+    """The column `extra` as a struct of these attributes."""
+    return pl.col("extra").fill_null("{}").str.json_decode(pl.Struct(dict.fromkeys(names, pl.String)))
+
+
+def _merge_values(cells: pl.DataFrame) -> pl.DataFrame:
+    if cells["owner_key"].n_unique() == cells.height:
+        return cells
+    latest = cells.filter(pl.col("shown_at") == pl.col("shown_at").max().over("owner_key")).drop_nulls("value")
+    return latest.group_by("owner_key").agg(pl.col("value").unique().sort().str.join(SEVERAL))
+
+
+def _batches(view: TableView, *columns: Any) -> Select[*tuple[Any, ...]]:
+    return select(BatchRow.id.label("batch_id"), *columns).join_from(BatchRow, ImportRow).where(view.condition)
+
+
+def _in_view(view: TableView) -> ColumnElement[bool]:
+    return attributes.c.batch_id.in_(_batches(view))
