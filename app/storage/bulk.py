@@ -11,12 +11,14 @@ from typing import Any, TypeVar
 import polars as pl
 from sqlalchemy import (
     ARRAY,
+    JSON,
     BigInteger,
     ColumnElement,
     Double,
     Integer,
     Select,
     Table,
+    TableValuedAlias,
     Text,
     any_,
     case,
@@ -42,10 +44,13 @@ def insert_frame(session: Session, table: Table, frame: pl.DataFrame) -> None:
         return
     connection = session.connection()
     quote = connection.dialect.identifier_preparer.quote
+    frame = frame.drop(column.name for column in frame if column.null_count() == frame.height)
     target = f"{table.name} ({', '.join(map(quote, frame.columns))})"
     if connection.dialect.name == "sqlite":
+        # Binding a value is most of the cost, so a number that all rows share is written into the statement.
+        shared = {each.name: str(each[0]) for each in frame if frame.height > ROWS_A_STATEMENT and _is_constant(each)}
+        row, frame = f"({', '.join(shared.get(name, '?') for name in frame.columns)})", frame.drop(shared)
         values = tuple(chain.from_iterable(zip(*(column.to_list() for column in frame), strict=True)))
-        row = f"({', '.join('?' * frame.width)})"
         for size, statements in groupby(chunks(values, ROWS_A_STATEMENT * frame.width), len):
             sql = f"INSERT INTO {target} VALUES {', '.join([row] * (size // frame.width))}"
             connection.exec_driver_sql(sql, list(statements))
@@ -58,6 +63,10 @@ def insert_frame(session: Session, table: Table, frame: pl.DataFrame) -> None:
         copy.write(text.getbuffer())
 
 
+def _is_constant(column: pl.Series) -> bool:
+    return column.dtype.is_integer() and not column.has_nulls() and column.min() == column.max()
+
+
 def read_frame(session: Session, query: Select[*tuple[Any, ...]]) -> pl.DataFrame:
     """The rows, in any order. Each column is fetched as one JSON array, which is several times faster than by row.
 
@@ -65,10 +74,11 @@ def read_frame(session: Session, query: Select[*tuple[Any, ...]]) -> pl.DataFram
     """
     columns, connection = query.subquery().c, session.connection()
     arrays = connection.execute(select(*(_as_json(column, connection.dialect.name) for column in columns))).one()
-    return pl.DataFrame(
-        pl.Series([array or "[]"]).str.json_decode(pl.List(DTYPES[type(column.type)]))[0].alias(column.name)
-        for column, array in zip(columns, arrays, strict=True)
-    )
+    schema = {column.name: DTYPES[type(column.type)] for column in columns}
+    if arrays[0] in (None, "[]"):
+        return pl.DataFrame(schema=schema)
+    text = pl.DataFrame({name: [array] for name, array in zip(schema, arrays, strict=True)})
+    return text.select(pl.col(name).str.json_decode(pl.List(kind)).explode() for name, kind in schema.items())
 
 
 def read_in_pages(session: Session, query: Select[*tuple[Any, ...]], key: ColumnElement[int] | Any) -> pl.DataFrame:
@@ -104,6 +114,13 @@ def in_background(results: Iterator[T]) -> Iterator[T]:
         while (result := coming.result()) is not None:
             coming = pool.submit(next, results, None)
             yield result
+
+
+def rows_of(session: Session, values: dict[int, int]) -> TableValuedAlias:
+    """A table with the columns `key` and `value`, which a statement must cast, sent as one parameter."""
+    text = literal(json.dumps(values), Text)
+    is_sqlite = session.get_bind().dialect.name == "sqlite"
+    return (func.json_each(text) if is_sqlite else func.json_each_text(cast(text, JSON))).table_valued("key", "value")
 
 
 def is_among(session: Session, column: Any, numbers: Sequence[int]) -> ColumnElement[bool]:

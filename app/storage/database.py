@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import Connection, create_engine, event, inspect, make_url
+from sqlalchemy import Connection, Table, create_engine, event, inspect, make_url
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session
 
@@ -102,9 +102,11 @@ class Database:
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
-def upsert(session: Session, model: type[Row]) -> sqlite.Insert | postgresql.Insert:
+def upsert(session: Session, model: type[Row] | Table) -> sqlite.Insert | postgresql.Insert:
     """An INSERT that takes an ON CONFLICT clause."""
-    return (sqlite.insert if session.get_bind().dialect.name == "sqlite" else postgresql.insert)(model.__table__)
+    return (sqlite.insert if session.get_bind().dialect.name == "sqlite" else postgresql.insert)(
+        model if isinstance(model, Table) else model.__table__
+    )
 
 
 def _session(connection: Connection, *, autoflush: bool) -> Session:

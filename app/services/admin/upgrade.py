@@ -76,7 +76,7 @@ def _merge_generation(db: Database, generation: GenerationRow) -> None:
             lines = _typed(lines.join(sources, on="batch_id").sort("batch_id", "line"), dataset)
             _note_written_out(session, lines)
             change.write(session, change.load(session, lines))
-            change.tally(session)
+            change.tallies.save(session, generation.id)
             failpoints.reach("upgrade-step")
         log.info("Upgraded part %d of %d of dataset %r", number, len(ranges), dataset.name)
     with db.write() as session:

@@ -44,6 +44,13 @@ class Edit:
     added: pl.DataFrame  # rows of `interactions`
     removed: pl.DataFrame  # lines
 
+    @property
+    def periods(self) -> pl.DataFrame:
+        """Each period that it adds to, with the lowest and highest serial number of its orders."""
+        orders = self.added.lazy().select(pl.max_horizontal("period", shelf(pl.col("period"))), "order").unique()
+        numbered = orders.select("period", serial=pl.when(pl.col("order").is_not_null()).then(SERIAL))
+        return numbered.group_by("period").agg(low=pl.min("serial"), high=pl.max("serial")).collect(engine="in-memory")
+
     def pieces(self) -> Iterator["Edit"]:
         """Each is small enough for one short transaction."""
         for start in range(0, max(self.added.height, self.removed.height), BATCH_ROWS):
@@ -59,7 +66,7 @@ class Change:
         self.periods: set[int] = set()
         self._view = TableView(dataset, LAST_KEY, pending=row.id)  # all that is finished, and this
         self._rows_made = first_line
-        self._counts = [tallies.count(NO_LINES)]
+        self.tallies = tallies.Changes()
         self._removed = [NO_LINES["row"]]
         self._begun_at = dataset.revision
 
@@ -139,7 +146,7 @@ class Change:
             return NO_LINES
         theirs = stored_in(session, self.generation.id, periods, _customers(touched))
         lines = read_frame(session, select(*interactions.c[*LINE], ROW).where(theirs, counts_in(self._view)))
-        return lines.join(touched, on=PAIR, how="semi")
+        return lines.join(touched, on=PAIR, how="semi") if lines.height else lines
 
     def _edit(self, before: pl.DataFrame, after: pl.DataFrame, new: pl.DataFrame | None = None) -> Edit:
         """From the lines that count before and after. `new` are the originals to store, whether or not they count."""
@@ -158,9 +165,9 @@ class Change:
 
     def write(self, session: Session, edit: Edit) -> None:
         """The caller holds the dataset's lock."""
-        self._note_periods(session, edit.added)
+        self._note_periods(session, edit.periods)
         insert_frame(session, interactions, edit.added)
-        self._counts.append(tallies.count(edit.added.filter(pl.col("period") >= UNDATED)))
+        self.tallies.count(edit.added.filter(pl.col("period") >= UNDATED), 1)
         if edit.removed.height:
             periods = edit.removed.select(period_of(self.dataset.kind).unique()).to_series()
             theirs = stored_in(session, self.generation.id, periods, _customers(edit.removed))
@@ -168,17 +175,10 @@ class Change:
             free = or_(interactions.c.removed_by.is_(None), interactions.c.removed_by.in_(self._unfinished()))
             marked = update(interactions).where(theirs, free, is_among(session, ROW, edit.removed["row"].to_list()))
             session.execute(marked.values(removed_by=self.id))
-            self._counts.append(tallies.count(edit.removed, -1))
+            self.tallies.count(edit.removed, -1)
             self._removed.append(edit.removed["row"])
-        if len(self._counts) > 20:
-            self._counts = [tallies.total(self._counts)]
 
-    def _note_periods(self, session: Session, added: pl.DataFrame) -> None:
-        orders = added.select(pl.max_horizontal("period", shelf(pl.col("period"))), "order").unique()
-        serial = pl.when(pl.col("order").is_not_null()).then(SERIAL)
-        spans = (
-            orders.select("period", serial=serial).group_by("period").agg(low=pl.min("serial"), high=pl.max("serial"))
-        )
+    def _note_periods(self, session: Session, spans: pl.DataFrame) -> None:
         generation = by_id(session, GenerationRow, self.generation.id)
         periods = dict(generation.periods)
         for period, *span in spans.iter_rows():
@@ -202,19 +202,14 @@ class Change:
         by_posts = is_among(session, interactions.c.removed_by, [post.id for post in posts])
         removed = read_frame(session, select(*interactions.c[*LINE], ROW).where(theirs, by_posts))
         counted_twice = removed.filter(pl.col("row").is_in(pl.concat(self._removed).implode()))
-        self._counts.append(tallies.count(counted_twice))
+        self.tallies.count(counted_twice, 1)
         self.write(session, self.replay(session, touched))
-
-    def tally(self, session: Session) -> None:
-        """Add what has been written to the tallies."""
-        tallies.add(session, self.generation.id, tallies.total(self._counts))
-        self._counts = [tallies.count(NO_LINES)]
 
     def finish(self, session: Session, dataset: DatasetRow) -> None:
         """Make the change count. `dataset` is locked."""
         row, generation = by_id(session, ImportRow, self.id), by_id(session, GenerationRow, self.generation.id)
         row.shown_at, row.token, row.periods = raise_revision(dataset), None, sorted(self.periods)
-        self.tally(session)
+        self.tallies.save(session, generation.id)
         if self.undoes:
             hide(by_id(session, ImportRow, self.undoes), row.shown_at)
             generation.columns = columns_of(session, TableView.current(dataset).condition)

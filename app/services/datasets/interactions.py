@@ -48,12 +48,16 @@ def periods_of(generation: GenerationRow, kind: Kind = "purchases", during: Time
 
 def stored_in(session: Session, generation: int, periods: Iterable[int], customers: Customers) -> ColumnElement[bool]:
     """Selects rows by the leading columns of the primary key."""
-    key = interactions.c.customer_key
-    whose = key.between(*customers) if isinstance(customers, tuple) else is_among(session, key, customers)
-    listed = list(periods)
-    return (
-        (interactions.c.generation_id == generation) & interactions.c.period.in_(listed) & whose if listed else false()
+    key, listed = interactions.c.customer_key, list(periods)
+    if not (listed and customers):
+        return false()
+    # The range lets PostgreSQL use the index even before it has statistics of new rows.
+    found = (
+        (interactions.c.generation_id == generation)
+        & interactions.c.period.in_(listed)
+        & key.between(min(customers), max(customers))
     )
+    return found if isinstance(customers, tuple) else found & is_among(session, key, customers)
 
 
 def changes_after(view: TableView) -> CompoundSelect[int]:
@@ -72,7 +76,9 @@ def delete_customers(session: Session, dataset: DatasetRow, keys: list[int]) -> 
     """Delete their lines from every generation, also those that do not count. The caller holds the dataset's lock."""
     for generation in session.scalars(select(GenerationRow).filter_by(dataset_id=dataset.id)).all():
         lines = Interactions(TableView.current(dataset), generation).read(session, keys)
-        tallies.add(session, generation.id, tallies.count(lines.cast({"timestamp": pl.Int64}), -1))
+        changes = tallies.Changes()
+        changes.count(lines.cast({"timestamp": pl.Int64}), -1)
+        changes.save(session, generation.id)
         periods = with_shelves(periods_of(generation))
         session.execute(delete(interactions).where(stored_in(session, generation.id, periods, keys)))
 

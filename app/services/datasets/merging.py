@@ -46,14 +46,16 @@ class Merged(NamedTuple):
 
 def as_lines(rows: pl.DataFrame) -> pl.DataFrame:
     """Give the rows every column of `LINE`, in its type."""
+    wrong = (name for name, kind in LINE.items() if name not in rows or rows[name].dtype != kind)
     return rows.with_columns(
-        (pl.col(name) if name in rows else pl.lit(None)).cast(LINE[name]).alias(name) for name in LINE
+        rows[name].cast(LINE[name]) if name in rows else pl.Series(name, dtype=LINE[name]).clear(rows.height)
+        for name in wrong
     )
 
 
 def merge(kind: Kind, stored: pl.DataFrame, new: pl.DataFrame) -> Merged:
     """`new` is one import's lines, in its order."""
-    return (_merge_ratings if kind == "ratings" else _merge_purchases)(stored.select(COLUMNS), new.select(COLUMNS))
+    return (_merge_ratings if kind == "ratings" else _merge_purchases)(stored[COLUMNS], new[COLUMNS])
 
 
 def replay(kind: Kind, originals: pl.DataFrame) -> pl.DataFrame:

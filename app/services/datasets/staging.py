@@ -51,7 +51,7 @@ class StagedLines:
         self.assigners = {name: KeyAssigner(context, model) for name, model in ID_ROWS.items()}
         self._hash, self._is_hashed = hashlib.sha256(), context.dataset.kind == "purchases"
         self._paths: list[Path] = []
-        customers = tallies.no_keys()
+        customers = tallies.NO_KEYS
         for run in in_background(self._runs(table)):
             keys = {
                 "customer_key": self.assigners["users"](run["user"]),

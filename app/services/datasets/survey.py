@@ -20,7 +20,7 @@ MODELLED = ["customer_key", "item_key", "value", "timestamp"]
 class Survey:
     def __init__(self) -> None:
         self.sales = Sales()
-        self._counts = {"customers": [tallies.no_keys()], "days": [tallies.no_keys()]}
+        self._counts = {"customers": [tallies.NO_KEYS], "days": [tallies.NO_KEYS]}
 
     def add_lines(self, lines: pl.DataFrame) -> pl.DataFrame:
         """Return the columns that a model needs."""

@@ -1,15 +1,15 @@
 """How many lines each customer, item and day has now. Every change keeps them up, so no count reads the lines."""
 
-from collections.abc import Sequence
 from typing import Literal
 
 import polars as pl
-from sqlalchemy import ColumnElement, Select, delete, func, select
+from sqlalchemy import BigInteger, ColumnElement, Integer, Select, cast, delete, func, literal, select, true
 from sqlalchemy.orm import Session
 
 from app.services.datasets.attributes import KeyRange
 from app.services.datasets.merging import DAY
-from app.storage.bulk import LAST_KEY, insert_frame, is_among, read_frame, read_in_pages
+from app.storage.bulk import LAST_KEY, is_among, read_frame, read_in_pages, rows_of
+from app.storage.database import upsert
 from app.storage.tables import tallies
 
 Subject = Literal["users", "items", "days"]
@@ -19,38 +19,60 @@ SUBJECTS: dict[Subject, pl.Expr] = {
     "days": pl.col("timestamp") // DAY,
 }
 SLICE_LINES = 250_000
-Counts = dict[Subject, pl.DataFrame]  # `key` and `lines`
+NO_KEYS = pl.DataFrame(schema={"key": pl.Int32, "lines": pl.Int64})
 
 
-def count(lines: pl.DataFrame, sign: int = 1) -> Counts:
-    return {subject: count_by(lines, key, sign) for subject, key in SUBJECTS.items()}
+class Changes:
+    """What a change adds to the tallies, summed up whenever enough lines have gathered."""
+
+    def __init__(self) -> None:
+        self._summed, self._lines = dict.fromkeys(SUBJECTS, NO_KEYS), list[pl.DataFrame]()
+
+    def count(self, lines: pl.DataFrame, sign: int) -> None:
+        self._lines.append(
+            lines.select(**{name: key.cast(pl.Int32) for name, key in SUBJECTS.items()}, lines=pl.lit(sign, pl.Int64))
+        )
+        if sum(each.height for each in self._lines) > 4 * SLICE_LINES:
+            self._sum_up()
+
+    def _sum_up(self) -> None:
+        lines, self._lines = self._lines, []
+        for name, before in self._summed.items():
+            self._summed[name] = summed([before, *(each[name, "lines"].rename({name: "key"}) for each in lines)])
+
+    def save(self, session: Session, generation: int) -> None:
+        """The caller holds the dataset's lock."""
+        self._sum_up()
+        for subject, changes in self._summed.items():
+            for some in changes.sort("key").iter_slices(SLICE_LINES):
+                _add(session, generation, subject, dict(some.iter_rows()))
+        self._summed = dict.fromkeys(SUBJECTS, NO_KEYS)
 
 
-def count_by(lines: pl.DataFrame, key: pl.Expr, sign: int = 1) -> pl.DataFrame:
-    return lines.group_by(key=key.cast(pl.Int32)).agg(lines=sign * pl.len().cast(pl.Int64)).drop_nulls()
+def _add(session: Session, generation: int, subject: Subject, lines: dict[int, int]) -> None:
+    given = rows_of(session, lines)
+    rows = select(literal(generation), literal(subject), cast(given.c.key, Integer), cast(given.c.value, BigInteger))
+    insert = upsert(session, tallies).from_select(tallies.c.keys(), rows.where(true()))  # SQLite's parser needs a WHERE
+    session.execute(
+        insert.on_conflict_do_update(
+            index_elements=tallies.primary_key, set_={"lines": tallies.c.lines + insert.excluded.lines}
+        )
+    )
+    if fewer := [key for key, change in lines.items() if change < 0]:
+        session.execute(
+            delete(tallies).where(
+                _of(generation, subject), is_among(session, tallies.c.key, fewer), tallies.c.lines == 0
+            )
+        )
 
 
-def no_keys() -> pl.DataFrame:
-    return pl.DataFrame(schema={"key": pl.Int32, "lines": pl.Int64})
-
-
-def total(counts: Sequence[Counts]) -> Counts:
-    return {subject: summed([each[subject] for each in counts]) for subject in SUBJECTS}
+def count_by(lines: pl.DataFrame, key: pl.Expr) -> pl.DataFrame:
+    return lines.group_by(key=key.cast(pl.Int32)).agg(lines=pl.len().cast(pl.Int64)).drop_nulls()
 
 
 def summed(frames: list[pl.DataFrame]) -> pl.DataFrame:
-    return pl.concat(frames).group_by("key").agg(pl.col("lines").sum()).filter(pl.col("lines") != 0)
-
-
-def add(session: Session, generation: int, counts: Counts) -> None:
-    """The caller holds the dataset's lock."""
-    for subject, changes in counts.items():
-        for some in changes.sort("key").iter_slices(SLICE_LINES):
-            theirs = _of(generation, subject) & is_among(session, tallies.c.key, some["key"].to_list())
-            if (before := read_frame(session, select(*tallies.c["key", "lines"]).where(theirs))).height:
-                session.execute(delete(tallies).where(theirs))
-                some = summed([before, some]).sort("key")
-            insert_frame(session, tallies, some.with_columns(generation_id=generation, subject=pl.lit(subject)))
+    totals = pl.concat(frames).lazy().group_by("key").agg(pl.col("lines").sum())
+    return totals.filter(pl.col("lines") != 0, pl.col("key").is_not_null()).collect(engine="in-memory")
 
 
 def keys(generation: int, subject: Subject) -> Select[int]:
