@@ -8,6 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, groupby
 from typing import Any, TypeVar
 
+import numpy as np
 import polars as pl
 from sqlalchemy import (
     ARRAY,
@@ -16,6 +17,7 @@ from sqlalchemy import (
     ColumnElement,
     Double,
     Integer,
+    LargeBinary,
     Select,
     Table,
     TableValuedAlias,
@@ -37,6 +39,12 @@ READERS = 2
 BATCH_ROWS = 100_000  # about a tenth of a second of SQLite's write lock
 ROWS_A_STATEMENT = 120  # on SQLite, where starting a statement costs more than a row does
 DTYPES = {Integer: pl.Int32, BigInteger: pl.Int64, Double: pl.Float64, Text: pl.String}
+# How PostgreSQL sends a number: its function, numpy's name for the type, and the value that stands for null.
+BINARY: dict[type, tuple[Any, str, float]] = {
+    Integer: (func.int4send, "i4", 1 - 2**31),
+    BigInteger: (func.int8send, "i8", 1 - 2**63),
+    Double: (func.float8send, "f8", -np.inf),
+}
 
 
 def insert_frame(session: Session, table: Table, frame: pl.DataFrame) -> None:
@@ -68,17 +76,44 @@ def _is_constant(column: pl.Series) -> bool:
 
 
 def read_frame(session: Session, query: Select[*tuple[Any, ...]]) -> pl.DataFrame:
-    """The rows, in any order. Each column is fetched as one JSON array, which is several times faster than by row.
+    """The rows, in any order. Each column is fetched as one value, which is several times faster than by row.
 
     A database limits the size of a value, so a query that grows with the data needs `read_in_pages` or a range.
     """
     columns, connection = query.subquery().c, session.connection()
-    arrays = connection.execute(select(*(_as_json(column, connection.dialect.name) for column in columns))).one()
-    schema = {column.name: DTYPES[type(column.type)] for column in columns}
-    if arrays[0] in (None, "[]"):
-        return pl.DataFrame(schema=schema)
-    text = pl.DataFrame({name: [array] for name, array in zip(schema, arrays, strict=True)})
-    return text.select(pl.col(name).str.json_decode(pl.List(kind)).explode() for name, kind in schema.items())
+    pack = _for_sqlite if connection.dialect.name == "sqlite" else _for_postgres
+    packed = connection.execute(select(*map(pack, columns)), execution_options={"binary": True}).one()
+    if packed[0] in (None, "[]"):
+        return pl.DataFrame(schema={column.name: DTYPES[type(column.type)] for column in columns})
+    return pl.DataFrame(
+        {column.name: _unpacked(column, values) for column, values in zip(columns, packed, strict=True)}
+    )
+
+
+def _for_postgres(column: ColumnElement[Any]) -> ColumnElement[Any]:
+    """Text as a JSON array, and numbers as their bytes."""
+    if type(column.type) not in BINARY:
+        return cast(func.json_agg(column), Text)
+    send, _, null = BINARY[type(column.type)]
+    return func.string_agg(send(func.coalesce(column, cast(null, column.type))), b"", type_=LargeBinary)
+
+
+def _for_sqlite(column: ColumnElement[Any]) -> ColumnElement[Any]:
+    if not isinstance(column.type, Double):
+        return func.json_group_array(column)
+    # SQLite's JSON rounds to 15 digits. `quote` is exact but slow, so it is used only for fractions.
+    whole = cast(column, Integer)
+    return (
+        "[" + func.group_concat(case((column == whole, whole), else_=func.lower(func.quote(column))), type_=Text) + "]"
+    )
+
+
+def _unpacked(column: ColumnElement[Any], packed: str | bytes) -> pl.Series:
+    if isinstance(packed, str):
+        return pl.Series([packed]).str.json_decode(pl.List(DTYPES[type(column.type)]))[0]
+    _, form, null = BINARY[type(column.type)]
+    numbers = np.frombuffer(packed, f">{form}").astype(form)
+    return pl.Series(numbers).scatter(np.flatnonzero(numbers == null), None)
 
 
 def read_in_pages(session: Session, query: Select[*tuple[Any, ...]], key: ColumnElement[int] | Any) -> pl.DataFrame:
@@ -130,18 +165,6 @@ def is_among(session: Session, column: Any, numbers: Sequence[int]) -> ColumnEle
         return column.in_(select(func.json_each(listed).table_valued("value")))
     # Only a constant is hashed. A parameter would be searched from end to end for each row.
     return column == any_(cast(literal(f"{{{listed[1:-1]}}}", Text, literal_execute=True), ARRAY(column.type)))
-
-
-def _as_json(column: ColumnElement[Any], dialect: str) -> ColumnElement[str]:
-    if dialect != "sqlite":
-        return cast(func.json_agg(column), Text)
-    if not isinstance(column.type, Double):
-        return func.json_group_array(column)
-    # SQLite's JSON rounds to 15 digits. `quote` is exact but slow, so it is used only for fractions.
-    whole = cast(column, Integer)
-    return (
-        "[" + func.group_concat(case((column == whole, whole), else_=func.lower(func.quote(column))), type_=Text) + "]"
-    )
 
 
 def chunks(values: Sequence[T], size: int = 10_000) -> Iterator[Sequence[T]]:

@@ -37,6 +37,8 @@ class Database:
             hide_parameters=True,  # they hold customers' ids, and errors get logged
         )
         event.listen(self.engine, "connect", _prepare_sqlite if self.is_sqlite else _prepare_postgres)
+        if not self.is_sqlite:
+            event.listen(self.engine, "before_cursor_execute", _choose_format)
 
     @contextmanager
     def read(self) -> Iterator[Session]:
@@ -138,6 +140,12 @@ def _prepare_postgres(connection: Any, _: object) -> None:
     connection.execute("; ".join(f"SET tcp_{name} = {value}" for name, value in KEEPALIVES.items()))
     connection.execute("SET jit = off")  # compiling a bulk read takes longer than it saves
     connection.commit()
+
+
+def _choose_format(_: Any, cursor: Any, statement: str, parameters: Any, context: Any, many: bool) -> None:
+    """With the execution option `binary`, bytes come as they are, not spelt out in hexadecimal."""
+    if context.execution_options.get("binary"):
+        cursor.format = 1
 
 
 def _prepare_sqlite(connection: Any, _: object) -> None:

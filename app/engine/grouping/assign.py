@@ -60,18 +60,22 @@ class Placement(Packable):
 
     users: Ints
     groups: Ints
+    hits: float  # that they are expected to have, together
     movers: Ints  # (groups, some): among `users`
     losses: Floats  # like `movers`; infinite for one who is in the group already
 
 
-def place(users: Ints, utility: Floats, bonus: Floats, movers: int) -> Placement:
+def place(users: Ints, utility: Floats, hits: Floats, bonus: Floats, movers: int) -> Placement:
     """Put each user where utility plus bonus is highest. `utility` is overwritten."""
     utility += bonus
     groups, rows = utility.argmax(axis=1), np.arange(len(users))
     losses = np.subtract(utility[rows, groups][:, None], utility, out=utility)
     losses[rows, groups] = np.inf
     cheapest = np.array([_cheapest(column.copy(), min(movers, len(users))) for column in losses.T])
-    return Placement(users, groups.astype(np.int32), users[cheapest], np.take_along_axis(losses.T, cheapest, axis=1))
+    expected = float(hits[rows, groups].sum(dtype=np.float64))
+    return Placement(
+        users, groups.astype(np.int32), expected, users[cheapest], np.take_along_axis(losses.T, cheapest, axis=1)
+    )
 
 
 def top_up(groups: Ints, placements: Sequence[Placement], min_run: int) -> None:

@@ -138,7 +138,7 @@ def test_the_kernel_agrees_with_the_network_and_can_run_elsewhere(kind):
     np.testing.assert_allclose(scorer.block(users), expected, rtol=1e-3, atol=1e-9)
     flyers = np.array([[0, 4], [4, 9]])
     elsewhere = FlyerUtility.from_arrays(FlyerUtility.of_flyers(scorer, flyers, np.ones(30)).arrays())
-    np.testing.assert_allclose(elsewhere.to(model, users[7:90]), expected[7:90, flyers].sum(2), rtol=1e-3, atol=1e-9)
+    np.testing.assert_allclose(elsewhere.to(model, users[7:90])[0], expected[7:90, flyers].sum(2), rtol=1e-3, atol=1e-9)
 
 
 def test_a_backtest_finds_no_gain_in_noise_and_advises_one_flyer():

@@ -5,6 +5,7 @@ and a large r fine ones. Rows and columns are first damped by their counts, so t
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -26,7 +27,14 @@ class Embeddings:
     def of_users(self, rows: sparse.csr_array, share: float = 1) -> Floats:
         """Return (users, width(share)): the users' rows projected on that share of the vectors."""
         damped = sparse.csr_array((rows.data * self.damping[rows.indices], rows.indices, rows.indptr), rows.shape)
-        return damped @ self.basis[:, : self.width(share)]
+        if (width := self.width(share)) not in self._leading:
+            self._leading[width] = np.ascontiguousarray(self.basis[:, :width])
+        return damped @ self._leading[width]
+
+    @cached_property
+    def _leading(self) -> dict[int, Floats]:
+        """The first vectors, by their number. scipy would copy them for every product."""
+        return {}
 
     def of_items(self, share: float) -> Floats:
         return self.basis[:, : self.width(share)] * (CONTRAST / self.damping[:, None])

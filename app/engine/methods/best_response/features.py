@@ -1,5 +1,6 @@
 """The network's inputs for a user and an item. purchases.py and ratings.py compute the tables."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,10 +38,15 @@ def seen_indices(user_table: UserTable, rows: Ints, items: Ints) -> Ints:
     return find_sorted(pair_keys(user_table.users, user_table.items), pair_keys(rows, items))
 
 
-def pair_features(user_table: UserTable, item_table: FeatureTable, rows: Ints, items: Ints) -> Floats:
+def pair_features(
+    user_table: UserTable, item_table: FeatureTable, rows: Ints, items: Ints, affinities: Iterable[Floats] | None = None
+) -> Floats:
     """(pairs, features) float32, in the order: user scalars, item scalars, affinities, seen-pair columns."""
     indices = seen_indices(user_table, rows, items)
-    affinities = (_products(user_table.vectors[name], each, rows, items) for name, each in item_table.vectors.items())
+    if affinities is None:
+        affinities = (
+            _products(user_table.vectors[name], each, rows, items) for name, each in item_table.vectors.items()
+        )
     columns = [
         *(scalar[rows] for scalar in user_table.scalars.values()),
         *(scalar[items] for scalar in item_table.scalars.values()),

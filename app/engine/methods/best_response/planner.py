@@ -23,7 +23,9 @@ from app.engine.types import Floats, Ints, Progress, silent, within
 SEARCHED, SEARCHED_PER_GROUP, SEARCH_CELLS = 30_000, 400, 50_000_000  # size of the user sample for the search
 KEPT_ITEMS = 128  # the search keeps this many of each user's best items
 PROFILE_WIDTH = 32
-MEAN_SAMPLE = 2000  # a group's model is the mean of at most this many members
+MEAN_SAMPLE, MEAN_SAMPLE_IN_ALL = 2000, 30_000  # a group's model is the mean of so many members at most
+FEWEST_IN_MEAN = 100
+CORRECTED_ON = 20_000  # users
 
 
 def fit(history: History, seed: int, progress: Progress) -> "ResponsePlanner":
@@ -47,13 +49,15 @@ class ResponsePlanner:
         sample = np.sort(rng.permutation(members)[:searched])
         weights = self._weights(rules)
         shortlist = self._shortlist(request, groups, weights)
-        scorer = self._scorer(rules, shortlist.items, sample, within(progress, 0, 0.1))
+        scorer = self._scorer(
+            rules, shortlist.items, sample[:: -(-len(sample) // CORRECTED_ON)], within(progress, 0, 0.1)
+        )
         weights = weights[shortlist.items]
 
         min_run = min(rules.min_run, len(members))
         search, profiles = _search(scorer, sample, shortlist, weights, max(1, min_run * len(sample) // len(members)))
         flyers = _distinct(search.run(kmeans(profiles, groups, request.seed), groups, rng, within(progress, 0.2, 0.6)))
-        worth = FlyerUtility.of_flyers(scorer, flyers, weights).to(scorer.model, members, within(progress, 0.6, 0.9))
+        worth = FlyerUtility.of_flyers(scorer, flyers, weights).to(scorer.model, members, within(progress, 0.6, 0.9))[0]
         flyers, labels, bonus = _assign(flyers, worth, min_run)
         utility = FlyerUtility.of_flyers(scorer, flyers, weights)
         means = _group_means(scorer, members, labels, rng, within(progress, 0.9, 1))
@@ -146,9 +150,11 @@ def _assign(flyers: Ints, utility: Floats, min_run: int) -> tuple[Ints, Ints, Fl
 
 
 def _group_means(scorer: Scorer, members: Ints, labels: Ints, rng: np.random.Generator, progress: Progress) -> Floats:
+    most = np.clip(MEAN_SAMPLE_IN_ALL // (labels.max() + 1), FEWEST_IN_MEAN, MEAN_SAMPLE)
+    most = most if len(members) > MEAN_SAMPLE_IN_ALL else MEAN_SAMPLE
     order = rng.permutation(len(members))
     order = order[np.argsort(labels[order], kind="stable")]
-    order = order[np.arange(len(order)) - np.searchsorted(labels[order], labels[order]) < MEAN_SAMPLE]
+    order = order[np.arange(len(order)) - np.searchsorted(labels[order], labels[order]) < most]
     labels = labels[order]
 
     def totals(at: slice, chances: Floats) -> tuple[Ints, Floats]:

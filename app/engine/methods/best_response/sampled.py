@@ -37,8 +37,8 @@ class Placer(Packable):
         if not len(users := np.flatnonzero(history.users_with_entries())):
             return None
         with serial_blas():
-            utility = self.utility.to(_with_history(self.model, history), users)
-        return place(indices[users], utility, self.bonus, 1 + int(self.mover_share * len(users)))
+            utility, hits = self.utility.to(_with_history(self.model, history), users)
+        return place(indices[users], utility, hits, self.bonus, 1 + int(self.mover_share * len(users)))
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,8 @@ def plan_on_samples(
         everyone[each.users], placed[each.users] = each.groups, True
     if placements:
         top_up(everyone, placements, rules.min_run)
+        # The flyers were chosen for the sample, so its own hits would promise too much.
+        draft = replace(draft, expected_hits=sum(each.hits for each in placements) / int(placed.sum()))
     return SampledPlan(finish_plan(replace(draft, groups=everyone), mailed, notes), sample, history, placed)
 
 

@@ -13,7 +13,7 @@ from app.engine.types import Floats, Ints, Progress, silent
 
 T = TypeVar("T")
 
-USERS_PER_BLOCK, ROWS_AT_ONCE = 1024, 64
+USERS_PER_BLOCK, ROWS_AT_ONCE = 1024, 128
 
 
 @njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
@@ -64,21 +64,21 @@ class Scorer:
 
     def block(self, users: Ints) -> Floats:
         user_table = self.model.features.user_table(self.model.histories, users)
-        log_odds = self._unseen_log_odds(user_table, len(users))
         listed = self._columns[user_table.items] >= 0
         rows, items = user_table.users[listed], user_table.items[listed]
         columns = self._columns[items]
+        chances, affinities = self._as_if_unseen(user_table, len(users), rows, columns)
         if self.model.count_repeats:
-            inputs = pair_features(user_table, self._item_table, rows, items)
-            log_odds[rows, columns] = self.model.network.log_odds(inputs) + self.shifts[columns]
-        chances = np.exp(np.negative(log_odds.clip(-40, 40, out=log_odds), out=log_odds), out=log_odds)
-        chances += 1
-        np.reciprocal(chances, out=chances)
-        if not self.model.count_repeats:
+            inputs = pair_features(user_table, self._item_table, rows, items, affinities)
+            chances[rows, columns] = _sigmoid(self.model.network.log_odds(inputs) + self.shifts[columns])
+        else:
             chances[rows, columns] = 0
         return chances
 
-    def _unseen_log_odds(self, user_table: UserTable, count: int) -> Floats:
+    def _as_if_unseen(
+        self, user_table: UserTable, count: int, seen_rows: Ints, seen_columns: Ints
+    ) -> tuple[Floats, Floats]:
+        """Return the chances as if no pair were seen, and the seen pairs' (affinities, pairs) found on the way."""
         network = self.model.network
         layer = np.column_stack([network.slopes, network.weights])
         cuts = np.cumsum([len(user_table.scalars), len(self._item_table.scalars), len(self._vectors)])
@@ -88,14 +88,23 @@ class Scorer:
         by_item[0] += self.shifts
         slopes, weights = tuple(of_affinity[:, 0]), of_affinity[:, 1:].copy()
 
-        log_odds = np.empty((count, len(self.items)), np.float32)
+        chances, of_seen = np.empty((count, len(self.items)), np.float32), []
         for start in range(0, count, ROWS_AT_ONCE):
             rows = slice(start, min(start + ROWS_AT_ONCE, count))
             affinities = np.empty((len(slopes), rows.stop - start, len(self.items)), np.float32)
             for products, (name, vectors) in zip(affinities, self._vectors.items(), strict=True):
                 np.matmul(user_table.vectors[name][rows], vectors, out=products)
-            log_odds[rows] = _log_odds(affinities, slopes, weights, by_row[rows], by_item, network.outputs)
-        return log_odds
+            chances[rows] = _sigmoid(_log_odds(affinities, slopes, weights, by_row[rows], by_item, network.outputs))
+            seen = slice(*np.searchsorted(seen_rows, [start, rows.stop]))
+            of_seen.append(affinities[:, seen_rows[seen] - start, seen_columns[seen]])
+        return chances, np.hstack(of_seen)
+
+
+def _sigmoid(log_odds: Floats) -> Floats:
+    """In place, and faster than scipy's."""
+    odds_against = np.exp(np.negative(log_odds.clip(-40, 40, out=log_odds), out=log_odds), out=log_odds)
+    odds_against += 1
+    return np.reciprocal(odds_against, out=odds_against)
 
 
 def _table(columns: Columns) -> Floats:
