@@ -1,5 +1,6 @@
 """A history as a sparse matrix, and products with matrices too large to convert in one piece."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from app.engine.types import Floats, Ints
 Matrix = Any  # a 2-D array of any number type, a float32 CSR array, or `RowSubset`
 
 CELLS_PER_BLOCK = 1 << 20
+ROWS_IN_DOUBLE = 8192  # held in double precision at once
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,11 @@ def top_singular_vectors(matrix: Matrix, rank: int, seed: int, near: Floats | No
 
 def _orthonormal(columns: Floats) -> Floats:
     """Return an orthonormal basis of the columns, strongest first, zero-padded past their rank. Faster than QR."""
-    wide = columns.astype(np.float64)
-    strengths, axes = (each[..., ::-1] for each in np.linalg.eigh(wide.T @ wide))
+
+    def in_blocks(work: Callable[[Floats], Floats]) -> list[Floats]:
+        return map_blocks(lambda rows: work(columns[rows].astype(np.float64)), len(columns), ROWS_IN_DOUBLE)
+
+    strengths, axes = (each[..., ::-1] for each in np.linalg.eigh(sum(in_blocks(lambda wide: wide.T @ wide))))
     present = strengths > 1e-12 * strengths[0]
-    return (wide @ (axes * present / np.sqrt(np.where(present, strengths, 1)))).astype(np.float32)
+    scaled = axes * present / np.sqrt(np.where(present, strengths, 1))
+    return np.concatenate(in_blocks(lambda wide: (wide @ scaled).astype(np.float32)))

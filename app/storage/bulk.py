@@ -121,13 +121,13 @@ def read_in_pages(session: Session, query: Select[*tuple[Any, ...]], key: Column
     return pl.concat(read_frame(session, query.where(key.between(*span))) for span in key_spans(session, query, key))
 
 
-def key_spans(session: Session, query: Select[*tuple[Any, ...]], key: Any) -> Iterator[tuple[int, int]]:
+def key_spans(session: Session, query: Select[*tuple[Any, ...]], key: Any) -> list[tuple[int, int]]:
     """Spans of `PAGE_KEYS` keys that cover the query's rows. There is always one."""
-    lowest = query.with_only_columns(key, maintain_column_froms=True).order_by(key).limit(1)
-    start: int | None = session.scalar(lowest) or 0
-    while start is not None:
-        yield start, (end := min(start + PAGE_KEYS - 1, LAST_KEY))
-        start = session.scalar(lowest.where(key > end))
+    ends = query.with_only_columns(func.min(key), func.max(key), maintain_column_froms=True)
+    lowest, highest = session.execute(ends).one()
+    return [
+        (start, min(start + PAGE_KEYS - 1, LAST_KEY)) for start in range(lowest or 0, (highest or 0) + 1, PAGE_KEYS)
+    ]
 
 
 def read_ahead(read: Callable[[T], U], pieces: Iterable[T]) -> Iterator[U]:

@@ -97,6 +97,12 @@ class Database:
                 advice = "Run `flyerkit migrate`, after backing up any data with the release that stored it."
                 raise Conflict(f"The database's schema is missing or out of date. {advice}")
 
+    def analyse(self, *tables: Table) -> None:
+        """After a bulk insert, so that PostgreSQL does not plan the next reads as if the tables were empty."""
+        if not self.is_sqlite:
+            with self.engine.connect() as connection:
+                connection.exec_driver_sql(f"ANALYZE (SKIP_LOCKED) {', '.join(table.name for table in tables)}")
+
     def drop_old_pages(self) -> None:
         """Empty SQLite's write-ahead log, which still holds the bytes of deleted rows."""
         if self.is_sqlite:

@@ -61,7 +61,7 @@ def map_groups(group_scores: Floats) -> Floats:
     """Return (groups, 2) within ±1: two principal components of the groups' centred and normalised scores."""
     profiles = group_scores.astype(np.float64)
     profiles -= profiles.mean(axis=1, keepdims=True)
-    profiles /= np.linalg.norm(profiles, axis=1, keepdims=True).clip(1e-300)
+    profiles /= np.sqrt(np.vecdot(profiles, profiles))[:, None].clip(1e-300)
     profiles -= profiles.mean(axis=0)
     with serial_blas():
         narrow = profiles @ top_singular_vectors(profiles.astype(np.float32), 12, seed=0)

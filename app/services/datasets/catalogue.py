@@ -15,7 +15,7 @@ SALES = pl.Schema(
         "last": pl.Int64(),  # the latest time, in milliseconds
     }
 )
-PENDING_ROWS = 1_500_000
+PENDING_ROWS, ROWS_AT_ONCE = 1_500_000, 600_000
 
 # _CHARGES mark a fee when they end a title. _PERHAPS_CHARGES also occur in products. _QUALIFIERS may go with either.
 _CHARGES = "postage shipping freight fee fees surcharge charges adjustment adjustments rounding gratuity vat "
@@ -55,18 +55,24 @@ class Sales:
         return self._summed
 
     def _sum_up(self) -> None:
-        rows, day = pl.concat([self._summed, *self._pending]), pl.col("last") // DAY
-        stated = [name for name in ("title", "price") if rows[name].null_count() < rows.height]
-        alike = (
-            pl.col("item_key").cast(pl.Int64) * 8
-            + _is_paid() * 4
-            + pl.col("title").is_null() * 2
-            + pl.col("price").is_null()
-        )
-        recent_day = pl.when(day < day.max().over(alike) - RECENT_DAYS).then(-(2**31)).otherwise(day)
-        groups = rows.group_by("item_key", *stated, "sign", day=recent_day if stated else day.is_null())
-        summed = groups.agg(pl.col("lines").sum(), pl.col("last").max())
-        self._summed, self._pending = pl.concat([rows.clear(), summed], how="diagonal").select(list(SALES)), []
+        rows, self._pending = pl.concat([self._summed, *self._pending]), []
+        shares = 1 + rows.height // ROWS_AT_ONCE  # grouping takes several times the rows' own memory
+        self._summed = pl.concat(_summed(rows.filter(pl.col("item_key") % shares == share)) for share in range(shares))
+
+
+def _summed(rows: pl.DataFrame) -> pl.DataFrame:
+    day, stated = pl.col("last") // DAY, [name for name in ("title", "price") if rows[name].count()]
+    # Rows that `infer_attributes` uses or ignores together. A day that is old among them is old for the item too.
+    alike = (
+        pl.col("item_key").cast(pl.Int64) * 8
+        + _is_paid() * 4
+        + pl.col("title").is_null() * 2
+        + pl.col("price").is_null()
+    )
+    recent_day = pl.when(day < day.max().over(alike) - RECENT_DAYS).then(-(2**31)).otherwise(day)
+    groups = rows.group_by("item_key", *stated, "sign", day=recent_day if stated else day.is_null())
+    summed = groups.agg(pl.col("lines").sum(), pl.col("last").max())
+    return pl.concat([rows.clear(), summed], how="diagonal").select(list(SALES))
 
 
 def _is_paid() -> pl.Expr:

@@ -26,7 +26,7 @@ from app.services.datasets.views import TableView
 from app.services.jobs.context import JobContext
 from app.services.jobs.jobs import upload_path
 from app.storage.bulk import BATCH_ROWS, in_background, read_frame
-from app.storage.tables import CustomerRow, GenerationRow, ImportRow
+from app.storage.tables import CustomerRow, GenerationRow, ImportRow, interactions
 
 MAX_EXAMPLES, MAX_LOOKED_UP = 20, 10_000
 
@@ -87,6 +87,8 @@ def _import_lines(context: JobContext, table: Table, new: ImportRow) -> None:
     if during:
         replay_days(context, change, during)
     sales = _merge(context, change, lines)
+    if lines.count > 4 * tallies.SLICE_LINES:
+        context.backend.db.analyse(interactions, CustomerRow.__table__)
     report = _report(context, table, new, lines.assigners, stored=change.added)
     if context.dataset.kind == "ratings":
         report.replaced = lines.count - change.added

@@ -90,7 +90,7 @@ class StagedLines:
             everything = everything.with_columns(
                 fingerprint=pl.when(anonymous).then(fingerprint(self._hash.hexdigest()))
             )
-        for wide in tallies.ranges_of(self._customers, slices=4):
+        for wide in tallies.ranges_of(self._customers, slices=2):
             lines = everything.filter(key.is_between(*wide)).collect()
             for narrow in tallies.ranges_of(self._customers.filter(pl.col("key").is_between(*wide))):
                 yield lines.filter(key.is_between(*narrow))

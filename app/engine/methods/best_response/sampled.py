@@ -10,7 +10,7 @@ import numpy as np
 
 from app.engine.grouping.assign import Placement, place, top_up
 from app.engine.history import History
-from app.engine.methods.best_response.model import PurchaseResponseModel, ResponseModel, for_storage
+from app.engine.methods.best_response.model import PurchaseResponseModel, ResponseModel, for_storage, load
 from app.engine.methods.best_response.planner import ResponsePlanner, fit
 from app.engine.methods.best_response.utility import FlyerUtility
 from app.engine.methods.steps import finish_plan, validate_request
@@ -74,8 +74,8 @@ def plan_on_samples(
         narrowed = replace(request, groups=groups, rules=replace(rules, mailed=mailed[sample], min_run=run))
         draft, utility, bonus = planner.draft(narrowed, within(progress, 0.25, 0.55))
     del planner
-    assert isinstance(draft.model, ResponseModel)
-    placements = place_everyone(Placer(draft.model, utility, bonus, rules.min_run / max(1, known)))
+    draft = replace(draft, model=(model := load(draft.model.arrays())))  # without the tables that scoring cached
+    placements = place_everyone(Placer(model, utility, bonus, rules.min_run / max(1, known)))
     everyone, placed = np.where(mailed, draft.fallback, UNKNOWN).astype(np.int32), np.zeros_like(mailed)
     for each in placements:
         everyone[each.users], placed[each.users] = each.groups, True
