@@ -23,7 +23,8 @@ SUITES = {
     "ten-million": "scale:ten_million",
     "retailer": "scale:retailer",
     "paper": "scale:paper",
-    "workers": "workers:measure",
+    "workers": "workers:evaluation",
+    "ranges": "workers:edition",
 }
 
 

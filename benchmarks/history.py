@@ -14,7 +14,7 @@ from benchmarks.measuring import followed, peak_memory, services, stopwatch, tim
 from tests.harness import STACKS
 
 CUSTOMERS, ITEMS, LINES, TASTES = 330_000, 50_000, 10**7, 200
-DAY, ROUNDS = 86_400, 5
+DAY, ROUNDS = 86_400, 3
 day = (pl.col("timestamp") - generated.FIRST_SECOND) // DAY + 1
 
 
@@ -52,9 +52,11 @@ def ten_million_lines(data):
     with tempfile.TemporaryDirectory() as folder:
         lines.write_csv(path := Path(folder) / "lines.csv")
         for stack in STACKS:
+            bare = None
             for release, running in services(stack):
                 api = running.api
-                bare = None if stack == "embedded" else _bare_copy(running.backend().db, lines)
+                if stack == "postgres":
+                    bare = bare or _bare_copy(running.backend().db, lines)
                 with peak_memory(running.process.pid) as memory:
                     dataset, seconds = timed_import(api, "purchases", path)
                 campaign = api.built(dataset, groups=2, holdout={"no_flyer": 0.1})
@@ -78,16 +80,15 @@ def ten_million_lines(data):
 
 
 def nightly(data):
-    """Every night is its own import. The figures are medians of the five nights up to the 36th and the 365th."""
+    """Medians of the three nights up to the 36th, and up to the 365th. The other nights are imported 30 at a time."""
     nights = generated.lines_of("purchases", CUSTOMERS, ITEMS, LINES, TASTES).with_columns(day=day)
     nights = nights.partition_by("day", include_key=False)
     for stack in STACKS:
         for release, running in services(stack):
             api, seconds = running.api, []
             dataset = api.dataset("purchases")
-            # An earlier release would take an hour, so it gets the nights that are not timed a month at a time.
             for first, last in ((0, 36), (36, 365)):
-                for some in chunks(nights[first : last - ROUNDS], 1 if release == "this" else 30):
+                for some in chunks(nights[first : last - ROUNDS], 30):
                     _upload(api, dataset, pl.concat(some))
                 seconds.append(median(_upload(api, dataset, each) for each in nights[last - ROUNDS : last]))
             yield {

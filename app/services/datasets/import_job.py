@@ -21,7 +21,7 @@ from app.services.datasets.ids import ID_ROWS
 from app.services.datasets.imports import UNDO_SECONDS, Days, ImportReport
 from app.services.datasets.snapshot import list_non_merchandise
 from app.services.datasets.staging import KeyAssigner, StagedLines
-from app.services.datasets.undo import replay_days, write_edit
+from app.services.datasets.steps import replay_days, write_edit
 from app.services.datasets.views import TableView
 from app.services.jobs.context import JobContext
 from app.services.jobs.jobs import upload_path

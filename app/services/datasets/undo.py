@@ -10,18 +10,17 @@ from collections.abc import Sequence
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from app import failpoints
 from app.errors import Conflict, NotFound
 from app.services.common.rows import find_locked, lock_dataset, raise_revision
 from app.services.datasets import tallies
-from app.services.datasets.changes import Change, Edit, hide
+from app.services.datasets.changes import Change, hide
 from app.services.datasets.imports import Import, current_imports
-from app.services.datasets.interactions import periods_of
+from app.services.datasets.steps import replay_days, write_edit
 from app.services.datasets.views import TableView
 from app.services.jobs import jobs, queue
 from app.services.jobs.context import Interrupted, JobContext, heartbeat
 from app.storage.backend import Backend
-from app.storage.tables import DatasetRow, GenerationRow, ImportRow, interactions
+from app.storage.tables import DatasetRow, GenerationRow, ImportRow
 
 
 def undo_import(backend: Backend, name: str, number: int) -> None:
@@ -97,23 +96,3 @@ def _bring_over(context: JobContext, change: Change, source: GenerationRow, impo
     for each in imports:
         if each.starts is not None and each.ends is not None:
             replay_days(context, change, (each.starts, each.ends))
-
-
-def replay_days(context: JobContext, change: Change, during: tuple[int, int]) -> None:
-    """Merge again the customers and items that have a line on these days, which the change takes out or puts back."""
-    generation, dated = change.generation, interactions.c.timestamp.between(*during)
-    periods = periods_of(generation, context.dataset.kind, during)
-    with context.backend.db.read() as session:
-        for customers in tallies.customer_ranges(session, generation.id):
-            write_edit(
-                context,
-                change,
-                change.replay(session, change.originals(session, generation, periods, customers, dated)),
-            )
-
-
-def write_edit(context: JobContext, change: Change, edit: Edit) -> None:
-    for piece in edit.pieces():
-        with context.write() as session:
-            change.write(session, piece)
-        failpoints.reach("change-written")

@@ -4,7 +4,7 @@ from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 
 from app.engine.grouping import assign
-from app.engine.grouping.assign import assign_groups
+from app.engine.grouping.assign import assign_groups, place, top_up
 from app.engine.grouping.kmeans import kmeans
 
 
@@ -53,3 +53,20 @@ def test_kmeans_finds_planted_clusters_far_from_the_origin(width, form):
 def test_kmeans_keeps_a_minimum_run_despite_outliers():
     points = np.random.default_rng(0).standard_cauchy((300, 3))
     assert np.bincount(kmeans(points, 5, seed=0, min_run=50), minlength=5).min() >= 50
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_ranges_keep_the_minimum_run_and_lose_little(seed):
+    rng = np.random.default_rng(seed)
+    utility = (rng.random((600, 6)) * rng.uniform(0.5, 1, 6)).astype(np.float32)
+    min_run, groups = int(rng.choice([1, 40, 70, 100])), np.zeros(600, np.int32)
+    ranges = np.array_split(np.arange(600), 4)
+    placements = [
+        place(some, utility[some], utility[some], np.zeros(6, np.float32), 1 + min_run // 4) for some in ranges
+    ]
+    for each in placements:
+        groups[each.users] = each.groups
+    top_up(groups, placements, min_run)
+    assert np.bincount(groups, minlength=6).min() >= min_run
+    best = utility[np.arange(600), assign_groups(utility, min_run)].sum()
+    assert utility[np.arange(600), groups].sum() > 0.9 * best

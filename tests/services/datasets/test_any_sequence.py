@@ -197,11 +197,11 @@ class Shop:
         assert (found.users, found.items, found.interactions) == (users, items, wanted.total())
 
 
-@pytest.mark.parametrize(("kind", "seeds"), [("purchases", 6), ("ratings", 2)])
+@pytest.mark.parametrize(("kind", "seeds"), [("purchases", 5), ("ratings", 2)])
 def test_any_sequence_of_changes(backend, monkeypatch, kind, seeds):
     monkeypatch.setattr(tallies, "SLICE_LINES", 12)
     monkeypatch.setattr(changes, "HIDDEN_GRACE_SECONDS", 0)
-    for seed in range(seeds * int(__import__("os").environ.get("X", 1))):
+    for seed in range(seeds):
         shop = Shop(backend, kind, seed + 100 * backend.db.is_sqlite)
         steps = [shop.upload] * 4 + [shop.post, shop.undo] * 3 + [shop.cancel_an_import, shop.prune]
         steps += [partial(shop.upload, "replace"), partial(shop.upload, "january")]

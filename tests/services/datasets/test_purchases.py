@@ -104,3 +104,12 @@ def test_the_later_time_wins_among_ratings_and_without_times_the_later_row(api):
     assert api.result(api.upload(dataset, "user,item,rating,timestamp\na,x,2,2024-01-01\n"))["replaced"] == 1
     rows = api.table(f"/datasets/{dataset}/interactions.parquet").sort("item")
     assert rows.select("rating", "timestamp").rows() == [(5, datetime(2026, 1, 1)), (3, None)]
+
+
+def test_spend_is_the_amount_or_else_price_times_quantity(till):
+    till.upload(*(f"c{n},x{n % 5},1,2026-01-01,{n},1,," for n in range(10)))
+    campaign = till.api.built(till.name, groups=1, holdout={"no_flyer": 0.5})
+    later = ["2,2026-03-01,a,3,5,", "2,2026-03-02,b,3,,", "-1,2026-03-03,c,3,2.5,", "1,2026-05-01,d,100,,"]
+    till.upload(*(f"c{n},x0,{line}" for n in range(10) for line in later))
+    arms = till.api.get(f"{campaign}/editions/1/effect", until="2026-04-01T00:00:00")["arms"]
+    assert [arm["outcomes"]["spend"]["mean"] for arm in arms] == [5 + 6 - 2.5] * 2

@@ -13,6 +13,7 @@ from app.engine.history import History
 from app.engine.methods.best_response.model import PurchaseResponseModel, ResponseModel, for_storage, load
 from app.engine.methods.best_response.planner import ResponsePlanner, fit
 from app.engine.methods.best_response.utility import FlyerUtility
+from app.engine.methods.registry import check_method
 from app.engine.methods.steps import finish_plan, validate_request
 from app.engine.packing import Packable
 from app.engine.parallel import serial_blas
@@ -64,14 +65,14 @@ def plan_on_samples(
     # The model learns from everyone alike: a sample of those whom the rules pick would bias its chances.
     sample, audience = (_first(each, line_counts, request.groups) for each in (turns, turns[mailed[turns]]))
     with serial_blas():
-        planner = fit(history := history_of(sample), request.seed, within(progress, 0, 0.25))
+        check_method(history := history_of(sample), "best-response")
+        planner = fit(history, request.seed, within(progress, 0, 0.25))
         if len(audience) and not np.array_equal(sample, audience):
             sample, history = audience, history_of(audience)
             planner = ResponsePlanner(history, _with_history(planner.model, history), planner.period)
         known = int(mailed[turns].sum())
-        groups = max(1, min(request.groups, known // rules.min_run))
         run = max(1, rules.min_run * int(history.users_with_entries().sum()) // max(1, known))
-        narrowed = replace(request, groups=groups, rules=replace(rules, mailed=mailed[sample], min_run=run))
+        narrowed = replace(request, rules=replace(rules, mailed=mailed[sample], min_run=run))
         draft, utility, bonus = planner.draft(narrowed, within(progress, 0.25, 0.55))
     del planner
     draft = replace(draft, model=(model := load(draft.model.arrays())))  # without the tables that scoring cached
