@@ -9,10 +9,12 @@ import pytest
 from app.engine.evaluation.backtest import backtest, hold_out, with_advice
 from app.engine.history import make_history
 from app.engine.holdout import calendar_of
+from app.engine.methods.best_response import utility
 from app.engine.methods.best_response.scoring import Scorer
 from app.engine.methods.best_response.utility import FlyerUtility
 from app.engine.methods.registry import build_plan, fit
 from app.engine.plan import PlanRequest, Quota, Rules
+from app.engine.types import silent
 from app.errors import BadInput
 from tests.engine.histories import from_matrix, planted, random_ratings
 
@@ -139,6 +141,16 @@ def test_the_kernel_agrees_with_the_network_and_can_run_elsewhere(kind):
     flyers = np.array([[0, 4], [4, 9]])
     elsewhere = FlyerUtility.from_arrays(FlyerUtility.of_flyers(scorer, flyers, np.ones(30)).arrays())
     np.testing.assert_allclose(elsewhere.to(model, users[7:90])[0], expected[7:90, flyers].sum(2), rtol=1e-3, atol=1e-9)
+
+
+def test_scoring_only_the_likely_flyers_loses_almost_nothing(monkeypatch):
+    monkeypatch.setattr(utility, "FEW_ITEMS", 0)
+    planner, users = tried(True)[0].planner, np.arange(USERS)
+    _, flyers, bonus = planner.draft(PlanRequest(40, 6), silent)
+    (exact, _), (likely, _) = flyers.to(planner.model, users), flyers.to_likely(planner.model, users, bonus)
+    chosen = likely.argmax(axis=1)
+    assert (likely < 0.9 * exact).any() and (likely <= 1.001 * exact).all()
+    assert exact[users, chosen].sum() > 0.99 * exact.max(axis=1).sum()
 
 
 def test_a_backtest_finds_no_gain_in_noise_and_advises_one_flyer():

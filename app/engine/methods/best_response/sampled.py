@@ -38,7 +38,7 @@ class Placer(Packable):
         if not len(users := np.flatnonzero(history.users_with_entries())):
             return None
         with serial_blas():
-            utility, hits = self.utility.to(_with_history(self.model, history), users)
+            utility, hits = self.utility.to_likely(_with_history(self.model, history), users, self.bonus)
         return place(indices[users], utility, hits, self.bonus, 1 + int(self.mover_share * len(users)))
 
 

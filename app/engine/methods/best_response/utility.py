@@ -7,9 +7,12 @@ import numpy as np
 from numba import njit
 
 from app.engine.methods.best_response.model import ResponseModel
-from app.engine.methods.best_response.scoring import Scorer
+from app.engine.methods.best_response.scoring import ItemInputs, Scorer, map_users
 from app.engine.packing import Packable
 from app.engine.types import Floats, Ints, Progress, silent
+
+LIKELY = 6  # flyers
+FEW_ITEMS = 600  # with no more in print, it is as quick to score them all
 
 
 @njit(nogil=True, cache=True)
@@ -44,4 +47,36 @@ class FlyerUtility(Packable):
         scorer.map(
             lambda at, chances: _sum_flyers(chances, self.flyers, self.weights, utility[at], hits[at]), users, progress
         )
+        return utility, hits
+
+    def to_likely(self, model: ResponseModel, users: Ints, bonus: Floats) -> tuple[Floats, Floats]:
+        """Like `to`, but exact only for each user's few likeliest flyers. The others get lower bounds.
+
+        A flyer is likely if it has the user's own items, or if a blend of its items scores well as one item.
+        """
+        if len(self.flyers) <= LIKELY or len(self.items) <= FEW_ITEMS:
+            return self.to(model, users)
+        utility, hits = (np.empty((len(users), len(self.flyers)), np.float32) for _ in range(2))
+        scorer = Scorer(model, self.items, self.shifts)
+        shares = (model.features.popularity[self.items] * self.weights + 1e-30)[self.flyers]
+        shares = (shares / shares.sum(axis=1, keepdims=True)).astype(np.float32)
+        vectors = {
+            name: np.einsum("fi,fiw->fw", shares, each[self.flyers]) for name, each in scorer.inputs.vectors.items()
+        }
+        blends = ItemInputs(vectors, np.einsum("fi,ufi->uf", shares, scorer.inputs.units[:, self.flyers], order="C"))
+        worth = self.weights[self.flyers].sum(axis=1)
+
+        def score(at: slice) -> None:
+            user_table = model.features.user_table(model.histories, users[at])
+            rows, columns, seen = scorer.of_seen(user_table)
+            chances = np.zeros((at.stop - at.start, len(self.items)), np.float32)
+            chances[rows, columns] = seen
+            _sum_flyers(chances, self.flyers, self.weights, utility[at], hits[at])
+            rough = utility[at] + worth * scorer.as_if_unseen(user_table, blends) + bonus
+            wanted = self.flyers[np.argpartition(rough, -LIKELY, axis=1)[:, -LIKELY:]].reshape(len(rough), -1)
+            np.put_along_axis(chances, wanted, scorer.as_if_unseen_at(user_table, wanted), axis=1)
+            chances[rows, columns] = seen
+            _sum_flyers(chances, self.flyers, self.weights, utility[at], hits[at])
+
+        map_users(score, len(users))
         return utility, hits
