@@ -111,15 +111,12 @@ def _typed(lines: pl.DataFrame, dataset: DatasetRow) -> pl.DataFrame:
     """Move the order, title, price and amount out of each line's attributes, as an import now stores them."""
     cells = lines.select(decoded(RECEIPT_COLUMNS)).to_series().struct.unnest().with_columns(lines["import_id"])
     for role in MONEY:
-        text = pl.col(role)
-        number = (
-            text.map_batches(parse_numbers, return_dtype=pl.Float64).over("import_id")
-            if cells[role].count()
-            else pl.lit(None, pl.Float64)
-        )
-        cells = cells.with_columns(number.alias(role), text.alias(as_written(role)))
-        has_more = text.is_null() | (without_currency(cells[as_written(role)]) != pl.col(as_written(role)))
-        cells = cells.with_columns(pl.when(has_more).then(as_written(role)).name.keep())
+        text = cells[role]
+        numbers = pl.repeat(None, len(text), dtype=pl.Float64, eager=True).alias(role)
+        for theirs in cells.with_row_index().drop_nulls(role).partition_by("import_id"):  # each has its decimal mark
+            numbers.scatter(theirs["index"], parse_numbers(theirs[role]))
+        has_more = numbers.is_null() | (without_currency(text) != text)
+        cells = cells.with_columns(numbers, pl.when(has_more).then(text).alias(as_written(role)))
     written_out = [as_written(role) for role in MONEY]
     others = [
         _without_receipt(extra, written_out, more)

@@ -13,12 +13,12 @@ from app.engine.history import History
 from app.engine.methods.best_response.model import PurchaseResponseModel, ResponseModel, for_storage, load
 from app.engine.methods.best_response.planner import ResponsePlanner, fit
 from app.engine.methods.best_response.utility import FlyerUtility
-from app.engine.methods.registry import check_method
 from app.engine.methods.steps import finish_plan, validate_request
 from app.engine.packing import Packable
 from app.engine.parallel import serial_blas
 from app.engine.plan import UNKNOWN, Plan, PlanRequest
 from app.engine.types import Floats, Ints, Mask, Progress, within
+from app.errors import BadInput
 
 SAMPLE_USERS, SAMPLE_LINES = 100_000, 3_000_000
 FEWEST_A_GROUP = 10  # users in the sample, however many lines they have
@@ -65,7 +65,8 @@ def plan_on_samples(
     # The model learns from everyone alike: a sample of those whom the rules pick would bias its chances.
     sample, audience = (_first(each, line_counts, request.groups) for each in (turns, turns[mailed[turns]]))
     with serial_blas():
-        check_method(history := history_of(sample), "best-response")
+        if not len((history := history_of(sample)).users):
+            raise BadInput("The dataset has no purchases to learn from, apart from postage, fees and returns.")
         planner = fit(history, request.seed, within(progress, 0, 0.25))
         if len(audience) and not np.array_equal(sample, audience):
             sample, history = audience, history_of(audience)
