@@ -52,6 +52,8 @@ class Database:
         with self.engine.connect() as connection:
             # Taking SQLite's lock at once makes writers queue; upgrading a read lock would fail instead.
             connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN")
+            if not self.is_sqlite:  # a bulk write outgrows any plan that was kept for it
+                connection.exec_driver_sql("SET LOCAL plan_cache_mode = force_custom_plan")
             try:
                 with _session(connection, autoflush=True) as session:
                     yield session

@@ -62,7 +62,7 @@ class Change:
 
     def __init__(self, dataset: DatasetRow, row: ImportRow, generation: GenerationRow, first_line: int = 0) -> None:
         self.dataset, self.id, self.undoes, self.generation = dataset, row.id, row.undoes, generation
-        self.added = self.corrected = 0
+        self.added = self.corrected = self.growth = 0  # lines
         self.periods: set[int] = set()
         self._view = TableView(dataset, LAST_KEY, pending=row.id)  # all that is finished, and this
         self._rows_made = first_line
@@ -167,7 +167,8 @@ class Change:
         """The caller holds the dataset's lock."""
         self._note_periods(session, edit.periods)
         insert_frame(session, interactions, edit.added)
-        self.tallies.count(edit.added.filter(pl.col("period") >= UNDATED), 1)
+        self.tallies.count(counting := edit.added.filter(pl.col("period") >= UNDATED), 1)
+        self.growth += counting.height - edit.removed.height
         if edit.removed.height:
             periods = edit.removed.select(period_of(self.dataset.kind).unique()).to_series()
             theirs = stored_in(session, self.generation.id, periods, _customers(edit.removed))

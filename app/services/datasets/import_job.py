@@ -97,6 +97,9 @@ def _import_lines(context: JobContext, table: Table, new: ImportRow) -> None:
         report.non_merchandise = list_non_merchandise(
             context.backend, TableView.current(context.dataset), lines.assigners["items"].table, sales
         )
+    if removed := change.added - change.growth:
+        report.removed = removed
+        report.notes.append(f"Earlier lines that were taken out: {removed:,}.")
     if during and outside:
         report.notes.append(f"Lines that are not dated within the replaced days were appended: {outside:,}.")
     with context.write() as session:

@@ -74,6 +74,7 @@ class ImportReport(Tally, validate_by_name=True):
     stored: int
     replaced: int
     corrected: int = Field(0, description="Purchase lines that changed an earlier one. They count as `replaced`.")
+    removed: int = Field(0, description="Earlier lines that went: of the replaced days, or of a shortened order.")
     notes: list[str]
     case_twins: dict[str, list[list[str]]] = Field(description="Examples of ids that differ only in letter case.")
     stray_dates: StrayDates | None = Field(None, exclude_if=lambda value: value is None)

@@ -30,7 +30,7 @@ LINE = pl.Schema(
 PAIR = ["customer_key", "item_key"]
 COLUMNS = [*LINE, "row"]
 SECOND, DAY = 1000, 86_400_000
-SAME_REFUND = 1.5 * DAY  # more than a time zone, or a date without its time, moves a line
+MINUTE = 60 * SECOND
 
 value, time, order, post = (pl.col(name) for name in ("value", "timestamp", "order", "post"))
 second = (time // SECOND).alias("second")
@@ -116,18 +116,24 @@ def _merge_purchases(stored: pl.DataFrame, new: pl.DataFrame) -> Merged:
     # Sorted by content, so that which of several like lines match does not depend on how they were stored.
     stored, new = (each.sort(list(LINE)).with_row_index("index") for each in (stored, new))
     stored = stored.with_columns(restated=pl.col("index").is_in(_restated(stored, new).implode()))
-    matches = []
-    for on, of_stored, of_new in _ways_to_match(new["post"][0]):
+    matches, new_post = [], new["post"][0]
+    for on, of_stored, of_new in _ways_to_match(new_post):
         candidates = stored.filter(of_stored), new.filter(of_new)
         if all(each.height for each in candidates):
             matches.append(found := _match(*candidates, on))
             stored = stored.join(found, left_on="index", right_on="index before", how="anti", maintain_order="left")
             new = new.join(found, on="index", how="anti", maintain_order="left")
-    kept = [unrelated, stored.filter(~pl.col("restated")).select(COLUMNS), new.select(COLUMNS)]
+    # A file lists an order's item whole, so its surplus lines go. A post may be only one of several scans.
+    kept = [
+        unrelated,
+        (stored if new_post else stored.filter(~pl.col("restated"))).select(COLUMNS),
+        new.select(COLUMNS),
+    ]
     if not matches:
         return Merged(pl.concat(kept), new.height, 0)
     both = pl.concat(matches)
     differs = pl.any_horizontal(pl.col(name) != _before(name) for name in ("value", "price", "amount"))
+    differs |= (pl.col("amount") - _before("value") * _before("price")).abs().gt(0.005) & _before("amount").is_null()
     return Merged(pl.concat([*kept, _combined(both)]), new.height, both.filter(differs).height)
 
 
@@ -143,14 +149,22 @@ def _split_related(stored: pl.DataFrame, new: pl.DataFrame) -> tuple[pl.DataFram
 
 
 def _restated(stored: pl.DataFrame, new: pl.DataFrame) -> pl.Series:
-    """The stored lines of an item on an order that the import lists again. The import's lines replace them all.
+    """The stored lines of an item on an order that the import lists again.
 
-    An order can be refunded more than once, so a return is restated only by one of about the same time.
+    An order can be refunded more than once, and posted scan by scan. Such lines are restated only at their own time.
     """
-    sales = stored.filter(~is_return).join(new.filter(~is_return), on=[*PAIR, "order"], how="semi")
-    returns = stored.filter(is_return).join(new.filter(is_return), on=[*PAIR, "order"], suffix=" again")
-    near = ((time - pl.col("timestamp again")).abs() <= SAME_REFUND).fill_null(True)
-    return pl.concat([sales["index"], returns.filter(near)["index"]])
+    on, again = [*PAIR, "order", "is_return"], pl.col("timestamp again")
+    stored, new = stored.with_columns(is_return), new.with_columns(is_return)
+    both_posted = post.is_not_null() & (new["post"][0] is not None)
+    needs_time = pl.col("is_return") | both_posted
+    whenever = stored.filter(~needs_time).join(new, on=on, how="semi")
+    minutes = (time // MINUTE - again // MINUTE).abs()
+    is_bare_date = (time % DAY == 0) | (again % DAY == 0)
+    in_another_zone = (minutes <= 14 * 60) & (minutes % 15 == 0)
+    near = pl.when(is_bare_date).then(time // DAY == again // DAY).otherwise(in_another_zone)
+    is_same = pl.when(both_posted).then(second == again // SECOND).otherwise(near)
+    timed = stored.filter(needs_time).join(new.select(*on, "timestamp").unique(), on=on, suffix=" again")
+    return pl.concat([whenever["index"], timed.filter(is_same.fill_null(True))["index"]])
 
 
 def _ways_to_match(new_post: int | None) -> Iterator[tuple[list[pl.Expr], pl.Expr, pl.Expr]]:

@@ -26,6 +26,7 @@ class KeyAssigner:
         self._codes = pl.Categorical(pl.Categories.random())
         self._known = pl.Series(dtype=self._codes)  # the nth has the code n
         self.keys = pl.Series(dtype=pl.Int32)
+        self._analyse_at = IDS_AT_ONCE
 
     @property
     def table(self) -> pl.DataFrame:
@@ -41,6 +42,9 @@ class KeyAssigner:
                 keys = assign_keys(session, self.model, self._context.dataset, some.to_list())
             self._known.append(some)
             self.keys.extend(pl.Series(keys, dtype=pl.Int32))
+            if len(self.keys) >= self._analyse_at:
+                self._context.backend.db.analyse(self.model.__table__)
+                self._analyse_at *= 4
         return self.keys.gather(coded.to_physical())
 
 

@@ -42,15 +42,20 @@ class Line:
 
 
 def restates(new, old):
-    near = None in (new.time, old.time) or abs(new.time - old.time).days < 1
-    return new.order and new.order == old.order and (new.value < 0) == (old.value < 0) and (new.value > 0 or near)
+    if not new.order or new.order != old.order or (new.value < 0) != (old.value < 0):
+        return False
+    if None in (new.time, old.time):
+        return True
+    if new.posted and old.posted:
+        return new.time == old.time
+    return new.value > 0 or abs(new.time - old.time).days < 1
 
 
 def with_purchases(held, lines):
     """One customer's lines of one item, after an import."""
     held, lines = sorted(held, key=Line.sort_key), sorted(lines, key=Line.sort_key)
     restated = [old for old in held if any(restates(new, old) for new in lines)]
-    others, merged = [old for old in held if old not in restated], []
+    others, merged, is_post = [old for old in held if old not in restated], [], lines[0].posted
 
     def same_moment(new, old):
         return new.time and (new.value, new.time) == (old.value, old.time) and not (new.posted and old.posted)
@@ -75,7 +80,7 @@ def with_purchases(held, lines):
                     name: getattr(new, name) or getattr(old, name) for name in ("time", "order", "price", "posted")
                 }
                 merged.append(replace(new, **known))
-    return others + merged + lines
+    return others + merged + lines + (restated if is_post else [])
 
 
 def with_ratings(held, lines):

@@ -64,6 +64,21 @@ def test_a_posted_sale_and_its_export_are_one(till, order, exported):
     assert till.lines("price", "title") == [(2.5, "Mug")]
 
 
+def test_refunds_a_day_apart_stay_two_and_one_in_local_time_is_the_same(till):
+    for time in ("2026-06-05 10:00", "2026-06-06 09:00", "2026-06-06 11:00", "2026-06-06"):
+        till.upload(f"a,x,-1,{time},A-1,10,,")
+    assert till.lines("quantity") == [(-1,), (-1,)]
+
+
+def test_a_post_never_takes_a_line_off_an_order_and_an_export_can(till):
+    till.post("1", order="A-1", quantity=2, timestamp="2026-03-14T10:00:00Z")
+    till.post("2", order="A-1", quantity=1, timestamp="2026-03-14T10:00:20Z")
+    till.post("3", order="A-1", quantity=2, timestamp="2026-03-14T10:00:00Z", price=10)
+    assert till.lines("quantity") == [(1,), (2,)]
+    report = till.upload(f"a,x,3,{NOON},A-1,,,")
+    assert (report["corrected"], report["removed"], till.lines("quantity")) == (1, 1, [(3,)])
+
+
 def test_overlapping_files_with_order_numbers_and_no_times(till):
     till.upload("1,a,x", "2,a,x", header="order,user,item")
     till.upload("1,a,x", "2,a,x", "3,a,x", header="order,user,item")
@@ -89,7 +104,9 @@ def test_money_is_read_as_numbers_and_other_wording_is_kept(till):
 def test_a_week_is_replaced_and_comes_back(till):
     till.upload(*(f"a,x,1,2026-03-{day:02} 23:59:59,{day},,," for day in (1, 2, 8, 9)))
     week = {"mode": "replace", "starts": "2026-03-02", "ends": "2026-03-08"}
-    number = till.upload("b,y,3,2026-03-05,50,,,", **week)["import"]
+    report = till.upload("b,y,3,2026-03-05,50,,,", **week)
+    number = report["import"]
+    assert (report["stored"], report["removed"]) == (1, 2)
     assert till.lines("order") == [("1",), ("50",), ("9",)]
     assert till.api.get(f"{till.path}/imports")["items"][0]["ends"].startswith("2026-03-08T23:59:59")
     till.api.call("DELETE", f"{till.path}/imports/{number}")
