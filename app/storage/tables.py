@@ -80,7 +80,7 @@ class DatasetRow(NamedRow):
     scale: Mapped[tuple[float, float] | None] = mapped_column(Json)
     salt: Mapped[bytes]
     revision: Mapped[int] = mapped_column(default=0)
-    counts: Mapped[Document | None]  # of this revision; null until an import or a request counts them
+    counts: Mapped[Document | None]  # of this revision; null until a request counts them
     # The revision of the last erasure or lifted suppression. Earlier revisions no longer read as they did.
     rewritten_at: Mapped[int] = mapped_column(server_default="0")
 

@@ -203,9 +203,7 @@ def test_every_value_lies_inside_its_chart(values):
     assert 2 <= len(round_ticks(values)) <= 7
 
 
-def test_a_datasets_page_does_not_wait_for_a_recount(api, console):
+def test_a_datasets_page_counts_what_was_just_posted(api, console):
     dataset = api.dataset(interactions=ratings())
     api.call("POST", f"/datasets/{dataset}/interactions", [{"user": "new", "item": "i1", "rating": 3}])
-    assert "Counting the rows" in console.get(f"/datasets/{dataset}").text
-    assert f">{ratings().height + 1:,}<" in console.get(f"/datasets/{dataset}?now=1").text
-    assert "Counting the rows" not in console.get(f"/datasets/{dataset}").text
+    assert f">{ratings().height + 1:,}<" in console.get(f"/datasets/{dataset}").text

@@ -108,7 +108,7 @@ def _take_by_name(columns: Columns, role: Role, sets: list[set[str]], exported: 
 
 def _candidates(columns: Columns, role: Role, sets: list[set[str]], exported: bool) -> list[int]:
     exact = [at for at in columns.free({role}) if columns.names[at] == role]
-    if role == "amount" and "quantity" not in columns.roles:  # it may be the quantity, which is asked
+    if role == "amount" and not {"quantity", "rating"} & set(columns.roles):  # it may be the quantity, which is asked
         exact = []
     canonical = exported or role in _ATTRIBUTES or columns.names[0] == role or columns.names[:2] == ["user", "item"]
     if exact and canonical and f"{role} (2)" not in ([] if exported else columns.names):

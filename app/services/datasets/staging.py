@@ -36,6 +36,7 @@ class KeyAssigner:
         coded = ids.rechunk().cast(self._codes)
         new = coded.filter(coded.to_physical() >= len(self.keys)).unique()
         new = new.gather(new.to_physical().arg_sort())
+        assert new.is_empty() or new.to_physical()[-1] == len(self.keys) + len(new) - 1, "the codes have a gap"
         for start in range(0, len(new), IDS_AT_ONCE):
             some = new.slice(start, IDS_AT_ONCE)
             with self._context.write() as session:

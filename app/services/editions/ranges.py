@@ -1,4 +1,4 @@
-"""A large edition, by ranges of customers that any free worker takes. No process holds more than one range's lines.
+"""A large edition, by ranges of customers that any free worker takes. No process holds all the lines.
 
 A first round of parts reads each range from the database, surveys it and leaves its lines in the file store.
 Once the flyers are chosen, a second round places each range's customers.
@@ -44,10 +44,8 @@ class Ranges:
 
     def snapshot(self, merchandise: Collection[str]) -> Snapshot:
         parts = [{"stem": stem, "slices": some} for stem, some in zip(self._stems, self._slices, strict=True)]
-        survey = Survey()
-        for stem, names in zip(
-            self._stems, spread(self._context, range_solver(self._context), parts, 0.1), strict=True
-        ):
+        survey, written = Survey(), spread(self._context, range_solver(self._context), parts, 0.1)
+        for stem, names in zip(self._stems, written, strict=True):
             survey.add_tables({name: self._files.read_frame(f"{stem}.{name}") for name in names})
         return assemble(self._context.backend, self._view, survey, self._lines, merchandise)
 
