@@ -73,7 +73,12 @@ class Change:
     def append(self, session: Session, lines: pl.DataFrame) -> Edit:
         """Merge in all the import's lines of some customers."""
         new = self._numbered(lines.with_columns(import_id=self.id))
-        stored = self._counting(session, new, self._periods_near(session, new))
+        returning = new.filter(
+            pl.col("customer_key").is_in(tallies.among(session, self.generation.id, _customers(new)))
+        )
+        stored = (
+            self._counting(session, returning, self._periods_near(session, returning)) if returning.height else NO_LINES
+        )
         merged = merge(self.dataset.kind, stored, new)
         self.added, self.corrected = self.added + merged.added, self.corrected + merged.corrected
         return self._edit(stored, merged.lines, new)

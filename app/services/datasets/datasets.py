@@ -129,8 +129,7 @@ def _count(session: Session, view: TableView, with_lines: Select[int]) -> int:
 def customers_with_rows(session: Session, dataset: DatasetRow, keys: Sequence[int]) -> set[int]:
     """Return the keys of the customers who have an interaction or a row of attributes."""
     view = TableView.current(dataset)
-    with_lines = tallies.keys(view.generation(session).id, "users")
-    found = set(session.scalars(with_lines.where(is_among(session, with_lines.selected_columns.key, keys))))
+    found = set(tallies.among(session, view.generation(session).id, keys))
     listed = attributes.owners(view.of("users")).where(is_among(session, attribute_rows.c.owner_key, keys))
     return found.union(session.scalars(listed))
 

@@ -1,5 +1,6 @@
 """How many lines each customer, item and day has now. Every change keeps them up, so no count reads the lines."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import polars as pl
@@ -77,6 +78,14 @@ def summed(frames: list[pl.DataFrame]) -> pl.DataFrame:
 
 def keys(generation: int, subject: Subject) -> Select[int]:
     return select(tallies.c.key).where(_of(generation, subject))
+
+
+def among(session: Session, generation: int, customers: Sequence[int]) -> list[int]:
+    """Those of these customers who have lines."""
+    theirs = tallies.c.key.between(min(customers, default=0), max(customers, default=0)) & is_among(
+        session, tallies.c.key, customers
+    )
+    return list(session.scalars(keys(generation, "users").where(theirs)))
 
 
 def lines_in(session: Session, generation: int) -> int:
