@@ -9,7 +9,7 @@ from app.api.routing import UploadRoute, router
 from app.formats.read.options import ReadOptions
 from app.formats.read.report import Preview
 from app.services.common.paging import Page
-from app.services.datasets import datasets, imports, posts, undo
+from app.services.datasets import imports, posts, undo
 from app.services.datasets.imports import Days, Import, Mode
 from app.services.datasets.posts import MAX_POSTED, Interaction, PostResult
 from app.services.jobs import jobs
@@ -48,7 +48,9 @@ def import_file(backend: Stores, dataset: Named, form: UploadForm) -> jobs.Job:
 @uploads.post("/datasets/{dataset:id}/previews")
 def preview_file(backend: Stores, dataset: Named, form: UploadForm) -> Preview:
     """How the file would be read. Nothing is stored."""
-    return imports.preview_import(form.file.file, form.options(), datasets.get_summary(backend, dataset))
+    return imports.preview_import(
+        backend, form.file.file, form.options(), dataset, "append" if form.starts else form.mode
+    )
 
 
 @admin.post("/datasets/{dataset:id}/interactions")

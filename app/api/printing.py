@@ -2,14 +2,14 @@
 
 from typing import Annotated
 
-from fastapi import Query, Response, UploadFile
+from fastapi import Form, Query, Response, UploadFile
 from fastapi.responses import StreamingResponse
 
 from app.api.editions import ONE, WhichEdition
 from app.api.routing import AdminRoute, IsAdmin, ReaderRoute, router
 from app.services.common.paging import Page
 from app.services.datasets import pictures
-from app.services.printing import checks, exports
+from app.services.printing import checks, exports, handovers
 from app.services.printing.checks import PrintCheck
 from app.web.requests import Named, Numbered, Paged, Stores
 
@@ -26,6 +26,7 @@ readers, admin, uploads = router("printing", ReaderRoute), router("printing"), r
 PICTURES = "/datasets/{dataset:id}/pictures"
 
 WhichVersion = Annotated[str | None, Query(max_length=20, description="Only this version, such as V03.")]
+WhichHandover = Annotated[int | None, Query(ge=1, le=2**31 - 1, description="As it was at this handover. Admin only.")]
 
 
 def _serve(name: str, export: exports.Export) -> None:
@@ -38,9 +39,16 @@ def _serve(name: str, export: exports.Export) -> None:
         responses={200: {"content": {export.media_type: {}}}},
     )
     def download(
-        is_admin: IsAdmin, backend: Stores, campaign: Named, edition: WhichEdition = None, version: WhichVersion = None
+        is_admin: IsAdmin,
+        backend: Stores,
+        campaign: Named,
+        edition: WhichEdition = None,
+        version: WhichVersion = None,
+        handover: WhichHandover = None,
     ) -> StreamingResponse:
-        file = exports.open_export(backend, campaign, name, edition, version, "shop" if is_admin else "reader")
+        file = exports.open_export(
+            backend, campaign, name, edition, version, "shop" if is_admin else "reader", handover if is_admin else None
+        )
         return StreamingResponse(file.chunks, headers=file.headers, media_type=file.media_type)
 
 
@@ -52,6 +60,12 @@ for name, export in exports.EXPORTS.items():
 def check_print(backend: Stores, campaign: Named, number: Numbered) -> PrintCheck:
     """Copies by version, the prices that were read off receipts, and the items with no price or picture."""
     return checks.check_print(backend, campaign, number)
+
+
+@admin.get(f"{ONE}/handovers")
+def list_handovers(backend: Stores, campaign: Named, number: Numbered, paging: Paged) -> Page[handovers.Handover]:
+    """Each state of the edition in which a printer's file was downloaded."""
+    return handovers.list_handovers(backend, campaign, number, paging)
 
 
 @admin.put(f"{ONE}/price-confirmation")
@@ -66,9 +80,14 @@ def withdraw_price_confirmation(backend: Stores, campaign: Named, number: Number
 
 
 @uploads.post(PICTURES)
-def upload_pictures(backend: Stores, dataset: Named, file: UploadFile) -> pictures.PictureUpload:
+def upload_pictures(
+    backend: Stores,
+    dataset: Named,
+    file: UploadFile,
+    new_ids: Annotated[bool, Form(description="Take them though few belong to an item.")] = False,
+) -> pictures.PictureUpload:
     """A zip of pictures, each named as an item's `image` says, or after the item. All or nothing."""
-    return pictures.upload_pictures(backend, dataset, file.file)
+    return pictures.upload_pictures(backend, dataset, file.file, new_ids)
 
 
 @admin.get(PICTURES)

@@ -153,6 +153,9 @@ def run(
     confirm_prices: Annotated[
         bool, typer.Option("--confirm-prices", help="Print the prices that were read off receipts too.")
     ] = False,
+    currency: Annotated[str | None, typer.Option(help="Such as GBP.  [default: as the files say]")] = None,
+    locale: Annotated[str | None, typer.Option(help="How prices are written, such as de_DE.")] = None,
+    time_zone: Annotated[str | None, typer.Option(help="Such as Europe/London.  [default: UTC]")] = None,
     read: ReadFields = None,
     read_items: ReadFields = None,
     read_users: ReadFields = None,
@@ -162,8 +165,9 @@ def run(
 
     sources = [("interactions", file, read), ("items", items, read_items), ("users", users, read_users)]
     chosen = {"groups": groups, "flyer_size": size, "method": method, "strategy": strategy, "seed": seed}
+    shop = {"currency": currency, "locale": locale, "time_zone": time_zone}
     output = offline.Output(out, for_print, pictures, confirm_prices)
-    offline.write_edition([offline.source(*each) for each in sources if each[1]], chosen, settings, output)
+    offline.write_edition([offline.source(*each) for each in sources if each[1]], chosen, settings, shop, output)
 
 
 @cli.command()

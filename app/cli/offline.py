@@ -15,6 +15,7 @@ from rich.progress import Progress
 from app.cli.compiled import keep_compiled_engine_in
 from app.cli.tables import evaluation_tables
 from app.errors import BadInput
+from app.formats.read.destination import Destination
 from app.formats.read.options import ReadOptions
 from app.formats.read.table import preview
 from app.services.campaigns import campaigns
@@ -53,16 +54,21 @@ class Output:
     confirm_prices: bool
 
 
-def write_edition(sources: list[Source], chosen: dict[str, Any], settings_file: Path | None, out: Output) -> None:
+def write_edition(
+    sources: list[Source], chosen: dict[str, Any], settings_file: Path | None, shop: dict[str, Any], out: Output
+) -> None:
     if not out.for_print and (out.pictures or out.confirm_prices):
         raise BadInput("--pictures and --confirm-prices are for the printer's files. Add --print.")
     saved = TypeAdapter(Json[dict[str, Any]]).validate_python(settings_file.read_bytes()) if settings_file else {}
     settings = CampaignSettings.model_validate(saved | _given(chosen) | {"dataset": NAME})
     out.folder.mkdir(parents=True, exist_ok=True)
-    with _loaded(sources) as backend:
+    with _loaded(sources, _given(shop)) as backend:
         if out.pictures:
             with out.pictures.open("rb") as file:
-                console.print(f"{out.pictures.name}: {pictures.upload_pictures(backend, NAME, file).stored:,} pictures")
+                upload = pictures.upload_pictures(backend, NAME, file)
+            console.print(
+                f"{out.pictures.name}: {upload.stored:,} pictures, of which {upload.matched:,} belong to an item"
+            )
         campaigns.put_campaign(backend, NAME, settings)
         result = EditionResult(**_finish(backend, campaigns.queue_edition(backend, NAME)))
         check = checks.confirm_prices(backend, NAME, None, out.confirm_prices)
@@ -96,7 +102,7 @@ def _print_notes(check: checks.PrintCheck, out: Output) -> Iterator[str]:
 
 def print_evaluation(ratings: Source, chosen: dict[str, Any], as_json: bool) -> None:
     settings = requests.EvaluationSettings.model_validate(_given(chosen))
-    with _loaded([ratings]) as backend:
+    with _loaded([ratings], {}) as backend:
         result = _finish(backend, requests.queue_evaluation(backend, NAME, settings))
     if as_json:
         print(json.dumps(result, indent=2))
@@ -109,14 +115,14 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
 
 
 @contextmanager
-def _loaded(sources: list[Source]) -> Iterator[Backend]:
-    kind = preview(sources[0].path, sources[0].options, None).kind
+def _loaded(sources: list[Source], shop: dict[str, Any]) -> Iterator[Backend]:
+    kind = preview(sources[0].path, sources[0].options, Destination()).kind
     with tempfile.TemporaryDirectory(prefix="flyerkit-") as folder:
         keep_compiled_engine_in(Path(folder))
         # Of the environment only the fonts count, never a database that it names.
         backend = Backend(Settings.model_construct(data_dir=Path(folder), font_dir=Settings().font_dir))
         metadata.create_all(backend.db.engine)  # quicker than the migrations, and the same schema
-        datasets.put_dataset(backend, NAME, datasets.DatasetSettings.model_validate({"kind": kind}))
+        datasets.put_dataset(backend, NAME, datasets.DatasetSettings.model_validate({"kind": kind, **shop}))
         for each in sources:
             with each.path.open("rb") as file:
                 report = _finish(backend, imports.queue_import(backend, NAME, file, each.options, "append"))

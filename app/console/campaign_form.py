@@ -14,7 +14,7 @@ PLAIN = (
     *("rules.min_run", "rules.most_repeated", "rules.dormant_days", "rules.hit_weight"),
 )
 TICKS = ("rules.cap_similar_titles", "rules.count_repeats")
-LISTS = ("rules.pinned", "rules.items.exclude", "rules.merchandise")
+LISTS = ("rules.pinned", "rules.items.exclude", "rules.merchandise", "rules.not_about_post")
 SHARES = ("holdout.no_flyer", "holdout.single_flyer")
 CONDITIONS = ("rules.items.where", "rules.customers.where")
 LIMITS, LIMIT_COLUMNS = "rules.limits", ("attribute", "value", "least", "most")

@@ -3,7 +3,7 @@
 Small tables are mapped to classes. Tables of millions of rows are read and written as frames.
 """
 
-from typing import Annotated, Any, ClassVar, TypedDict
+from typing import Annotated, Any, ClassVar, NotRequired, TypedDict
 
 from sqlalchemy import (
     JSON,
@@ -78,6 +78,9 @@ class DatasetRow(NamedRow):
     __tablename__ = "datasets"
     kind: Mapped[Kind]
     scale: Mapped[tuple[float, float] | None] = mapped_column(Json)
+    currency: Mapped[str | None]
+    locale: Mapped[str | None]
+    time_zone: Mapped[str | None]
     salt: Mapped[bytes]
     revision: Mapped[int] = mapped_column(default=0)
     counts: Mapped[Document | None]  # of this revision; null until a request counts them
@@ -235,11 +238,33 @@ class LockedPictureRow(Row):
     file: Mapped[str]
 
 
+class HandoverRow(NumberedRow):
+    """An edition's flyers and layout as they were when a printer's file was downloaded."""
+
+    __tablename__ = "handovers"
+    __table_args__ = (UniqueConstraint("edition_id", "number"), NEVER_REUSED)
+    edition_id: Mapped[int] = mapped_column(ForeignKey("editions.id", ondelete="CASCADE"))
+    number: Mapped[int]
+    digest: Mapped[str]
+    customers_at: Mapped[int]  # the dataset's revision, whose names and addresses it had
+    content: Mapped[Document]
+    created_at: Mapped[float]
+
+
+class HandedPictureRow(Row):
+    __tablename__ = "handed_pictures"
+    handover_id: Mapped[int] = mapped_column(ForeignKey("handovers.id", ondelete="CASCADE"), primary_key=True)
+    item: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    file: Mapped[str]
+
+
 class StoredItem(TypedDict):
     item: str
     score: float
     attributes: dict[str, str]
     inferred: list[str]
+    printed: NotRequired[dict[str, str]]  # its prices as the flyer shows them; stored only once it is locked
 
 
 class FlyerRow(Row):
@@ -337,6 +362,7 @@ interactions = _bulk(
     Column("extra", Text),  # a JSON object of text
     Column("post", Integer),  # 1 if it was posted, 2 if with an Idempotency-Key
     Column("fingerprint", BigInteger),  # of its file, if it has neither a time nor an order number
+    Column("cancelled", Integer),  # 1 if it only takes back the item's lines on its order. It never counts itself
 )
 tallies = Table(
     "tallies",
@@ -348,7 +374,9 @@ tallies = Table(
     sqlite_with_rowid=False,
 )
 # The batch comes first in the primary key, so that every insert is an append, however large the table.
-attributes = _bulk("attributes", ["batch_id", "owner_key", "line"], Column("extra", Text))
+attributes = _bulk(
+    "attributes", ["batch_id", "owner_key", "line"], Column("extra", Text), Column("timestamp", BigInteger)
+)
 members = _bulk(
     "members",
     ["edition_id", "customer_key"],

@@ -7,16 +7,17 @@ from types import SimpleNamespace
 
 import xlsxwriter
 
+from app.formats.read.destination import Destination
 from app.formats.read.options import RECEIPT_COLUMNS, ReadOptions
 from app.formats.read.table import open_table
 
 
-def read(content, kind=None, scale=None, **options):
+def read(content, kind=None, scale=None, shop=None, **options):
     with TemporaryDirectory() as folder:
         path = Path(folder) / "upload"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        with open_table(path, ReadOptions(**options), kind, scale) as table:
-            rows = [row for batch in table.batches() for row in batch.to_dicts()]
+        with open_table(path, ReadOptions(**options), Destination(kind, scale, **(shop or {}))) as table:
+            rows = [row for batch in table.batches() for row in batch.to_dicts() if not row.get("cancelled")]
     assert table.tally.rows == len(rows) + sum(table.tally.skipped.values())
     assert table.share_read == 1
     return SimpleNamespace(

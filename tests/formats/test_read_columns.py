@@ -58,7 +58,7 @@ def test_usual_names(content, kind):
         ("user,item,amount\n1,2,3", {"kind": "purchases"}, "columns", ["quantity=amount", "quantity="]),
         ("user,item,note\n1,2,3", {}, "columns", ["rating=note", "quantity=note", "quantity="]),
         ("Artikel,Farbe\nA1,rot\nA2,rot", {"table": "items"}, "columns", ["item=Artikel", "item="]),
-        ("user,item,x,net_qty\n1,2,x,3", {"kind": "purchases"}, "columns", ["quantity=net_qty", "quantity="]),
+        ("user,item,x,min_qty\n1,2,x,3", {"kind": "purchases"}, "columns", ["quantity=min_qty", "quantity="]),
         ("user,item,qty,ship_date\n1,2,3,2024-01-31", {}, "columns", ["timestamp=ship_date", "timestamp="]),
         ("1,2,1\n1,3,1", {}, "names", ["user,item,rating", "user,item,quantity"]),
         ("1::2::5::0", {"kind": "purchases"}, "names", ["user,item,quantity,timestamp"]),

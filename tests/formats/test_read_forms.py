@@ -12,6 +12,7 @@ import xlsxwriter
 
 from app.errors import BadInput, TooLarge
 from app.formats.read import text, unpack
+from app.formats.read.destination import Destination
 from app.formats.read.options import MAX_COLUMNS, MAX_FIELD_LENGTH, MAX_ROW_BYTES, Ambiguous, ReadOptions
 from app.formats.read.table import open_table, preview
 from app.formats.write.tables import csv_chunks
@@ -185,7 +186,7 @@ def test_parquet_types():
     ).with_columns(pl.col("seen").dt.replace_time_zone("Europe/Paris"))
     found = read(parquet(frame), table="items")
     assert found.rows == [("17850",)]
-    assert found.extras == [{"category": "a|b", "size": '{"w": 1}', "seen": "2023-12-31 23:00:00"}]
+    assert found.extras == [{"category": "a|b", "size": '{"w": 1}', "seen": "2023-12-31 23:00:00Z"}]
 
 
 @pytest.mark.parametrize("pack", [zipped, workbook])
@@ -206,7 +207,8 @@ def test_several_tables_in_one_file_are_a_choice(pack):
         (",,\n,,\n", "no rows"),
         ("user,item,rating\n", "no rows"),
         ("[]", "no rows"),
-        ("user,item,rating\n,a,1\n", "Every row was skipped"),
+        ("user,item,rating\n,a,1\nb,,1\n", "Every row was skipped"),
+        ("user,item,rating\n,a,1\n", r"'user' \(empty\)"),
         (gzip.compress(PLAIN.encode())[:-9], "damaged"),
         (zipped(a=PLAIN)[:40], "damaged"),
         (b"PAR1 and no more", "Parquet"),
@@ -249,7 +251,7 @@ def test_unpacked_size_is_limited(content, monkeypatch):
 def test_batches_are_bounded_and_in_order(tmp_path):
     path = tmp_path / "many"
     pl.select(user=pl.int_range(450_000), item=1, rating=3).write_csv(path)
-    with open_table(path, ReadOptions(), "ratings") as table:
+    with open_table(path, ReadOptions(), Destination("ratings")) as table:
         batches = list(table.batches())
     assert max(batch.height for batch in batches) <= 200_000
     assert pl.concat(batches)["user"].cast(int).to_list() == list(range(450_000))
@@ -258,6 +260,6 @@ def test_batches_are_bounded_and_in_order(tmp_path):
 def test_preview_shows_the_layout_and_first_rows(tmp_path):
     path = tmp_path / "upload"
     path.write_text("CustomerID;SKU;Qty\n" + "1;a;2\n" * 50)
-    shown = json.loads(preview(path, ReadOptions(), None).model_dump_json())
+    shown = json.loads(preview(path, ReadOptions(), Destination()).model_dump_json())
     assert shown["layout"]["roles"] == {"user": "CustomerID", "item": "SKU", "quantity": "Qty"}
     assert shown["rows"] == [{"user": "1", "item": "a", "value": 2, "timestamp": None, "extra": None}] * 10

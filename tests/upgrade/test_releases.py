@@ -16,6 +16,7 @@ from tests.samples import ratings
 from tests.upgrade.answers import answers, edition
 
 RELEASES = Path(__file__).with_name("releases")
+ADDED = {"printed"}
 WAYS = [
     (schema, *way)
     for schema in sorted({path.name.partition("-")[0] for path in RELEASES.iterdir()})
@@ -43,6 +44,15 @@ def alike(value):
     return pytest.approx(value, rel=1e-4) if isinstance(value, float) else value
 
 
+def as_then(now, then):
+    """Without the fields that have been added since."""
+    if isinstance(now, dict) and isinstance(then, dict):
+        return {name: as_then(each, then.get(name)) for name, each in now.items() if name in then or name not in ADDED}
+    if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
+        return list(map(as_then, now, then))
+    return now
+
+
 @pytest.fixture(scope="module", params=WAYS, ids=" ".join)
 def upgraded(request, tmp_path_factory):
     schema, source, way, target = request.param
@@ -66,7 +76,7 @@ def upgraded(request, tmp_path_factory):
 
 def test_every_answer_is_the_same(upgraded):
     for name in upgraded.answers.keys() - {"newsletter"}:
-        assert upgraded.now[name] == alike(upgraded.answers[name]), name
+        assert as_then(upgraded.now[name], upgraded.answers[name]) == alike(upgraded.answers[name]), name
 
 
 def test_spellings_of_one_id_become_one_customer_and_no_suppression_is_lost(upgraded):

@@ -2,14 +2,17 @@
 
 from fastapi import Response
 
+from app.console.forms import REFUSALS, Form
 from app.console.rendering import go_to, render
-from app.console.routing import Rows, router
+from app.console.routing import Posted, Rows, router
 from app.services.common.paging import Paging
 from app.services.datasets import datasets, imports, pictures
 from app.services.jobs import jobs
+from app.storage.backend import Backend
 from app.web.requests import Named, Stores
 
 pages = router()
+SHOP = ("currency", "locale", "time_zone")
 
 
 @pages.get("/datasets")
@@ -19,8 +22,27 @@ def list_datasets(backend: Stores, paging: Rows) -> Response:
 
 @pages.get("/datasets/{dataset:id}")
 def show_dataset(backend: Stores, dataset: Named, paging: Rows) -> Response:
+    summary = datasets.get_summary(backend, dataset)
+    return _page(backend, dataset, Form.of((name, getattr(summary, name) or "") for name in SHOP), paging)
+
+
+@pages.post("/datasets/{dataset:id}/settings")
+def save_settings(backend: Stores, dataset: Named, posted: Posted) -> Response:
+    form, kept = Form(posted), datasets.get_summary(backend, dataset).model_dump(include={"kind", "scale"})
+    try:
+        datasets.put_dataset(
+            backend, dataset, datasets.DatasetSettings(**kept | {name: form.text(name) for name in SHOP})
+        )
+    except REFUSALS as error:
+        return _page(backend, dataset, form.refused(error), Paging())
+    return go_to("datasets", dataset)
+
+
+def _page(backend: Backend, dataset: str, form: Form, paging: Paging) -> Response:
     return render(
         "dataset",
+        form,
+        time_zones=datasets.time_zones(),
         dataset=datasets.get_dataset(backend, dataset),
         attributes=datasets.attribute_names(backend, dataset),
         page=imports.list_imports(backend, dataset, paging),

@@ -12,7 +12,7 @@ from app.console.forms import REFUSALS, Form
 from app.console.rendering import go_to, render
 from app.console.routing import Posted, UploadRoute, router
 from app.errors import BadInput
-from app.formats.read.headings import names_for
+from app.formats.read.headings import patterns_for
 from app.formats.read.options import Ambiguous, ReadOptions, Role, TableName
 from app.formats.read.report import Preview
 from app.services.common.fields import Name
@@ -38,7 +38,12 @@ def _fields_of(dataset: str, options: ReadOptions, mode: imports.Mode, days: imp
     given = options.model_dump(exclude_defaults=True) | days.model_dump(mode="json", exclude_none=True)
     fields = {name: "on" if value is True else value for name, value in given.items()}
     fields |= {f"columns.{role}": column or NO_COLUMN for role, column in options.columns.items()}
-    return fields | {"dataset": dataset, "names": ",".join(options.names), "replace": "on" if mode == "replace" else ""}
+    return fields | {
+        "dataset": dataset,
+        "names": ",".join(options.names),
+        "statuses": ",".join(map("=".join, options.statuses.items())),
+        "replace": "on" if mode == "replace" else "",
+    }
 
 
 @uploads.post("/import")
@@ -47,9 +52,9 @@ def preview_or_import(backend: Stores, posted: Posted) -> Response:
     preview = None
     try:
         options = _options(form)
-        name = form.text("dataset")
-        dataset = datasets.get_summary(backend, name) if name else _new_settings(form.text("kind"))
-        preview = imports.preview_import(form.file(), options, dataset)
+        dataset = form.text("dataset") or (_new_settings(form, form.text("kind")) if form.text("kind") else None)
+        whole = form.text("replace") and not form.text("starts")
+        preview = imports.preview_import(backend, form.file(), options, dataset, "replace" if whole else "append")
         if form.text("action") == "import":
             return go_to("jobs", _import(backend, form, options, preview).id)
     except Ambiguous as doubt:
@@ -71,24 +76,25 @@ def _import(backend: Backend, form: Form, options: ReadOptions, preview: Preview
         name = form.new_name(datasets.dataset_kinds(backend))
         if preview.kind is None or options.table != "interactions":
             raise BadInput("A dataset starts with its purchases or ratings. Add items and customers afterwards.")
-        datasets.put_dataset(backend, name, datasets.DatasetSettings(kind=preview.kind))
+        datasets.put_dataset(backend, name, _new_settings(form, preview.kind))
     form.file().seek(0)
     mode: imports.Mode = "replace" if form.text("replace") else "append"
     days = imports.Days.model_validate({name: form.text(name) for name in imports.Days.model_fields})
     return jobs.submit(backend, imports.queue_import(backend, name, form.file(), options, mode, days))
 
 
-def _new_settings(kind: str) -> datasets.DatasetSettings | None:
-    return datasets.DatasetSettings.model_validate({"kind": kind}) if kind else None
+def _new_settings(form: Form, kind: str) -> datasets.DatasetSettings:
+    return datasets.DatasetSettings.model_validate({"kind": kind, "time_zone": form.text("time_zone")})
 
 
 def _answered(form: Form) -> Form:
     """The form with the answer to a question about the file, such as `columns=user=Card`, put in its field."""
     name, _, value = form.text("answer").partition("=")
+    answers = [(name, value)]
     if name == "columns":
-        role, _, column = value.partition("=")
-        name, value = f"columns.{role}", column or NO_COLUMN
-    return Form(type(form.values)([*form.values.multi_items(), (name, value)]))  # of two values, the last counts
+        pairs = (pair.partition("=") for pair in value.split(","))
+        answers = [(f"columns.{role}", column or NO_COLUMN) for role, _, column in pairs]
+    return Form(type(form.values)([*form.values.multi_items(), *answers]))  # of two values, the last counts
 
 
 def _options(form: Form) -> ReadOptions:
@@ -108,9 +114,10 @@ def _page(backend: Backend, form: Form, preview: Preview | None = None, doubt: A
         form,
         table=table,
         kind=preview.kind if preview else kind,
-        roles=[role for role in names_for(table) if role != unused],
+        roles=[role for role in patterns_for(table) if role != unused],
         preview=preview,
         extras=[row | json.loads(row["extra"] or "{}") for row in preview.rows] if preview else [],
         doubt=doubt,
         no_column=NO_COLUMN,
+        time_zones=datasets.time_zones(),
     )

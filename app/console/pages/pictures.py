@@ -30,7 +30,12 @@ def pictures_page(backend: Stores, dataset: Named, paging: Rows) -> Response:
 def upload_pictures(backend: Stores, dataset: Named, posted: Posted) -> Response:
     form = Form(posted)
     try:
-        return _page(backend, dataset, form, upload=pictures.upload_pictures(backend, dataset, form.file()))
+        return _page(
+            backend,
+            dataset,
+            form,
+            upload=pictures.upload_pictures(backend, dataset, form.file(), bool(form.text("new_ids"))),
+        )
     except REFUSALS as error:
         return _page(backend, dataset, form.refused(error))
 

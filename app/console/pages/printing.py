@@ -2,6 +2,7 @@
 
 from fastapi import Response
 from fastapi.responses import StreamingResponse
+from pydantic import TypeAdapter
 
 from app.console.forms import REFUSALS, Form, as_text
 from app.console.pages.editions import ONE, edition_page
@@ -10,8 +11,10 @@ from app.console.routing import Posted, router
 from app.formats.write.flyers import PAGE_SIZES, PrintSettings
 from app.services.campaigns import campaigns
 from app.services.campaigns.settings import CampaignSettings
+from app.services.common.fields import Count
+from app.services.common.paging import Paging
 from app.services.editions import editions, flyers
-from app.services.printing import checks, exports
+from app.services.printing import checks, exports, handovers
 from app.storage.backend import Backend
 from app.web.requests import Named, Numbered, Stores
 
@@ -38,6 +41,7 @@ def _page(backend: Backend, campaign: str, number: int, form: Form, saved: bool 
         check=checks.check_print(backend, campaign, number),
         titles=flyers.printed_titles(backend, campaign, [number]),
         exports=exports.EXPORTS,
+        handovers=handovers.list_handovers(backend, campaign, number, Paging(limit=10)).items,
         page_sizes=PAGE_SIZES,
         saved=saved,
     )
@@ -82,5 +86,7 @@ def set_lock(backend: Stores, campaign: Named, number: Numbered, posted: Posted)
 @pages.post(f"{ONE}/files/{{name}}")
 def download(backend: Stores, campaign: Named, number: Numbered, name: Named, posted: Posted) -> Response:
     """By POST, because a mailing list's export marks the edition as mailed, which no other site's link may do."""
-    file = exports.open_export(backend, campaign, name, number, Form(posted).text("version") or None)
+    form = Form(posted)
+    handover = TypeAdapter(Count | None).validate_python(form.text("handover") or None)
+    file = exports.open_export(backend, campaign, name, number, form.text("version") or None, handover=handover)
     return StreamingResponse(file.chunks, headers=file.headers, media_type=file.media_type)

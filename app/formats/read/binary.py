@@ -100,7 +100,7 @@ def _as_text(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
         return column.cast(pl.String).str.strip_suffix(".0")
     if isinstance(dtype, pl.Datetime):
         utc = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None) if dtype.time_zone else column
-        return utc.cast(pl.Datetime("ms")).cast(pl.String).str.strip_suffix(".000")
+        return utc.cast(pl.Datetime("ms")).cast(pl.String).str.strip_suffix(".000") + "Z" * bool(dtype.time_zone)
     if isinstance(dtype, pl.List) and not dtype.inner.is_nested():
         return column.cast(pl.List(pl.String)).list.join("|")
     if dtype.is_nested():

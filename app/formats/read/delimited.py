@@ -12,16 +12,16 @@ import polars as pl
 from app.formats.read import grid
 from app.formats.read.grid import Chunk, Grid, Row
 from app.formats.read.headings import count_known
-from app.formats.read.options import ReadOptions
+from app.formats.read.options import MAX_COLUMNS, ReadOptions
 from app.formats.read.text import TextFile
 
 _SEPARATORS = ["::", "\t", ";", "|", ",", " "]  # a tie goes to the earlier, which is less likely to be content
 _STAND_IN = "\x1f"  # CSV parsers take separators of one byte
 _UNCLOSED_QUOTE = "a quote that is not closed"
-# Exports guard cells so that a spreadsheet does not run them as formulas ('=x) or drop leading zeros (="007").
+# Exports guard cells so that a spreadsheet does not run them as formulas ('=x) or drop leading zeros (="007", '007).
 _FORMULA = r"(?:\s*[=+\-@＝＋－＠]|[\t\n])"
-_GUARDED = rf"""^(?:'({_FORMULA}(?s:.*))|="([^"]*)")$"""
-_ANY_GUARD = re.compile(f"'{_FORMULA}")
+_GUARDED = rf"""^(?:'({_FORMULA}(?s:.*)|[0-9][0-9 -]*)|="([^"]*)")$"""
+_ANY_GUARD = re.compile(f"'(?:{_FORMULA}|[0-9])")
 
 
 def delimited_grid(file: TextFile, options: ReadOptions) -> Grid:
@@ -37,7 +37,7 @@ def _separator(start: str, options: ReadOptions) -> str:
         if not rows:
             return 0, 0.0
         width, count = max(Counter(len(row.cells) for row in rows).items(), key=lambda pair: pair[::-1])
-        named = max(count_known(row.cells, options) for row in rows if len(row.cells) == width)
+        named = max(count_known(row.cells[:MAX_COLUMNS], options) for row in rows if len(row.cells) == width)
         evenness = count / len(rows) * (0.3 if separator == " " else 1.0)  # ordinary text has spaces
         return named, evenness if width > 1 else 0.0
 

@@ -32,6 +32,7 @@ def find_header(grid: Grid, options: ReadOptions) -> Header:
         raise BadInput("The file has no rows of data at its start. " + _NO_ROWS.get(grid.form, "Export it again."))
     if grid.names is not None:
         return Header(_renamed(grid.names, options), True, 1, frame_of(rows, len(grid.names)))
+    check_width(min(len(row.filled) for row in rows[:2]), options)
     start, height = _locate(rows, options)
     top, body = rows[start : start + height], rows[start + height :]
     if not body:

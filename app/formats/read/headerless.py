@@ -4,6 +4,8 @@ import polars as pl
 
 from app.engine.types import Kind
 from app.errors import BadInput
+from app.formats.read.columns import Columns
+from app.formats.read.destination import StoredIds
 from app.formats.read.numbers import to_numbers
 from app.formats.read.options import Ambiguous, ReadOptions
 
@@ -51,6 +53,22 @@ def _interaction_names(cells: pl.DataFrame, separator: str | None, kind: Kind | 
     doubt = "it looks like MovieLens ratings, not purchases" if small and kind else "its third column is unclear"
     problem = f"The file has no header and {doubt}; its first row is {_first_row(cells)}."
     raise Ambiguous(problem, "names", list(dict.fromkeys(choices)))
+
+
+def check_order_of_ids(columns: Columns, stored: StoredIds) -> None:
+    """Some files give the item first. Read the usual way, nearly every item would then have only one customer."""
+    users, items = (columns.values(at).unique().to_list() for at in (0, 1))
+    as_read = stored.count_known("user", users) + stored.count_known("item", items)
+    swapped = stored.count_known("item", users) + stored.count_known("user", items)
+    pairs = next(columns.scan()).select("0", "1").drop_nulls().unique()
+    customers = pairs.group_by("1").len()["len"]
+    is_lopsided = 1 < pairs["0"].n_unique() <= len(customers) / 3 and (customers == 1).sum() > 0.75 * len(customers)
+    if swapped > as_read or (is_lopsided and as_read == 0):
+        choices = [",".join([*ids, *columns.names[2:]]) for ids in (("item", "user"), ("user", "item"))]
+        problem = (
+            f"The file has no header, and seems to give the item before the customer: {_first_row(columns.sample)}."
+        )
+        raise Ambiguous(problem, "names", choices)
 
 
 def _first_row(cells: pl.DataFrame) -> str:

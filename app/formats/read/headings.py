@@ -1,79 +1,89 @@
-"""The names that exports give to each role's column."""
+"""Reads a heading by its words, to tell which role its column may have."""
 
 import re
 import unicodedata
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 
 from app.formats.read.options import ReadOptions, Role, TableName
 
+# A pattern is tried on a heading's letters (`itemid`) and its words (`item id`), with and without a unit at its end.
+_ID = "(id|no|nr|num|number|code|key|ref|uuid)"
+_PERSON = "(user|customer|cust|client|member|shopper|buyer|reviewer|visitor|respondent|household|hshd)"
+_GOODS = "((line)?item|product|prod|article|variant|listing|movie|film|book|place|restaurant|business)"
+_SALE = "(order|invoice|transaction|trans|txn|receipt|basket|purchase|sales?)"
+_EVENT = f"({_SALE}|ordered|purchased|sold|placed|created|rating|rated|review|event|visit|unix|utc|local)"
+_NOT_GOODS = f"({_PERSON}|{_SALE}|store|shop|branch|location|till|device|session|row|line|event|category|brand|"
+_NOT_GOODS += "department|supplier|vendor|seller|manufacturer|employee|staff|payment|tax|campaign|parent|group|type)"
+_OTHER_ID = rf"(?!{_NOT_GOODS} )[a-z]+ id"  # of goods that no list has, such as `artistID`
+EMAIL = f"({_PERSON}|billing|contact)?email(address)?(billing)?"
+ITEM_NAME = f"{_GOODS}(name|title)|title"
+DESCRIPTION = f"{_GOODS}?desc(ription)?"
+ANY_ID = f".*({_ID}|#)"
+VAGUE_VALUE = "(event)?value|amount|weight|.*(qty|quantit).*"  # a rating, a quantity or money
+LINE_TOTAL = "((order)?line(item)?|row|item)(total|subtotal|amount|value)|sales(value|amount)|extended(price|amount)"
+_SOME_TOTAL = "(total|net|gross)(price|amount|sales|spent|spend|paid)|(sub)?total|sales|revenue|spend"
 
-def _ids(nouns: str) -> set[str]:
-    return {noun + suffix for noun in nouns.split() for suffix in ("id", "no", "nr", "number", "code", "key", "ref")}
-
-
-def _words(text: str) -> set[str]:
-    return set(text.split())
-
-
-_PEOPLE = "user customer cust client member shopper buyer reviewer visitor respondent"
-_GOODS = "item product prod article movie film book place restaurant business"
-_USER_IDS = _ids(_PEOPLE) | _words("uid customer# customeruser customeruserid")
-_ITEM_IDS = _ids(_GOODS) | _words("iid sku stockcode asin isbn lineitemsku itemsku productsku variantsku")
-_ITEM_NAMES = _words("lineitemname itemname productname producttitle itemtitle movietitle booktitle")
-EMAILS = _words("email emailaddress customeremail useremail billingemail emailbilling billingemailaddress")
-# Columns with these names may hold a rating, a quantity or money.
-VAGUE_VALUES = _words("value eventvalue amount weight")
-
-# For each role, sets of names from the most to the least certain. Only the first set with a match is used.
-_NAMES: dict[Role, list[set[str]]] = {
-    "user": [_USER_IDS, _words(_PEOPLE), EMAILS, _words("username customername")],
-    "item": [_ITEM_IDS, _words(_GOODS), _words("ean upc gtin barcode handle"), _ITEM_NAMES | {"title"}],
-    "rating": [_words("rating ratings stars score starrating userrating bookrating reviewscore overall overallrating")],
+# For each role, patterns from the most to the least certain.
+_PATTERNS: dict[Role, list[str]] = {
+    "user": [
+        f"{_PERSON}+{_ID}|uid|customer#|customeruser",
+        _PERSON,
+        EMAIL,
+        f"(loyalty|club|membership|card|account)+{_ID}|(loyalty|club)?card|.+ {_PERSON} {_ID}",
+        "username|customername",
+    ],
+    "item": [
+        f"{_GOODS}{_ID}|iid|{_GOODS}?(sku|asin|isbn)|(sku|stock){_ID}",
+        ".+ (sku|asin|isbn)",
+        _GOODS,
+        "(ean|upc|gtin|plu)(13|code)?|barcode|handle",
+        ITEM_NAME,
+        _OTHER_ID,
+        DESCRIPTION,
+    ],
+    "rating": ["(star|user|book|overall)?ratings?|stars|(review)?score|overall"],
     "quantity": [
-        _words("quantity qty units lineitemquantity itemquantity productquantity quantityordered orderedquantity")
-        | _words("qtyordered orderqty orderquantity quantitysold qtysold unitssold netquantity"),
-        _words("count pieces pcs menge anzahl aantal quantité quantite cantidad"),
+        "((line)?item|product|ordered|order|net)?(quantity|qty)(ordered|sold)?|units(sold)?",
+        "count|pieces|pcs|menge|anzahl|aantal|quantit[eé]|cantidad",
     ],
     "timestamp": [
-        _words("timestamp datetime unixtime unixtimestamp unixreviewtime eventtime"),
-        _words("date orderdate invoicedate purchasedate transactiondate saledate ratingdate reviewdate")
-        | _words("createdat datecreated ordercreatedat orderedat purchasedat ratedat"),
-        _words("time ts datum fecha created day paidat paiddate datepaid"),
+        f"{_EVENT}*(timestamp|datetime)(utc|ms)?|unix(review)?time|eventtime",
+        f"{_EVENT}*(date|dt|dat)(utc)?|{_EVENT}+(at|on)|date(of)?{_EVENT}+",
+        f"{_EVENT}*(time|ts|day)|datum|fecha|created|paid(at|date)|datepaid",
     ],
-    "order": [
-        _ids("order invoice transaction receipt basket") | _words("order# invoice#"),
-        _words("order invoice transaction receipt basket ordername"),
-    ],
-    "title": [_ITEM_NAMES | {"title"}, _words(_GOODS), _words("description itemdescription productdescription")],
+    "order": [f"order({_ID}|#)", f"{_SALE}({_ID}|#)", "order(name)?|invoice|transaction|receipt|basket"],
+    "title": [ITEM_NAME, _GOODS, DESCRIPTION],
     "price": [
-        _words("price unitprice lineitemprice itemprice productprice variantprice priceeach priceperunit"),
-        _words("regularprice retailprice sellingprice listprice"),
+        f"({_GOODS}|unit)?price|price(each|perunit)",
+        "(regular|retail|selling|list|normal|shelf)price",
     ],
-    "amount": [_words("linetotal lineamount linevalue rowtotal salesvalue salesamount extendedprice")],
+    "amount": [LINE_TOTAL, _SOME_TOTAL],
+}
+_OF_ITEMS: dict[Role, list[str]] = {
+    "item": [f"id|{_PATTERNS['item'][0]}", *_PATTERNS["item"][1:4], f"{ITEM_NAME}|{_OTHER_ID}"],
+    "title": [ITEM_NAME, "name", _GOODS, DESCRIPTION],
+    "price": _PATTERNS["price"],
+    "sale_price": ["(sale|special|offer|promo|discounted)price"],
+    "was_price": ["(was|old|original|previous|compareat)price|was|compareat"],
     "category": [
-        _words("category categories genre genres productcategory itemcategory categoryname categoryl1"),
-        _words("producttype department"),
+        f"{_GOODS}?(category|categories|genres?)(name|l1)?",
+        "producttype|commodity(desc)?",
+        "department",
     ],
-    "image": [_words("image images imageurl imagesrc imagelink picture photo thumbnail")],
+    "image": [f"({_GOODS}|main)?(images?|picture|photo)(url|src|link|1)?|thumbnail"],
+    "parent": ["parent(sku|id)?"],
 }
 
 
 @cache
-def names_for(table: TableName) -> dict[Role, list[set[str]]]:
-    """Return a table's roles and their names, in the order in which the roles claim columns."""
-    if table == "interactions":
-        # On an order's line, WooCommerce's `Item Cost` is what was paid. In a table of items it is the shop's own cost.
-        names: dict[Role, list[set[str]]] = {**_NAMES, "price": [*_NAMES["price"], {"itemcost"}]}
-        return {role: sets for role, sets in names.items() if role not in ("category", "image")}
-    role: Role = "item" if table == "items" else "user"
-    ids, *others = _NAMES[role]
-    own: dict[Role, list[set[str]]] = {role: [ids | {"id"}, *others]}
+def patterns_for(table: TableName) -> dict[Role, list[str]]:
+    """A table's roles and their patterns, in the order in which the roles claim columns."""
     if table == "users":
-        return own
-    titles, *lesser = _NAMES["title"]
-    own["title"] = [titles, {"name"}, *lesser]
-    return own | {role: sets for role, sets in _NAMES.items() if role in ("price", "category", "image")}
+        return {"user": [f"id|{_PATTERNS['user'][0]}", *_PATTERNS["user"][1:]]}
+    # What a line's `Item Cost` gives is what was paid. In a table of items it is the shop's own cost.
+    paid: dict[Role, list[str]] = {"price": [*_PATTERNS["price"], "itemcost|saleprice"], "status": []}
+    return _OF_ITEMS if table == "items" else _PATTERNS | paid
 
 
 def key(name: str) -> str:
@@ -81,18 +91,24 @@ def key(name: str) -> str:
     return re.sub(r"[^\w#]|_", "", unicodedata.normalize("NFKC", name).casefold()).lstrip("#")
 
 
-def spellings(name: str) -> set[str]:
-    """Return a name's keys with and without a trailing unit, so that `Price (EUR)` matches `price`."""
-    return {key(name), key(re.sub(r"[(\[][^(\[]*[)\]]\s*$", "", name))}
+@lru_cache(4096)
+def _spellings(name: str) -> set[str]:
+    names = {name, re.sub(r"[(\[][^(\[]*[)\]]\s*$|[ _-](EUR|USD|GBP|eur|usd|gbp)$", "", name)}
+    words = (re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+", each) for each in names)
+    return {*map(key, names), *(" ".join(each).casefold() for each in words)}
+
+
+def reads_as(name: str, pattern: str) -> bool:
+    return len(name) < 80 and any(re.fullmatch(pattern, each) for each in _spellings(name))
 
 
 def count_known(cells: Iterable[str | None], options: ReadOptions) -> int:
     """Count the distinct cells that are known column names, or that the options mention."""
     given = {key(name) for name in (*options.columns.values(), *options.names) if not name.isdigit()} - {""}
     words = {cell for cell in cells if cell and len(cell) < 80 and not cell.isdigit()}
-    return sum(1 for keys in map(spellings, words) if keys & given or keys & _familiar(options.table))
+    return sum(1 for word in words if _spellings(word) & given or reads_as(word, _familiar(options.table)))
 
 
 @cache
-def _familiar(table: TableName) -> set[str]:
-    return {name for sets in names_for(table).values() for names in sets for name in names}
+def _familiar(table: TableName) -> str:
+    return "|".join(each for patterns in patterns_for(table).values() for each in patterns if each != _SOME_TOTAL)

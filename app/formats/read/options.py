@@ -21,7 +21,21 @@ MAX_ROW_BYTES = 4 * 2**20
 
 TableName = Literal["interactions", "items", "users"]
 Role = Literal[
-    "user", "item", "rating", "quantity", "timestamp", "order", "title", "price", "amount", "category", "image"
+    "user",
+    "item",
+    "rating",
+    "quantity",
+    "timestamp",
+    "order",
+    "status",
+    "title",
+    "price",
+    "amount",
+    "sale_price",
+    "was_price",
+    "category",
+    "image",
+    "parent",
 ]
 RECEIPT_COLUMNS: tuple[Role, ...] = ("order", "title", "price", "amount")  # a line has these as typed columns
 MONEY: tuple[Role, ...] = ("price", "amount")
@@ -65,9 +79,13 @@ class ReadOptions(BaseModel):
     decimal: DecimalMark | None = Field(None, description="The decimal mark, `.` or `,`, which settles 1,234.")
     wide: bool = Field(False, description="The file has a row per user and a column per item.")
     not_rated: str | None = Field(None, description="The marker for a missing rating or quantity, such as `99`.")
+    statuses: dict[str, Literal["count", "skip"]] = Field(
+        {}, description="Whether lines with these statuses or events are purchases: `picked=count,quote=skip`."
+    )
+    new_ids: bool = Field(False, description="Take a table of items or users whose ids match few of the dataset's.")
     skip_unreadable: bool = Field(False, description="Skip and count unreadable rows instead of stopping.")
 
-    @field_validator("columns", mode="before")
+    @field_validator("columns", "statuses", mode="before")
     @classmethod
     def _pairs(cls, value: Any) -> Any:
         if not isinstance(value, str):
@@ -76,7 +94,7 @@ class ReadOptions(BaseModel):
             return json.loads(value)
         pairs = [pair.partition("=") for pair in value.split(",") if pair.strip()]
         if not all(equals for _, equals, _ in pairs):
-            raise ValueError("write role=column pairs such as user=CustomerID,item=StockCode, or a JSON object")
+            raise ValueError("write pairs such as user=CustomerID,item=StockCode or picked=count, or a JSON object")
         return {role.strip().lower(): column.strip() for role, _, column in pairs}
 
     @field_validator("names", mode="before")

@@ -20,11 +20,16 @@ class Layout(BaseModel):
     separator: str | None = None
     sheet: str | None = None
     header: bool = Field(description="Whether the file names its own columns.")
+    export: str | None = Field(None, description="The platform's export that it was recognised as.")
     columns: list[str] = Field(description="Every column found, in the file's order.")
     roles: dict[str, str] = Field(description="The column that plays each role.")
     extras: list[str] = Field(description="The attributes kept beside the roles, by the names they are stored under.")
     date_order: DateOrder | None = Field(None, description="Set once a date such as 01/02/2024 has been read.")
     decimal: DecimalMark | None = Field(None, description="Set once a number has depended on it.")
+    currency: str | None = Field(None, description="The currency that the file names, by a code or a sign.")
+    local_times: bool = Field(
+        False, description="Whether it has times with no offset, which are in the dataset's zone."
+    )
     notes: list[str] = Field([], description="What else was decided about the file.")
 
 

@@ -1,76 +1,50 @@
-"""Decides which column plays which role, or raises Ambiguous."""
-
-import re
-from dataclasses import dataclass, field
+"""Decides which column plays which role, by headings and content, or raises Ambiguous."""
 
 import polars as pl
 
 from app.engine.types import Kind
 from app.errors import BadInput
-from app.formats.read.grid import Grid
+from app.formats.read.columns import Columns
+from app.formats.read.destination import StoredIds
+from app.formats.read.grid import cell
 from app.formats.read.header import Header
-from app.formats.read.headerless import usual_names
-from app.formats.read.headings import EMAILS, VAGUE_VALUES, key, names_for, spellings
-from app.formats.read.options import MAX_ID_LENGTH, RECEIPT_COLUMNS, Ambiguous, ReadOptions, Role
+from app.formats.read.headings import (
+    DESCRIPTION,
+    EMAIL,
+    ITEM_NAME,
+    LINE_TOTAL,
+    VAGUE_VALUE,
+    key,
+    patterns_for,
+    reads_as,
+)
+from app.formats.read.options import MAX_ID_LENGTH, RECEIPT_COLUMNS, Ambiguous, ReadOptions, Role, TableName
+from app.formats.read.report import Form
+from app.formats.read.times import CLOCK, has_dates
 
-_ATTRIBUTES: tuple[Role, ...] = ("order", "title", "price", "amount", "category", "image")
-_NO_VALUE = re.compile(r"^column\d+$|^unnamed|(id|index|age|zip|year)$")
-
-
-@dataclass
-class Columns:
-    names: list[str]
-    sample: pl.DataFrame  # the cells of the first rows
-    kind: Kind | None
-    roles: dict[Role, int] = field(default_factory=dict)
-    extras: dict[str, int] = field(default_factory=dict)  # by stored name; in a wide sheet, the items
-    notes: list[str] = field(default_factory=list)
-
-    def values(self, position: int) -> pl.Series:
-        return self.sample.to_series(position).drop_nulls()
-
-    def free(self, wanted: set[str]) -> list[int]:
-        """Return the columns that have one of these names and no role yet."""
-        taken = set(self.roles.values())
-        return [at for at, name in enumerate(self.names) if at not in taken and spellings(name) & wanted]
-
-    def mentioning(self, pattern: str) -> list[int]:
-        return self.free({key(name) for name in self.names if re.search(pattern, key(name))})
-
-    def listed(self) -> str:
-        return ", ".join(repr(name[:60]) for name in self.names[:30]) + (", ..." if len(self.names) > 30 else "")
-
-    def ask(self, problem: str, role: Role, positions: list[int], or_none: bool = False) -> Ambiguous:
-        names = [self.names[at] for at in positions]
-        labels = [str(at + 1) if "," in name else name for at, name in zip(positions, names, strict=True)]
-        return Ambiguous(problem, "columns", [f"{role}={label}" for label in labels + [""] * or_none])
+_ATTRIBUTES: tuple[Role, ...] = (*RECEIPT_COLUMNS, "sale_price", "was_price", "category", "image")
+_KEPT_AS_NAMED: tuple[Role, ...] = ("status", "parent")
+_NO_VALUE = r"column\d+|unnamed.*|.*(id|index|age|zip|year)"
 
 
-def assign_roles(grid: Grid, header: Header, options: ReadOptions, kind: Kind | None) -> Columns:
-    columns = Columns([], header.sample.drop("line", "fault"), kind)
-    names = header.names
-    by_position = any(name.isdigit() or key(name).startswith("column") for name in options.columns.values())
-    if not (header.present or options.names or options.wide or by_position):
-        names = usual_names(columns.sample, grid.separator, options, kind)
-        columns.notes.append(f"The file has no header, so its columns were taken as {', '.join(names)}.")
-    columns.names = _distinct([name or f"column {at}" for at, name in enumerate(names, 1)])
+def assign_roles(columns: Columns, header: Header, options: ReadOptions, stored: StoredIds, form: Form) -> None:
+    """All but the id of a table of items or users, which `matching.py` finds."""
     _take_requested(columns, options)
     if options.wide:
         _complete_wide(columns, header, options)
-        return columns
-    for role, sets in names_for(options.table).items():
-        if role not in options.columns:
-            _take_by_name(columns, role, sets, exported=grid.form == "parquet")
-    if options.table == "interactions":
+        return
+    own_id: Role | None = {"items": "item", "users": "user"}.get(options.table)  # type: ignore[assignment]
+    for role, patterns in patterns_for(options.table).items():
+        if role not in options.columns and patterns:
+            tiers = candidates(columns, role, options.table, form)
+            _take(columns, role, [tiers[0][:1]] if role == own_id and tiers else tiers, stored)
+    if own_id is None:
         _complete_interactions(columns, options)
-    else:
-        _complete_attributes(columns, options)
-    _name_extras(columns, options)
-    _note_decimal_ids(columns)
-    return columns
+    elif own_id not in options.columns:
+        columns.roles.pop(own_id, None)  # it was only kept from the other roles
 
 
-def _distinct(names: list[str], reserved: tuple[str, ...] = ()) -> list[str]:
+def distinct(names: list[str], reserved: tuple[str, ...] = ()) -> list[str]:
     seen = dict.fromkeys(reserved)
     for name in names:
         unique, count = name, 1
@@ -82,7 +56,7 @@ def _distinct(names: list[str], reserved: tuple[str, ...] = ()) -> list[str]:
 
 
 def _take_requested(columns: Columns, options: ReadOptions) -> None:
-    allowed = names_for(options.table)
+    allowed = patterns_for(options.table)
     for role, wanted in options.columns.items():
         if role not in allowed:
             raise BadInput(f"A table of {options.table} has no role `{role}`. Its roles are {', '.join(allowed)}.")
@@ -98,28 +72,79 @@ def _take_requested(columns: Columns, options: ReadOptions) -> None:
         columns.roles[role] = found[0]
 
 
-def _take_by_name(columns: Columns, role: Role, sets: list[set[str]], exported: bool) -> None:
-    found = _candidates(columns, role, sets, exported)
-    if len(found) > 1 and role not in _ATTRIBUTES:
-        raise columns.ask(f"More than one column could be the {role}.", role, found)
-    if found:
-        columns.roles[role] = found[0]
-
-
-def _candidates(columns: Columns, role: Role, sets: list[set[str]], exported: bool) -> list[int]:
-    exact = [at for at in columns.free({role}) if columns.names[at] == role]
+def candidates(columns: Columns, role: Role, table: TableName, form: Form = "text") -> list[list[int]]:
+    """The columns that may have the role, in tiers from the likeliest. An empty column has no role."""
+    known, exported = columns.export.roles.get(role), form == "parquet"
+    # One column can be both an item's id and its title.
+    shared = [at for each, at in columns.roles.items() if {role, each} == {"item", "title"}]
+    tiers = [[at] for at in columns.named(known or []) if at in shared or at in columns.free()]
+    shared = [at for at in shared if role == "item" or reads_as(columns.names[at], f"{ITEM_NAME}|{DESCRIPTION}")]
+    exact = [at for at in columns.free(role.replace("_", "")) if columns.names[at] == role]
     if role == "amount" and not {"quantity", "rating"} & set(columns.roles):  # it may be the quantity, which is asked
         exact = []
     canonical = exported or role in _ATTRIBUTES or columns.names[0] == role or columns.names[:2] == ["user", "item"]
     if exact and canonical and f"{role} (2)" not in ([] if exported else columns.names):
-        return exact
-    ranked = [found for names in sets if (found := columns.free(names))]
-    # A shop that keeps no SKUs still exports the empty column.
-    in_use = [used for found in ranked if (used := [at for at in found if columns.values(at).len()])]
-    best = (in_use if role in ("item", "title") and in_use else ranked or [[]])[0]
-    if role == "user" and len(best) == 1 and "0" in columns.values(best[0]):  # WooCommerce gives all guests the id 0
-        best = best + columns.free(EMAILS)
-    return sorted({*best, *exact})
+        tiers.append(exact)
+    elif known != []:
+        for pattern in patterns_for(table)[role]:
+            found = columns.free(pattern) + [at for at in shared if reads_as(columns.names[at], pattern)]
+            tiers.append(sorted({*found, *(exact if found else [])}))
+    seen: set[int] = set()
+    may_be_empty = role == "quantity" and form == "xlsx"  # formula errors arrive as empty cells
+    for tier in tiers:
+        tier[:] = [
+            at
+            for at in tier
+            if at not in seen and (may_be_empty or not columns.is_empty(at)) and _suits(columns, role, at)
+        ]
+        seen.update(tier)
+    return [tier for tier in tiers if tier]
+
+
+def _suits(columns: Columns, role: Role, at: int) -> bool:
+    if role == "timestamp":
+        return not _is_clock(columns, at)
+    if role != "amount" or columns.names[at] == role or reads_as(columns.names[at], LINE_TOTAL):
+        return True
+    # An order's total stands on only its first line, or is repeated on each.
+    order = [columns.cell("order")] if "order" in columns.roles else [columns.cell("user"), columns.cell("timestamp")]
+    orders = columns.sample.group_by(each.alias(f"key {n}") for n, each in enumerate(order))
+    values = orders.agg(pl.len(), values=cell(at).drop_nulls().n_unique()).filter(pl.col("len") > 1)["values"]
+    return at in columns.named(columns.export.roles.get(role, [])) or 2 * (values <= 1).sum() <= len(values)
+
+
+def _is_clock(columns: Columns, at: int) -> bool:
+    return not columns.values(at).is_empty() and columns.values(at).str.contains(CLOCK).all()
+
+
+def clock_column(columns: Columns) -> int | None:
+    """The time of day, where it stands apart from the date."""
+    if (
+        "timestamp" not in columns.roles
+        or not columns.values(columns.roles["timestamp"]).str.contains("^[^:]+[-/. ][^:]+$").all()
+    ):
+        return None
+    return next(
+        (at for at in columns.free("(order|transaction|trans|sale)?time|(uhr)?zeit") if _is_clock(columns, at)), None
+    )
+
+
+def _take(columns: Columns, role: Role, tiers: list[list[int]], stored: StoredIds) -> None:
+    found, ranked = tiers[0] if tiers else [], [at for tier in tiers for at in tier]
+    if role == "user" and len(found) == 1 and "0" in columns.values(found[0]):  # shops give all guests the id 0
+        found = found + [at for at in columns.free(EMAIL) if at in ranked and at not in found]
+    if role in ("user", "item") and len(ranked) > 1:  # later files must use the same kind of id as earlier ones
+        ids = {at: columns.values(at).unique().to_list() for at in ranked}
+        shares = {at: stored.count_known(role, each) / max(1, len(each)) for at, each in ids.items()}
+        best = max(ranked, key=shares.__getitem__)
+        if shares[best] >= 0.5 and all(shares[at] < 0.05 for at in found if at != best):
+            found = [best]
+    if role == "order":  # such as a receipt number, which only sales at the counter have
+        found = [at for at in ranked if len(columns.values(at)) > columns.sample.height / 2] or found
+    if len(found) > 1 and role not in (*_ATTRIBUTES, *_KEPT_AS_NAMED):
+        raise columns.ask(f"More than one column could be the {role}.", role, found)
+    if found:
+        columns.roles[role] = found[0]
 
 
 def _complete_interactions(columns: Columns, options: ReadOptions) -> None:
@@ -130,22 +155,18 @@ def _complete_interactions(columns: Columns, options: ReadOptions) -> None:
             "`user=CustomerID,item=StockCode`; `names` if the file has no header; `wide` if it has a column per item; "
             "or `table` if it describes items or users."
         )
-    if "order" not in {*roles, *options.columns} and columns.free({"name"}) and "lineitem" in key(columns.listed()):
-        roles["order"] = columns.free({"name"})[0]  # Shopify's name for the order number
     columns.kind = columns.kind or _infer_kind(columns, options)
     if columns.kind == "ratings":
         _complete_ratings(columns)
     else:
         _complete_purchases(columns, options)
     if "timestamp" not in roles:
-        unsure = columns.kind == "purchases" and "timestamp" not in options.columns
-        if unsure and (dates := columns.mentioning("^date|(date|datetime|timestamp)$")):
-            raise columns.ask(f"{columns.names[dates[0]]!r} may be the time of purchase.", "timestamp", dates, True)
+        dates = [
+            at for at in columns.free() if has_dates(columns.values(at), reads_as(columns.names[at], ".*(date|time).*"))
+        ]
+        if dates and "timestamp" not in options.columns:
+            raise columns.ask(f"The dates in {columns.names[dates[0]]!r} may be the time.", "timestamp", dates, True)
         columns.notes.append("No column was taken as the time, so the rows have none.")
-    for at in columns.free({"eventtype", "feedbacktype", "event"}):
-        if len(events := columns.values(at).unique().sort()) > 1:
-            listed = ", ".join(events.head(5))
-            columns.notes.append(f"Every row counts alike, whatever its {columns.names[at]} ({listed}).")
 
 
 def _infer_kind(columns: Columns, options: ReadOptions) -> Kind:
@@ -164,11 +185,13 @@ def _infer_kind(columns: Columns, options: ReadOptions) -> Kind:
 
 def _unexplained_numbers(columns: Columns) -> list[int]:
     """Return columns that may hold the value: those with a vague name, or the only one left over if it is numeric."""
-    others = [at for at in range(len(columns.names)) if at not in columns.roles.values()]
-    lone = len(others) == 1 and len(columns.names) <= 4 and not _NO_VALUE.search(key(columns.names[others[0]]))
-    vague = columns.free(VAGUE_VALUES) + columns.mentioning("qty|quantit")
-    candidates = vague or (others if lone else [])
-    return [at for at in candidates if columns.values(at).str.contains(r"^-?\d+([.,]\d+)?$").any()]
+    others = columns.free()
+    lone = len(others) == 1 and len(columns.names) <= 4 and not reads_as(columns.names[others[0]], _NO_VALUE)
+    return [
+        at
+        for at in columns.free(VAGUE_VALUE) or (others if lone else [])
+        if columns.values(at).str.contains(r"^-?\d+([.,]\d+)?$").any()
+    ]
 
 
 def _complete_ratings(columns: Columns) -> None:
@@ -180,7 +203,7 @@ def _complete_ratings(columns: Columns) -> None:
             f"The file holds purchases ({columns.names[quantity]!r}), but the dataset holds ratings. "
             "Send it to a dataset of kind `purchases`, or name the rating in `columns`."
         )
-    if len(values := columns.free({"value", "eventvalue"})) == 1:
+    if len(values := columns.free("(event)?value")) == 1:
         columns.roles["rating"] = values[0]
         return
     raise BadInput(
@@ -203,34 +226,14 @@ def _complete_purchases(columns: Columns, options: ReadOptions) -> None:
     columns.notes.append("No column was taken as the quantity, so each row counts as one unit.")
 
 
-def _complete_attributes(columns: Columns, options: ReadOptions) -> None:
-    role: Role = "item" if options.table == "items" else "user"
-    if role in columns.roles:
-        return
-    if role not in options.columns:
-        other = "users" if role == "item" else "items"
-        if spellings(columns.names[0]) & set.union(*next(iter(names_for(other).values()))[:2]):
-            raise BadInput(f"The file describes {other} ({columns.names[0]!r}). Set `table`, or `columns` for its id.")
-        if len(columns.names) == 1:
-            raise BadInput(
-                f"The file's one column starts with {columns.names[0]!r}. If that is its header, set `columns` to "
-                f"`{role}=1`; if it is the first id, set `names` to `{role}`."
-            )
-        first = columns.values(0)
-        if first.len() > 1 and first.is_unique().all() and first.str.contains(r"^[\w/#-]*\d[\w/#-]*$").all():
-            raise columns.ask(f"{columns.names[0]!r} may be the id; without one, rows are numbered.", role, [0], True)
-    columns.notes.append("The file has no id column, so its rows are numbered from 1.")
-
-
 def _complete_wide(columns: Columns, header: Header, options: ReadOptions) -> None:
     if options.table != "interactions" or set(options.columns) - {"user", "timestamp"}:
         raise BadInput("`wide` is for interactions, and `columns` can then name only the user and the timestamp.")
     columns.kind = columns.kind or "ratings"
-    sets = names_for("interactions")
     if "timestamp" not in options.columns:
-        _take_by_name(columns, "timestamp", [{"timestamp", "date"}], exported=False)
+        _take(columns, "timestamp", [columns.free("timestamp|date")], StoredIds())
     if "user" not in options.columns:
-        _take_by_name(columns, "user", sets["user"], exported=False)
+        _take(columns, "user", candidates(columns, "user", "interactions"), StoredIds())
         columns.roles.setdefault("user", 1 if columns.roles.get("timestamp") == 0 else 0)
     for at, name in enumerate(header.names):
         if at in columns.roles.values():
@@ -243,13 +246,9 @@ def _complete_wide(columns: Columns, header: Header, options: ReadOptions) -> No
         raise BadInput(f"A wide sheet needs a column per item, but the file has only {columns.listed()}.")
 
 
-def _name_extras(columns: Columns, options: ReadOptions) -> None:
-    roles = columns.roles
-    item_is_name = "item" in roles and spellings(columns.names[roles["item"]]) & names_for("interactions")["title"][0]
-    if item_is_name and "title" not in {*roles, *options.columns}:
-        roles["title"] = roles["item"]
-    meant = {role: at for role, at in roles.items() if role in _ATTRIBUTES}
-    others = [at for at in range(len(columns.names)) if at not in roles.values()]
+def name_extras(columns: Columns, options: ReadOptions) -> None:
+    meant = {role: at for role, at in columns.roles.items() if role in _ATTRIBUTES}
+    taken = {at for role, at in columns.roles.items() if role not in _KEPT_AS_NAMED}
     # Extras may not take these names: exports use them for fixed columns, and a role's name implies that role.
     value = "rating" if columns.kind == "ratings" else "quantity"
     exported = (
@@ -258,11 +257,16 @@ def _name_extras(columns: Columns, options: ReadOptions) -> None:
         else (options.table[:-1],)
     )
     reserved = tuple({*exported, *meant, *(role for role in options.columns if role in _ATTRIBUTES)})
-    stored = dict(zip(_distinct([columns.names[at] for at in others], reserved), others, strict=True))
+    others = [
+        at
+        for at, name in enumerate(columns.names)
+        if at not in taken and not (name in reserved and columns.is_empty(at))
+    ]
+    stored = dict(zip(distinct([columns.names[at] for at in others], reserved), others, strict=True))
     columns.extras = dict(sorted([*meant.items(), *stored.items()], key=lambda pair: pair[1]))
 
 
-def _note_decimal_ids(columns: Columns) -> None:
+def note_decimal_ids(columns: Columns) -> None:
     for role in ("user", "item"):
         if role in columns.roles and (ids := columns.values(columns.roles[role])).str.contains(r"^\d+\.0$").any():
             example = ids.filter(ids.str.ends_with(".0"))[0]

@@ -3,6 +3,7 @@
 import codecs
 from collections.abc import Iterator
 from io import TextIOWrapper
+from itertools import islice
 from pathlib import Path
 
 import chardet
@@ -12,6 +13,7 @@ from app.formats.read.options import MAX_ROW_BYTES
 
 BLOCK_CHARACTERS = 2**22
 _SAMPLE_BYTES = 2**18
+_FIRST_LINES = 3  # however long, so that the start has a row below the header
 _NAME_THE_ENCODING = "Save it as UTF-8, or name its code page in `encoding`, such as `cp1250` or `utf-16-le`."
 
 
@@ -20,7 +22,11 @@ class TextFile:
         self.path = path
         self.size = path.stat().st_size
         self.encoding = encoding or _encoding(path)
-        self.start = next(self.blocks(_SAMPLE_BYTES), ("", 1.0))[0]
+        self.start = ""
+        for block, _ in islice(self.blocks(_SAMPLE_BYTES), _FIRST_LINES):
+            self.start += block
+            if self.start.count("\n") >= _FIRST_LINES:
+                break
 
     def blocks(self, characters: int | None = None) -> Iterator[tuple[str, float]]:
         """Text with LF line ends and no NUL, with the share of the file read so far."""

@@ -8,6 +8,8 @@ from app.errors import BadInput
 from app.formats.read.numbers import to_numbers
 from app.formats.read.times import numbering_of, to_times
 
+YES = ["yes", "y", "true", "t", "1", "1.0", "x", "ja", "oui", "si", "sí", "sì"]
+NO = ["no", "n", "false", "f", "0", "0.0", "nein", "non", "nee"]
 _CURRENCY = r"^([-−(]?)\s*(?:[A-Z]{0,2}\p{Sc}|[A-Z]{3}\s)\s*|\s*(?:\p{Sc}|\s[A-Z]{3}|kr\.?|zł|Kč)(\)?)$"
 
 
@@ -28,10 +30,10 @@ def as_written(role: str) -> str:
     return f"{role} as written"
 
 
-def parse_timestamps(values: Sequence[str | int | float | None]) -> pl.Series:
+def parse_timestamps(values: Sequence[str | int | float | None], zone: str | None = None) -> pl.Series:
     """The times of posted values: ISO text, or Unix seconds or milliseconds. None stays null."""
     text = pl.Series([None if value is None else str(value).strip() for value in values], dtype=pl.String)
-    times = to_times(text, None, "compact" if numbering_of(text) == "compact" else "unix")
+    times = to_times(text, None, "compact" if numbering_of(text) == "compact" else "unix", zone)
     if len(unread := (times.is_null() & text.is_not_null()).arg_true()):
         raise BadInput(
             f"The timestamp {text[unread[0]][:60]!r} of entry {unread[0] + 1} is not a time between 1900 and 2200. "

@@ -25,6 +25,7 @@ class PictureZip:
         except (zipfile.BadZipFile, NotImplementedError, ValueError):
             raise BadInput("The file is not a zip archive, or is cut short. Pack the pictures as a zip.") from None
         self._members, self.skipped = _members(self._archive, most_bytes)
+        self.names = list(self._members)
         _check_pixels(self._archive, self._members)
 
     def converted(self, sides: Sequence[int]) -> Iterator[tuple[str, dict[int, bytes]]]:

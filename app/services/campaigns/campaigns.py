@@ -14,6 +14,7 @@ from app.services.campaigns.selection import some
 from app.services.campaigns.settings import CampaignSettings
 from app.services.common.paging import Page, Paging
 from app.services.common.rows import find, find_locked
+from app.services.datasets.customers import known_columns
 from app.services.datasets.ids import digest
 from app.services.datasets.views import TableView
 from app.services.jobs import subjects
@@ -36,7 +37,7 @@ def put_campaign(backend: Backend, name: str, settings: CampaignSettings) -> Cam
     with backend.db.write() as session:
         dataset = subjects.dataset_named(session, settings.dataset)
         check_kind(settings.method, dataset.kind)
-        columns = TableView.current(dataset, "users").extra_columns(session)  # none if they are still to be imported
+        columns = known_columns(session, TableView.current(dataset, "users"))  # none if they are still to be imported
         saved = session.scalar(select(CampaignRow.settings).filter_by(name=name)) or {}
         usable = {*columns, *saved.get("customer_attributes", [])}  # one that an import dropped blocks no other change
         if columns and (absent := [each for each in settings.customer_attributes if each not in usable]):

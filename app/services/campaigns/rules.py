@@ -9,6 +9,8 @@ from app.engine.grouping.families import title_families
 from app.engine.plan import Quota, Rules
 from app.engine.types import Floats
 from app.errors import BadInput
+from app.formats.read.products import HIDDEN
+from app.formats.read.values import YES
 from app.services.campaigns.near_misses import check_ids, check_selection, nearest_values
 from app.services.campaigns.selection import numbers_in, require_attribute, selected, some, tests_of
 from app.services.campaigns.settings import CampaignSettings, ShopRules
@@ -34,6 +36,12 @@ def translate(
     mailed = selected(snapshot.users, rules.customers, "customers")
     if len(mailed) and not mailed.any():
         raise BadInput("No customer meets rules.customers, so there is nobody to mail.")
+    refusals = mailed & snapshot.refusals(rules.not_about_post)
+    if refusals.any():
+        why = "A column of consent that does not cover post can be named in rules.not_about_post."
+        if not (mailed := mailed & ~refusals).any():
+            raise BadInput(f"Every customer who meets the rules has refused marketing. {why}")
+        notes.append(f"Not mailed, since they have refused marketing: {refusals.sum():,}. {why}")
     weights = _weights(snapshot.items, rules.hit_weight) if rules.hit_weight else None
     return Rules(tuple(quotas), mailed, weights, rules.count_repeats, rules.min_run), notes
 
@@ -42,6 +50,8 @@ def _check(snapshot: Snapshot, rules: ShopRules) -> Iterator[str]:
     left_out = {each.item for each in snapshot.non_merchandise}
     yield from check_selection(snapshot.items, rules.items, "items", left_out)
     yield from check_selection(snapshot.users, rules.customers, "customers")
+    for name in rules.not_about_post:
+        require_attribute(snapshot.users, name, "customers")
     yield from check_ids(snapshot.items, rules.pinned, "rules.pinned", "items")
     everything = Vocabulary(pl.DataFrame({"id": [*snapshot.items.ids, *left_out]}), {})
     yield from check_ids(everything, rules.merchandise, "rules.merchandise", "items")
@@ -50,6 +60,13 @@ def _check(snapshot: Snapshot, rules: ShopRules) -> Iterator[str]:
 def _allowed(snapshot: Snapshot, settings: CampaignSettings) -> Iterator[Quota]:
     for name, passes in tests_of(snapshot.items, settings.rules.items, "items"):
         yield Quota(name, np.flatnonzero(~passes), most=0)
+    yield from hidden_items(snapshot.items)
+
+
+def hidden_items(items: Vocabulary) -> Iterator[Quota]:
+    if HIDDEN in items.attributes:
+        hidden = items.attributes[HIDDEN].str.to_lowercase().is_in(YES).fill_null(False)
+        yield Quota("no drafts, and no hidden or archived items", hidden.arg_true().to_numpy().astype(np.int32), most=0)
 
 
 def _pinned(snapshot: Snapshot, settings: CampaignSettings) -> Iterator[Quota]:

@@ -62,6 +62,9 @@ class Limit(Strict):
 class ShopRules(Strict):
     items: Selection = Field(Selection(), description="Which items may appear.")
     customers: Selection = Field(Selection(), description="Who is mailed.")
+    not_about_post: list[Name] = Field(
+        [], description="Columns of consent that do not cover post, so that a refusal in them leaves nobody out."
+    )
     pinned: list[Id] = Field([], description="Items on every flyer.")
     limits: list[Limit] = Field([], max_length=200)
     cap_similar_titles: bool = True
@@ -99,7 +102,8 @@ class CampaignSettings(Strict):
     rules: ShopRules = ShopRules()
     holdout: Holdout = Holdout()
     item_attributes: list[Name] = Field(
-        ["title", "price", "category", "image"], description="What a flyer's answer and the printer's files show."
+        ["title", "price", "was_price", "category", "image"],
+        description="What a flyer's answer and the printer's files show.",
     )
     customer_attributes: list[Name] = Field(
         [], description="Columns that the mailing list carries besides names and addresses.", examples=[[]]

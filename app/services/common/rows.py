@@ -2,11 +2,11 @@
 
 from typing import TypeVar
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from app.errors import NotFound
-from app.storage.tables import DatasetRow, NamedRow, NumberedRow, SubjectRow
+from app.storage.tables import CampaignRow, DatasetRow, EditionRow, NamedRow, NumberedRow, SubjectRow
 
 Named = TypeVar("Named", bound=NamedRow)
 Numbered = TypeVar("Numbered", bound=NumberedRow)
@@ -41,6 +41,12 @@ def find_locked(session: Session, model: type[Named], name: str) -> Named:
     row = find(session, model, name)
     lock_dataset(session, row.dataset_id if isinstance(row, SubjectRow) else row.id)
     return by_id(session, model, row.id)
+
+
+def refresh_editions(session: Session, dataset: DatasetRow) -> None:
+    """Editions show today's prices and heed today's consent, so what is cached of them must go."""
+    theirs = EditionRow.campaign_id.in_(select(CampaignRow.id).filter_by(dataset_id=dataset.id))
+    session.execute(update(EditionRow).where(theirs).values(revision=EditionRow.revision + 1))
 
 
 def raise_revision(dataset: DatasetRow, *, rewritten: bool = False) -> int:

@@ -7,18 +7,19 @@ import polars as pl
 from sqlalchemy import ColumnElement, Select, delete, insert, select
 from sqlalchemy.orm import Session
 
-from app.services.datasets.views import SHOWN_AT, TableView
-from app.storage.bulk import chunks, insert_frame, read_frame
+from app.services.datasets.views import BUYERS, SHOWN_AT, TableView
+from app.storage.bulk import chunks, insert_frame, is_among, read_frame
 from app.storage.database import Database
 from app.storage.tables import BatchRow, DatasetRow, ImportRow, attributes
 
 SEVERAL = "|"  # between the values of an attribute that has more than one
 OWNERS_AT_ONCE = 50_000
 KeyRange = tuple[int, int]  # both ends included
+Owners = KeyRange | list[int]
 
 
 def append(session: Session, import_id: int, rows: pl.DataFrame) -> None:
-    """Store one batch of rows, which have `owner_key` and `extra`."""
+    """Store one batch of rows, which have `owner_key`, `extra` and perhaps `timestamp`."""
     batch_id = session.scalar(insert(BatchRow).values(import_id=import_id).returning(BatchRow.id))
     keyed = rows.with_columns(batch_id=batch_id, line=pl.int_range(pl.len()))
     insert_frame(session, attributes, keyed.sort("owner_key", "line"))
@@ -34,7 +35,12 @@ def remove(db: Database, import_id: int) -> None:
 
 def delete_customers(session: Session, dataset: DatasetRow, keys: Sequence[int]) -> None:
     """Delete their rows from every import, also from those that no longer count."""
-    ours = select(BatchRow.id).join(ImportRow).filter_by(dataset_id=dataset.id, table_name="users")
+    ours = (
+        select(BatchRow.id)
+        .join(ImportRow)
+        .filter_by(dataset_id=dataset.id)
+        .where(ImportRow.table_name.in_(["users", BUYERS]))
+    )
     session.execute(delete(attributes).where(attributes.c.batch_id.in_(ours), attributes.c.owner_key.in_(keys)))
 
 
@@ -57,14 +63,11 @@ def read_attributes(
     Several rows of one file keep all their values. A later file replaces the columns that it has, for its ids.
     """
     names = view.extra_columns(session) if only is None else list(only)
-    query = select(*attributes.c["batch_id", "owner_key"], *([attributes.c.extra] if names else []))
-    rows = read_frame(session, query.where(_in_view(view), attributes.c.owner_key.between(*between)))
+    rows = read_rows(session, view, between, names)
     found = rows.select(pl.col("owner_key").unique().sort())
     if not names:
         return found["owner_key"], {}
     files = session.execute(select(SHOWN_AT, ImportRow.extra_columns).where(view.condition)).all()
-    rows = rows.join(read_frame(session, _batches(view, SHOWN_AT)), on="batch_id")
-    rows = rows.select("owner_key", "shown_at", decoded(names))
     values = {}
     for name in names:
         having = [file.shown_at for file in files if name in file.extra_columns]
@@ -72,6 +75,18 @@ def read_attributes(
         merged = _merge_values(cells.filter(pl.col("shown_at").is_in(having)))
         values[name] = found.join(merged, on="owner_key", how="left", maintain_order="left")["value"]
     return found["owner_key"], values
+
+
+def read_rows(session: Session, view: TableView, owners: Owners, names: Sequence[str]) -> pl.DataFrame:
+    """`owner_key`, and if there are `names`: `shown_at`, `timestamp`, and `extra` as a struct of those attributes."""
+    key = attributes.c.owner_key
+    query = select(key, *(attributes.c["batch_id", "timestamp", "extra"] if names else ()))
+    query = query.where(_in_view(view), key.between(min(owners, default=0), max(owners, default=0)))
+    rows = read_frame(session, query if isinstance(owners, tuple) else query.where(is_among(session, key, owners)))
+    if not names:
+        return rows
+    rows = rows.join(read_frame(session, _batches(view, SHOWN_AT)), on="batch_id")
+    return rows.select("owner_key", "shown_at", "timestamp", decoded(names))
 
 
 def ranges_over(keys: pl.Series) -> list[KeyRange]:

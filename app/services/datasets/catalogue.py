@@ -1,5 +1,7 @@
 """What till lines tell about the catalogue: titles, prices, and which items are not merchandise."""
 
+from decimal import ROUND_HALF_UP, Context, Decimal
+
 import polars as pl
 
 from app.services.datasets.merging import DAY
@@ -12,6 +14,7 @@ SALES = pl.Schema(
         "price": pl.Float64(),
         "sign": pl.Int8(),  # of the quantity
         "lines": pl.Int64(),
+        "measured": pl.Int64(),  # the lines whose quantity is a fraction, or in the thousands
         "last": pl.Int64(),  # the latest time, in milliseconds
     }
 )
@@ -24,6 +27,8 @@ _PERHAPS_CHARGES = "carriage delivery handling packing charge commission discoun
 _PERHAPS_CHARGES += "voucher coupon deposit donation tip tax debt misc miscellaneous"
 _QUALIFIERS = "and next same day standard express extra additional free flat rate international domestic local "
 _QUALIFIERS += "bank card payment service order sales staff gift cost costs adjust bad entry"
+_NOT_GOODS = "coupons fuel gas gasoline petrol diesel kiosk deposits services"  # in a category's name, like the charges
+_CATEGORY_QUALIFIERS = "item items tran other store"
 
 _ENOUGH_ITEMS = 20  # to say what the catalogue's ids look like
 _ENOUGH_LINES = 10  # to call prices erratic
@@ -40,7 +45,13 @@ class Sales:
 
     def add_lines(self, lines: pl.DataFrame) -> None:
         absent = {name: None for name in ("title", "price") if name not in lines.columns}
-        each = lines.with_columns(**absent, sign=pl.col("value").sign(), lines=1, last="timestamp")
+        value = pl.col("value")
+        each = lines.with_columns(
+            **absent, sign=value.sign(), lines=1, last="timestamp", measured=(value % 1 != 0) | (value >= 1000)
+        )
+        if "amount" in lines.columns:
+            unit = pl.when(value > 0, ~pl.col("measured")).then(pl.col("amount") / value).round(2)
+            each = each.with_columns(price=pl.coalesce("price", unit))
         self.add_table(each.select(list(SALES)).cast(SALES))
 
     def add_table(self, table: pl.DataFrame) -> None:
@@ -71,7 +82,7 @@ def _summed(rows: pl.DataFrame) -> pl.DataFrame:
     )
     recent_day = pl.when(day < day.max().over(alike) - RECENT_DAYS).then(-(2**31)).otherwise(day)
     groups = rows.group_by("item_key", *stated, "sign", day=recent_day if stated else day.is_null())
-    summed = groups.agg(pl.col("lines").sum(), pl.col("last").max())
+    summed = groups.agg(pl.col("lines", "measured").sum(), pl.col("last").max())
     return pl.concat([rows.clear(), summed], how="diagonal").select(list(SALES))
 
 
@@ -95,12 +106,15 @@ def infer_attributes(sales: pl.DataFrame) -> pl.DataFrame:
         found = found.join(commonest.select("item_key", name), on="item_key", how="left")
     prices = found["price"]
     decimals = 0 if (prices == prices.round()).all() else 2
-    written = {price: f"{price:.{decimals}f}" for price in prices.drop_nulls().unique()}
+    written = {
+        price: str(Decimal(repr(price)).quantize(Decimal(10) ** -decimals, ROUND_HALF_UP, Context(400)))
+        for price in prices.drop_nulls().unique()
+    }
     return found.with_columns(prices.replace_strict(written, default=None, return_dtype=pl.String)).sort("item_key")
 
 
 def find_non_merchandise(sales: pl.DataFrame, items: pl.DataFrame) -> pl.DataFrame:
-    """The `items`, which have `item_key`, `id` and `title`, that are probably postage or fees, each with a `reason`.
+    """Those `items` (`item_key`, `id`, `title`, `category`) that are probably postage or fees, with a `reason`.
 
     A name that can only mean a charge is enough. Otherwise two signs are needed, since real products can show one.
     """
@@ -108,8 +122,12 @@ def find_non_merchandise(sales: pl.DataFrame, items: pl.DataFrame) -> pl.DataFra
     words = pl.coalesce("title", "line_title", "id").str.to_lowercase().str.extract_all(r"\p{L}+")
     charges, perhaps, qualifiers = _CHARGES.split(), _PERHAPS_CHARGES.split(), _QUALIFIERS.split()
 
-    def count(listed: list[str]) -> pl.Expr:
-        return words.list.eval(pl.element().is_in(listed)).list.sum()
+    def count(listed: list[str], among: pl.Expr = words) -> pl.Expr:
+        return among.list.eval(pl.element().is_in(listed)).list.sum()
+
+    category = pl.col("category").str.to_lowercase().str.extract_all(r"\p{L}+")
+    not_goods = charges + perhaps + _NOT_GOODS.split()
+    only_those = count(not_goods + qualifiers + _CATEGORY_QUALIFIERS.split(), category) == category.list.len()
 
     nothing_else = (count(charges + perhaps) > 0) & (count(charges + perhaps + qualifiers) == words.list.len())
     is_book = words.list.last() == "manual"  # Service Manual, but not Manual Discount
@@ -120,7 +138,9 @@ def find_non_merchandise(sales: pl.DataFrame, items: pl.DataFrame) -> pl.DataFra
         "its id is unlike the catalogue's": _odd_id(),
         "its price varies erratically": erratic & (erratic.mean() < 0.2),
         "only ever credited, never sold": pl.col("only_credited"),
-        "sold for next to nothing": pl.col("token_price"),
+        "sold for next to nothing": pl.col("token_price") & ~pl.col("measured"),
+        "its category is not one of goods": only_those & (count(not_goods, category) > 0),
+        "measured out, not counted": pl.col("measured"),
     }
     reasons = [pl.when(sign).then(pl.lit(reason)) for reason, sign in signs.items()]
     return (
@@ -134,7 +154,7 @@ def find_non_merchandise(sales: pl.DataFrame, items: pl.DataFrame) -> pl.DataFra
 def _signs_in(sales: pl.DataFrame) -> pl.DataFrame:
     price, count = pl.col("price"), pl.col("lines")
     credit = (pl.col("sign") < 0) | (price < 0).fill_null(False)
-    by_price = sales.group_by("item_key", price.abs(), credit=credit).agg(count.sum())
+    by_price = sales.group_by("item_key", price.abs(), credit=credit).agg(pl.col("lines", "measured").sum())
     prices, priced_lines = price.filter(price > 0), count.filter(price > 0).sum()
     # Goods have a few list prices, however often they sell. A charge is worked out anew for each order.
     often_changed = (priced_lines >= _ENOUGH_LINES) & (prices.n_unique() >= 0.3 * priced_lines)
@@ -142,6 +162,7 @@ def _signs_in(sales: pl.DataFrame) -> pl.DataFrame:
     signs = by_price.group_by("item_key").agg(
         erratic=erratic.fill_null(False),
         only_credited=pl.col("credit").all() & (count.sum() >= 3),
+        measured=pl.col("measured").sum() > count.sum() / 2,
         token_price=(prices.max() < 0.01).fill_null(False),
     )
     # An item that was never paid for has no inferred title, but its credit lines still name it.

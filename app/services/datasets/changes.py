@@ -12,7 +12,7 @@ import polars as pl
 from sqlalchemy import BigInteger, ColumnElement, Select, or_, select, update
 from sqlalchemy.orm import Session
 
-from app.services.common.rows import by_id, raise_revision
+from app.services.common.rows import by_id, raise_revision, refresh_editions
 from app.services.datasets import tallies
 from app.services.datasets.attributes import KeyRange
 from app.services.datasets.interactions import (
@@ -27,7 +27,7 @@ from app.services.datasets.interactions import (
     with_shelves,
 )
 from app.services.datasets.merging import COLUMNS, LINE, PAIR, as_lines, merge, replay
-from app.services.datasets.views import SHOWN_AT, TableView, columns_of, in_force
+from app.services.datasets.views import BUYERS, SHOWN_AT, TableView, columns_of, in_force
 from app.storage.bulk import BATCH_ROWS, LAST_KEY, insert_frame, is_among, read_frame
 from app.storage.tables import DatasetRow, GenerationRow, ImportRow, interactions
 
@@ -72,16 +72,27 @@ class Change:
 
     def append(self, session: Session, lines: pl.DataFrame) -> Edit:
         """Merge in all the import's lines of some customers."""
-        new = self._numbered(lines.with_columns(import_id=self.id))
+        new = self._numbered(self._whole_orders(session, as_lines(lines)).with_columns(import_id=self.id))
         returning = new.filter(
             pl.col("customer_key").is_in(tallies.among(session, self.generation.id, _customers(new)))
         )
         stored = (
             self._counting(session, returning, self._periods_near(session, returning)) if returning.height else NO_LINES
         )
-        merged = merge(self.dataset.kind, stored, new)
+        merged = merge(self.dataset.kind, stored, new, self.dataset.time_zone)
         self.added, self.corrected = self.added + merged.added, self.corrected + merged.corrected
         return self._edit(stored, merged.lines, new)
+
+    def _whole_orders(self, session: Session, lines: pl.DataFrame) -> pl.DataFrame:
+        """An order that a file has only as cancelled loses all its stored items, also those that the file lacks."""
+        if not lines["cancelled"].count():
+            return lines
+        order = ["customer_key", "order"]
+        gone = lines.filter(pl.col("cancelled").is_not_null().all().over(order)).unique(order, keep="first")
+        theirs = stored_in(session, self.generation.id, self._periods_near(session, gone), _customers(gone))
+        stored = read_frame(session, select(*interactions.c[*PAIR, "order"]).where(theirs, counts_in(self._view)))
+        others = gone.drop("item_key").join(stored.unique().join(lines, on=[*PAIR, "order"], how="anti"), on=order)
+        return pl.concat([lines, others.select(lines.columns).sort(*PAIR, "order")])
 
     def shelve(self, originals: pl.DataFrame) -> Edit:
         """Keep lines of other imports, which have an `import_id`, for a replay."""
@@ -94,7 +105,9 @@ class Change:
         periods = periods_of(by_id(session, GenerationRow, self.generation.id))
         originals = self.originals(session, self.generation, periods, _customers(touched))
         originals = self._in_turn(session, originals.join(touched, on=PAIR, how="semi"))
-        return self._edit(self._counting(session, touched, periods), replay(self.dataset.kind, originals))
+        return self._edit(
+            self._counting(session, touched, periods), replay(self.dataset.kind, originals, self.dataset.time_zone)
+        )
 
     def load(self, session: Session, originals: pl.DataFrame) -> Edit:
         """Store all that several imports hold of some customers who have no lines yet."""
@@ -217,7 +230,13 @@ class Change:
         row.shown_at, row.token, row.periods = raise_revision(dataset), None, sorted(self.periods)
         self.tallies.save(session, generation.id)
         if self.undoes:
-            hide(by_id(session, ImportRow, self.undoes), row.shown_at)
+            undone = by_id(session, ImportRow, self.undoes)
+            for each in session.scalars(
+                select(ImportRow).filter_by(dataset_id=dataset.id, table_name=BUYERS, shown_at=undone.shown_at)
+            ).all():
+                hide(each, row.shown_at)
+                refresh_editions(session, dataset)
+            hide(undone, row.shown_at)
             generation.columns = columns_of(session, TableView.current(dataset).condition)
         else:
             generation.columns = list(dict.fromkeys([*generation.columns, *row.extra_columns]))

@@ -2,10 +2,14 @@
 
 import secrets
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import IO, Self, get_args
+from zoneinfo import available_timezones
 
 import polars as pl
-from pydantic import BaseModel, Field, model_validator
+from babel import Locale, UnknownLocaleError
+from babel.numbers import is_currency
+from pydantic import BaseModel, Field, field_validator, model_validator
 from sqlalchemy import Select, func, select, update
 from sqlalchemy.orm import Session
 
@@ -15,13 +19,15 @@ from app.formats.read.options import RECEIPT_COLUMNS, TableName
 from app.formats.write.tables import beside, write_parquet
 from app.services.common.fields import Number, Strict
 from app.services.common.paging import Page, Paging
-from app.services.common.rows import find, find_locked
+from app.services.common.rows import find, find_locked, refresh_editions
 from app.services.datasets import attributes, tallies
 from app.services.datasets.attributes import decoded
+from app.services.datasets.customers import known_columns
 from app.services.datasets.ids import ID_ROWS, read_ids
 from app.services.datasets.interactions import Interactions
 from app.services.datasets.views import TableView
 from app.services.datasets.vocabulary import within_keys
+from app.services.jobs import queue
 from app.storage.backend import Backend
 from app.storage.bulk import is_among
 from app.storage.database import upsert
@@ -37,6 +43,42 @@ class DatasetSettings(Strict):
     scale: tuple[Number, Number] | None = Field(
         None, description="The lowest and highest rating. Others are refused.", examples=[None]
     )
+    currency: str | None = Field(
+        None, description="ISO 4217. By default, the first that a file names.", examples=["GBP"]
+    )
+    locale: str | None = Field(
+        None,
+        max_length=40,
+        description="How prices are written. By default, as where the currency is.",
+        examples=["en_GB"],
+    )
+    time_zone: str | None = Field(
+        None,
+        description="Where days begin, and times with no offset are read. By default, UTC.",
+        examples=["Europe/London"],
+    )
+
+    @field_validator("currency")
+    @classmethod
+    def _known_currency(cls, code: str | None) -> str | None:
+        if code and not is_currency(code.upper()):
+            raise ValueError("give a currency's code, such as GBP, EUR or USD")
+        return code.upper() if code else None
+
+    @field_validator("locale")
+    @classmethod
+    def _known_locale(cls, name: str | None) -> str | None:
+        try:
+            return str(Locale.parse(name.replace("-", "_"))) if name else None
+        except (ValueError, UnknownLocaleError):
+            raise ValueError("give a language and country, such as en_GB or de_DE") from None
+
+    @field_validator("time_zone")
+    @classmethod
+    def _known_zone(cls, name: str | None) -> str | None:
+        if name and name not in time_zones():
+            raise ValueError("give the name of a time zone, such as Europe/London")
+        return name or None
 
     @model_validator(mode="after")
     def _usable_scale(self) -> Self:
@@ -55,6 +97,9 @@ class DatasetSummary(BaseModel, from_attributes=True):
     name: str = Field(examples=["shop"])
     kind: Kind
     scale: tuple[float, float] | None
+    currency: str | None
+    locale: str | None
+    time_zone: str | None
     revision: int = Field(description="Rises with every import, post, undo, suppression and erasure.")
 
 
@@ -62,7 +107,13 @@ class Dataset(DatasetSummary, Counts):
     pass
 
 
+@cache
+def time_zones() -> list[str]:
+    return sorted(name for name in available_timezones() if name not in ("Factory", "localtime"))
+
+
 def put_dataset(backend: Backend, name: str, settings: DatasetSettings) -> Dataset:
+    """A currency, locale or time zone that is not given stays as it is."""
     with backend.db.write() as session:
         new = upsert(session, DatasetRow).values(name=name, salt=secrets.token_bytes(16), kind=settings.kind)
         if created := session.scalar(new.on_conflict_do_nothing().returning(DatasetRow.id)):
@@ -71,7 +122,28 @@ def put_dataset(backend: Backend, name: str, settings: DatasetSettings) -> Datas
         if dataset.kind != settings.kind:
             raise Conflict(f"Dataset {name!r} holds {dataset.kind}. Delete it first, or use another name.")
         dataset.scale = settings.scale
+        given = settings.model_dump(include={"currency", "locale", "time_zone"}, exclude_unset=True)
+        if (given.get("time_zone", dataset.time_zone) or "UTC") != (dataset.time_zone or "UTC"):
+            _require_no_local_times(session, dataset)
+        if any(getattr(dataset, field) != value for field, value in given.items()):
+            refresh_editions(session, dataset)
+        for field, value in given.items():
+            setattr(dataset, field, value)
     return get_dataset(backend, name)
+
+
+def _require_no_local_times(session: Session, dataset: DatasetRow) -> None:
+    """They would fall on other days, and count twice if their file were sent again."""
+    if uid := queue.unfinished_import(session, dataset.id):
+        raise Conflict(f"Import job {uid} reads times in the present zone. Wait for it, or cancel it.")
+    files = select(ImportRow).where(TableView.current(dataset).condition, ImportRow.report.is_not(None))
+    if local := [
+        each.id for each in session.scalars(files) if each.report and each.report["layout"].get("local_times")
+    ]:
+        raise Conflict(
+            f"The times of import {local[0]} have no offset, and were read in {dataset.time_zone or 'UTC'}. "
+            "Undo the imports of such files, set the time zone, and import them again."
+        )
 
 
 def get_dataset(backend: Backend, name: str) -> Dataset:
@@ -98,7 +170,7 @@ def dataset_kinds(backend: Backend) -> dict[str, Kind]:
 def attribute_names(backend: Backend, name: str) -> dict[TableName, list[str]]:
     with backend.db.read() as session:
         dataset = find(session, DatasetRow, name)
-        return {table: TableView.current(dataset, table).extra_columns(session) for table in get_args(TableName)}
+        return {table: known_columns(session, TableView.current(dataset, table)) for table in get_args(TableName)}
 
 
 def counts_of(backend: Backend, dataset: DatasetRow) -> Counts:
@@ -152,7 +224,7 @@ def _ids(backend: Backend, view: TableView, table: str) -> pl.DataFrame:
 def _interaction_frames(backend: Backend, view: TableView) -> Iterator[pl.DataFrame]:
     users, items = (_ids(backend, view, table) for table in ID_ROWS)
     with backend.db.read() as session:
-        stored = Interactions.of(session, view)
+        stored = Interactions(view, view.generation(session))
     names, typed = stored.generation.columns, stored.present(RECEIPT_COLUMNS)
     extras = [name for name in names if name not in typed]
     for lines in stored.slices(backend.db, [*typed, "extra"]):
@@ -162,6 +234,8 @@ def _interaction_frames(backend: Backend, view: TableView) -> Iterator[pl.DataFr
         )
         named = named.join(items, left_on="item_key", right_on="key", maintain_order="left")
         fixed = named.select("user", "item", pl.col("value").alias(VALUE_NAMES[view.dataset.kind]), "timestamp")
+        if zone := view.dataset.time_zone:
+            fixed = fixed.with_columns(pl.col("timestamp").dt.replace_time_zone("UTC").dt.convert_time_zone(zone))
         columns = named[typed].to_dict() | (
             named.select(decoded(extras)).to_series().struct.unnest().to_dict() if extras else {}
         )

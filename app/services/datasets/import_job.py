@@ -12,17 +12,20 @@ from sqlalchemy.orm import Session
 from app.errors import BadInput
 from app.formats.read.options import ReadOptions
 from app.formats.read.table import Table, open_table
-from app.services.common.rows import by_id, lock_dataset, raise_revision
+from app.services.common.rows import by_id, lock_dataset, raise_revision, refresh_editions
 from app.services.datasets import attributes, tallies
 from app.services.datasets.catalogue import Sales
 from app.services.datasets.changes import Change, Edit
 from app.services.datasets.data_end import stray_dates
+from app.services.datasets.destination import destination_of
 from app.services.datasets.ids import ID_ROWS
 from app.services.datasets.imports import UNDO_SECONDS, Days, ImportReport
+from app.services.datasets.prices import settled
 from app.services.datasets.snapshot import list_non_merchandise
 from app.services.datasets.staging import KeyAssigner, StagedLines
 from app.services.datasets.steps import replay_days, write_edit
-from app.services.datasets.views import TableView
+from app.services.datasets.views import BUYERS, TableView
+from app.services.datasets.vocabulary import read_attributes_of
 from app.services.jobs.context import JobContext
 from app.services.jobs.jobs import upload_path
 from app.storage.bulk import BATCH_ROWS, in_background, read_frame
@@ -45,11 +48,13 @@ def _import(context: JobContext, upload: str) -> None:
     options, dataset = ReadOptions(**context.job.arguments["options"]), context.dataset
     file = Path(tempfile.gettempdir()) / "upload"
     context.backend.files.download(upload, file)
-    with open_table(file, options, dataset.kind, dataset.scale) as table:
+    replaces = context.job.arguments["mode"] == "replace"
+    destination = destination_of(context.backend, dataset, replaces and not context.job.arguments.get("days"))
+    with open_table(file, options, destination) as table:
         with context.backend.db.read() as session:
             table.adopt_spellings(TableView.current(dataset, options.table).extra_columns(session))
         new = ImportRow(dataset_id=dataset.id, table_name=options.table, token=context.token, created_at=time.time())
-        new.replaces = context.job.arguments["mode"] == "replace"
+        new.replaces = replaces
         (_import_lines if options.table == "interactions" else _import_attributes)(context, table, new)
 
 
@@ -58,12 +63,11 @@ def _import_attributes(context: JobContext, table: Table, new: ImportRow) -> Non
     with context.write() as session:
         session.add(new)
     for batch in table.batches():
-        for piece in batch.select("extra", owner_key=owners(batch["id"])).iter_slices(BATCH_ROWS):
-            with context.write() as session:
-                attributes.append(session, new.id, piece)
+        _write_attributes(context, new, batch.select("extra", owner_key=owners(batch["id"])))
         total += batch.height
         context.progress(0.9 * table.share_read, "importing")
     report = _report(context, table, new, {new.table_name: owners}, stored=total)
+    report.matched = table.match.matched
     if repeats := total - owners.keys.n_unique():
         report.notes.insert(
             0, f"{repeats:,} rows repeat an earlier row's id. All of an id's values are kept, parted by `|`."
@@ -71,14 +75,50 @@ def _import_attributes(context: JobContext, table: Table, new: ImportRow) -> Non
     with context.write() as session:
         row = by_id(session, ImportRow, new.id)
         row.row_count, row.extra_columns = total, table.layout.extras
-        row.shown_at, row.token = raise_revision(lock_dataset(session, context.dataset.id)), None
+    if new.table_name == "items" and "price" in table.layout.extras:
+        _name_conflicting_prices(context, new, owners, report)
+    with context.write() as session:
+        row, dataset = by_id(session, ImportRow, new.id), lock_dataset(session, context.dataset.id)
+        row.shown_at, row.token = raise_revision(dataset), None
+        refresh_editions(session, dataset)
         _succeed(context, session, row, report)
+
+
+def _write_attributes(context: JobContext, new: ImportRow, rows: pl.DataFrame) -> None:
+    for piece in rows.iter_slices(BATCH_ROWS):
+        with context.write() as session:
+            attributes.append(session, new.id, piece)
+
+
+def _name_conflicting_prices(context: JobContext, new: ImportRow, owners: KeyAssigner, report: ImportReport) -> None:
+    view = TableView(context.dataset, context.revision, "items", pending=new.id)
+    prices = read_attributes_of(context.backend, view, owners.keys, ["price"])["price"]
+    if len(ids := owners.table["id"].filter(prices.is_not_null() & settled(prices).is_null()).sort()):
+        report.conflicting_prices = ids.head(1000).to_list()
+        report.notes.append(
+            f"Items with two different prices have none until a file gives them one: "
+            f"{len(ids):,}, such as {', '.join(ids[:5])}."
+        )
+
+
+def _write_buyers(context: JobContext, new: ImportRow, lines: StagedLines) -> ImportRow | None:
+    """What the orders say about their customers, as an import that is still to be shown."""
+    rows, names = lines.buyers.table()
+    with context.backend.db.read() as session:
+        if not (names or (new.replaces and TableView.current(context.dataset, BUYERS).extra_columns(session))):
+            return None
+    buyers = ImportRow(dataset_id=new.dataset_id, table_name=BUYERS, token=context.token, created_at=new.created_at)
+    buyers.replaces, buyers.row_count, buyers.extra_columns = new.replaces, rows.height, names
+    with context.write() as session:
+        session.add(buyers)
+    _write_attributes(context, buyers, rows)
+    return buyers
 
 
 def _import_lines(context: JobContext, table: Table, new: ImportRow) -> None:
     lines, days = StagedLines(context, table), Days(**context.job.arguments.get("days", {}))
-    new.row_count, new.extra_columns = lines.count, table.layout.extras
-    if during := days.milliseconds:
+    new.row_count, new.extra_columns = lines.count - lines.cancelled, table.layout.extras
+    if during := days.milliseconds(context.dataset):
         outside = lines.count_outside(during)
         if outside == lines.count:
             raise BadInput(f"No line of the file is dated from {days.starts} to {days.ends}, so nothing was replaced.")
@@ -86,14 +126,14 @@ def _import_lines(context: JobContext, table: Table, new: ImportRow) -> None:
     change = _begin(context, new)
     if during:
         replay_days(context, change, during)
-    sales = _merge(context, change, lines)
+    sales, buyers = _merge(context, change, lines), _write_buyers(context, new, lines)
     if lines.count > 4 * tallies.SLICE_LINES:
         context.backend.db.analyse(interactions, CustomerRow.__table__)
     report = _report(context, table, new, lines.assigners, stored=change.added)
     if context.dataset.kind == "ratings":
         report.replaced = lines.count - change.added
     else:
-        _account_for_purchases(report, lines.count, change)
+        _account_for_purchases(report, new.row_count, change)
         report.non_merchandise = list_non_merchandise(
             context.backend, TableView.current(context.dataset), lines.assigners["items"].table, sales
         )
@@ -107,6 +147,11 @@ def _import_lines(context: JobContext, table: Table, new: ImportRow) -> None:
         if not new.replaces:
             change.catch_up(session, change.generation)
         change.finish(session, dataset)
+        if buyers:
+            shown = by_id(session, ImportRow, buyers.id)
+            shown.shown_at, shown.token = dataset.revision, None
+            shown.undoable_until = time.time() + UNDO_SECONDS if shown.replaces else None
+            refresh_editions(session, dataset)
         if strays := stray_dates(tallies.lines_by_day(session, change.generation.id)):
             report.stray_dates = strays
             report.notes.append(strays.note)
@@ -132,7 +177,7 @@ def _merge(context: JobContext, change: Change, lines: StagedLines) -> Sales:
         with context.backend.db.read() as session:
             for some in lines.by_customer():
                 if context.dataset.kind == "purchases":
-                    sales.add_lines(some)
+                    sales.add_lines(some.filter(pl.col("cancelled").is_null()) if "cancelled" in some else some)
                 yield change.append(session, some), some.height
 
     for edit, count in in_background(edits()):
@@ -151,6 +196,11 @@ def _account_for_purchases(report: ImportReport, lines: int, change: Change) -> 
 
 
 def _succeed(context: JobContext, session: Session, new: ImportRow, report: ImportReport) -> None:
+    dataset = lock_dataset(session, context.dataset.id)
+    if report.layout.currency and not dataset.currency:
+        dataset.currency = report.layout.currency
+        report.notes.append(f"The dataset's currency is now {dataset.currency}, as in this file.")
+        refresh_editions(session, dataset)
     if new.replaces:
         new.undoable_until = time.time() + UNDO_SECONDS
         # Posted rows that this takes away may be sent again under their old keys.

@@ -5,14 +5,16 @@ import tempfile
 import time
 from collections.abc import Collection
 from datetime import UTC, date, datetime
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, Field, field_validator, model_validator
+from pydantic import BaseModel, Field, ValidationInfo, field_validator, model_validator
 from sqlalchemy import Select, or_, select
 from sqlalchemy.orm import Session
 
 from app.errors import BadInput, Conflict, NotFound
+from app.formats.read.destination import Destination
 from app.formats.read.options import ReadOptions, TableName
 from app.formats.read.report import Layout, Preview, Tally
 from app.formats.read.table import preview
@@ -20,10 +22,12 @@ from app.services.common.folders import DAY, HOUR, Folder
 from app.services.common.paging import Page, Paging
 from app.services.common.rows import find, lock_dataset
 from app.services.datasets.data_end import StrayDates
-from app.services.datasets.datasets import DatasetSettings, DatasetSummary
+from app.services.datasets.datasets import DatasetSettings
+from app.services.datasets.destination import destination_of
 from app.services.datasets.ids import is_mentioned
 from app.services.datasets.snapshot import NonMerchandise
 from app.services.datasets.views import TableView
+from app.services.datasets.zones import span_of, zone_of
 from app.services.jobs import jobs, queue
 from app.storage.backend import Backend
 from app.storage.tables import DatasetRow, Document, ImportRow, JobRow
@@ -57,12 +61,8 @@ class Days(BaseModel):
             raise ValueError("give both starts and ends, with starts not after ends")
         return self
 
-    @property
-    def milliseconds(self) -> tuple[int, int] | None:
-        if self.starts is None or self.ends is None:
-            return None
-        first, last = ((day - date(1970, 1, 1)).days for day in (self.starts, self.ends))
-        return first * DAY * 1000, (last + 1) * DAY * 1000 - 1
+    def milliseconds(self, dataset: DatasetRow) -> tuple[int, int] | None:
+        return span_of(self.starts, self.ends, zone_of(dataset)) if self.starts and self.ends else None
 
 
 class ImportReport(Tally, validate_by_name=True):
@@ -74,7 +74,13 @@ class ImportReport(Tally, validate_by_name=True):
     stored: int
     replaced: int
     corrected: int = Field(0, description="Purchase lines that changed an earlier one. They count as `replaced`.")
-    removed: int = Field(0, description="Earlier lines that went: of the replaced days, or of a shortened order.")
+    removed: int = Field(
+        0, description="Earlier lines that went: of the replaced days, or of a shortened or cancelled order."
+    )
+    matched: int | None = Field(None, description="Of a table of items or users: how many of its ids the dataset had.")
+    conflicting_prices: list[str] = Field(
+        [], description="Items to which the file gives different prices: up to 1,000."
+    )
     notes: list[str]
     case_twins: dict[str, list[list[str]]] = Field(description="Examples of ids that differ only in letter case.")
     stray_dates: StrayDates | None = Field(None, exclude_if=lambda value: value is None)
@@ -94,8 +100,8 @@ class Import(BaseModel, from_attributes=True):
 
     @field_validator("starts", "ends", mode="before")
     @classmethod
-    def _in_seconds(cls, value: Any) -> Any:
-        return datetime.fromtimestamp(value / 1000, UTC) if isinstance(value, int) else value
+    def _in_the_zone(cls, value: Any, info: ValidationInfo) -> Any:
+        return datetime.fromtimestamp(value / 1000, info.context or UTC) if isinstance(value, int) else value
 
     @property
     def undoable(self) -> bool:
@@ -129,12 +135,23 @@ def import_request(backend: Backend, uid: str) -> tuple[str, ReadOptions, Mode, 
     return job.subject, ReadOptions(**given["options"]), given["mode"], Days(**given.get("days", {}))
 
 
-def preview_import(file: IO[bytes], options: ReadOptions, dataset: DatasetSummary | DatasetSettings | None) -> Preview:
-    """How the file would be read into that dataset. Without one, the file's columns tell the kind."""
+def preview_import(
+    backend: Backend,
+    file: IO[bytes],
+    options: ReadOptions,
+    dataset: str | DatasetSettings | None,
+    mode: Mode = "append",
+) -> Preview:
+    """How the file would be read into the dataset of that name, or into a new one. The columns can tell its kind."""
+    if isinstance(dataset, str):
+        with backend.db.read() as session:
+            destination = destination_of(backend, find(session, DatasetRow, dataset), mode == "replace")
+    else:
+        destination = Destination(**dataset.model_dump(exclude={"locale"})) if dataset else Destination()
     with tempfile.NamedTemporaryFile() as copy:
         shutil.copyfileobj(file, copy)
         copy.flush()
-        return preview(Path(copy.name), options, dataset.kind if dataset else None, dataset.scale if dataset else None)
+        return preview(Path(copy.name), options, destination)
 
 
 def current_imports(dataset: DatasetRow) -> Select[ImportRow]:
@@ -143,8 +160,9 @@ def current_imports(dataset: DatasetRow) -> Select[ImportRow]:
 
 def list_imports(backend: Backend, name: str, paging: Paging) -> Page[Import]:
     with backend.db.read() as session:
-        query = current_imports(find(session, DatasetRow, name)).order_by(ImportRow.shown_at.desc())
-        return paging.of_query(session, query, Import.model_validate)
+        dataset = find(session, DatasetRow, name)
+        query = current_imports(dataset).order_by(ImportRow.shown_at.desc())
+        return paging.of_query(session, query, partial(Import.model_validate, context=zone_of(dataset)))
 
 
 def require_no_import(session: Session, dataset: DatasetRow) -> None:

@@ -13,6 +13,7 @@ from app.services.datasets import tallies
 from app.services.datasets.attributes import KeyRange
 from app.services.datasets.merging import DAY
 from app.services.datasets.views import TableView
+from app.services.datasets.zones import local
 from app.storage.bulk import is_among, read_ahead, read_frame
 from app.storage.database import Database
 from app.storage.tables import DatasetRow, GenerationRow, ImportRow, interactions
@@ -89,10 +90,11 @@ class Interactions:
 
     view: TableView
     generation: GenerationRow
+    zone: str | None = None  # times are read as its clocks showed them
 
     @classmethod
     def of(cls, session: Session, view: TableView) -> Self:
-        return cls(view, view.generation(session))
+        return cls(view, view.generation(session), view.dataset.time_zone)
 
     def present(self, columns: Iterable[str]) -> list[str]:
         """Those of these receipt columns that some import has."""
@@ -106,7 +108,7 @@ class Interactions:
         query = select(*interactions.c["customer_key", "item_key", "value", "timestamp", *columns])
         query = query.where(stored_in(session, self.generation.id, periods, customers), counts_in(self.view))
         lines = read_frame(session, query.where(interactions.c.timestamp.between(*during)) if during else query)
-        return lines.cast({"timestamp": pl.Datetime("ms")})
+        return lines.with_columns(local(pl.col("timestamp"), self.zone).cast(pl.Datetime("ms")))
 
     def ranges(self, session: Session, during: Times | None = None) -> list[KeyRange]:
         """Ranges of customers, each of which has one slice's worth of lines in those times."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import polars as pl
 
 from app.engine.types import Kind
+from app.services.datasets.zones import local
 
 POSTED, POSTED_WITH_KEY = 1, 2  # the values of `post`
 LINE = pl.Schema(
@@ -25,6 +26,7 @@ LINE = pl.Schema(
         "extra": pl.String(),
         "post": pl.Int32(),
         "fingerprint": pl.Int64(),
+        "cancelled": pl.Int32(),
     }
 )
 PAIR = ["customer_key", "item_key"]
@@ -53,12 +55,18 @@ def as_lines(rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def merge(kind: Kind, stored: pl.DataFrame, new: pl.DataFrame) -> Merged:
+def merge(kind: Kind, stored: pl.DataFrame, new: pl.DataFrame, zone: str | None = None) -> Merged:
     """`new` is one import's lines, in its order."""
-    return (_merge_ratings if kind == "ratings" else _merge_purchases)(stored[COLUMNS], new[COLUMNS])
+    stored, new = stored[COLUMNS], new[COLUMNS]
+    if kind == "ratings":
+        return _merge_ratings(stored, new)
+    if new["cancelled"].count():
+        stored = stored.join(new.drop_nulls("cancelled"), on=[*PAIR, "order"], how="anti")
+        new = new.filter(pl.col("cancelled").is_null())
+    return _merge_purchases(stored, new, zone)
 
 
-def replay(kind: Kind, originals: pl.DataFrame) -> pl.DataFrame:
+def replay(kind: Kind, originals: pl.DataFrame, zone: str | None = None) -> pl.DataFrame:
     """The lines that count once these have been merged import by import, in the order of the column `turn`.
 
     Lines that cannot be the same purchase do not wait for each other, so there are few rounds however many imports.
@@ -71,7 +79,7 @@ def replay(kind: Kind, originals: pl.DataFrame) -> pl.DataFrame:
     rounds = originals.with_columns(round=pl.col("turn").rank("dense").over(groups)).sort("round", maintain_order=True)
     lines = originals.select(COLUMNS).clear()
     for new in rounds.partition_by("round", "post"):
-        lines = merge(kind, lines, new).lines
+        lines = merge(kind, lines, new, zone).lines
     return lines
 
 
@@ -109,13 +117,13 @@ def _latest_ratings(rows: pl.DataFrame) -> pl.DataFrame:
     return rows
 
 
-def _merge_purchases(stored: pl.DataFrame, new: pl.DataFrame) -> Merged:
+def _merge_purchases(stored: pl.DataFrame, new: pl.DataFrame, zone: str | None) -> Merged:
     stored, unrelated = _split_related(stored, new)
     if stored.is_empty():
         return Merged(pl.concat([unrelated, new]), new.height, 0)
     # Sorted by content, so that which of several like lines match does not depend on how they were stored.
     stored, new = (each.sort(list(LINE)).with_row_index("index") for each in (stored, new))
-    stored = stored.with_columns(restated=pl.col("index").is_in(_restated(stored, new).implode()))
+    stored = stored.with_columns(restated=pl.col("index").is_in(_restated(stored, new, zone).implode()))
     matches, new_post = [], new["post"][0]
     for on, of_stored, of_new in _ways_to_match(new_post):
         candidates = stored.filter(of_stored), new.filter(of_new)
@@ -134,7 +142,7 @@ def _merge_purchases(stored: pl.DataFrame, new: pl.DataFrame) -> Merged:
     both = pl.concat(matches)
     differs = pl.any_horizontal(pl.col(name) != _before(name) for name in ("value", "price", "amount"))
     differs |= (pl.col("amount") - _before("value") * _before("price")).abs().gt(0.005) & _before("amount").is_null()
-    return Merged(pl.concat([*kept, _combined(both)]), new.height, both.filter(differs).height)
+    return Merged(pl.concat([*kept, _combined(both, zone)]), new.height, both.filter(differs).height)
 
 
 def _split_related(stored: pl.DataFrame, new: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -148,7 +156,7 @@ def _split_related(stored: pl.DataFrame, new: pl.DataFrame) -> tuple[pl.DataFram
     return stored.filter(related), stored.filter(~related)
 
 
-def _restated(stored: pl.DataFrame, new: pl.DataFrame) -> pl.Series:
+def _restated(stored: pl.DataFrame, new: pl.DataFrame, zone: str | None) -> pl.Series:
     """The stored lines of an item on an order that the import lists again.
 
     An order can be refunded more than once, and posted scan by scan. Such lines are restated only at their own time.
@@ -159,9 +167,10 @@ def _restated(stored: pl.DataFrame, new: pl.DataFrame) -> pl.Series:
     needs_time = pl.col("is_return") | both_posted
     whenever = stored.filter(~needs_time).join(new, on=on, how="semi")
     minutes = (time // MINUTE - again // MINUTE).abs()
-    is_bare_date = (time % DAY == 0) | (again % DAY == 0)
+    clock, clock_again = local(time, zone), local(again, zone)
+    is_bare_date = (clock % DAY == 0) | (clock_again % DAY == 0)
     in_another_zone = (minutes <= 14 * 60) & (minutes % 15 == 0)
-    near = pl.when(is_bare_date).then(time // DAY == again // DAY).otherwise(in_another_zone)
+    near = pl.when(is_bare_date).then(clock // DAY == clock_again // DAY).otherwise(in_another_zone)
     is_same = pl.when(both_posted).then(second == again // SECOND).otherwise(near)
     timed = stored.filter(needs_time).join(new.select(*on, "timestamp").unique(), on=on, suffix=" again")
     return pl.concat([whenever["index"], timed.filter(is_same.fill_null(True))["index"]])
@@ -195,10 +204,12 @@ def _before(name: str) -> pl.Expr:
     return pl.col(f"{name} before")
 
 
-def _combined(both: pl.DataFrame) -> pl.DataFrame:
+def _combined(both: pl.DataFrame, zone: str | None = None) -> pl.DataFrame:
     """The new lines, with whatever they lack taken from the stored ones. A line that adds nothing keeps its row."""
     earlier_time, price = _before("timestamp"), pl.col("price")
-    is_cut_short = (time == earlier_time // SECOND * SECOND) | (time == earlier_time // DAY * DAY)
+    is_cut_short = (time == earlier_time // SECOND * SECOND) | (
+        local(time, zone) == local(earlier_time, zone) // DAY * DAY
+    )
     scaled = _before("amount") * pl.when(value == _before("value")).then(1).when(_before("value") != 0).then(
         value / _before("value")
     )

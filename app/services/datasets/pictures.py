@@ -12,22 +12,27 @@ from sqlalchemy import CompoundSelect, Select, delete, insert, literal, select, 
 from sqlalchemy.orm import Session
 
 from app.errors import NotFound
+from app.formats.read.matching import is_almost_nothing
+from app.formats.read.options import Ambiguous
 from app.formats.write.archive import zip_chunks
 from app.formats.write.flyers import PICTURE_ENDING, base_name
 from app.services.common.folders import HOUR, Folder
 from app.services.common.paging import Page, Paging
 from app.services.common.rows import find, find_locked
 from app.services.datasets.attributes import SEVERAL
+from app.services.datasets.destination import destination_of
+from app.services.datasets.views import TableView
+from app.services.datasets.vocabulary import load_vocabulary
 from app.storage.backend import Backend
 from app.storage.database import upsert
-from app.storage.tables import DatasetRow, EditionRow, LockedPictureRow, PictureFileRow, PictureRow
+from app.storage.tables import DatasetRow, EditionRow, HandedPictureRow, LockedPictureRow, PictureFileRow, PictureRow
 
 MAX_ZIP_BYTES = 2**30  # packed, and unpacked
 SIDES = (400, 640, 1200)  # in pixels; 1200 are 10 cm at 300 dpi
 
 
 def _in_use() -> CompoundSelect[str, str]:
-    return union(*(select(model.file, model.name) for model in (PictureRow, LockedPictureRow)))
+    return union(*(select(model.file, model.name) for model in (PictureRow, LockedPictureRow, HandedPictureRow)))
 
 
 def _required_files(session: Session) -> dict[str, str]:
@@ -50,22 +55,42 @@ class Picture:
 
 class PictureUpload(BaseModel):
     stored: int
+    matched: int | None = Field(description="How many belong to an item. Null if the dataset has no items yet.")
     skipped: list[str] = Field(description="Files that are not named like pictures.", examples=[["notes.txt"]])
 
 
-def upload_pictures(backend: Backend, dataset: str, file: IO[bytes]) -> PictureUpload:
+def upload_pictures(backend: Backend, dataset: str, file: IO[bytes], new_ids: bool = False) -> PictureUpload:
     """All or nothing. A picture replaces an earlier one of the same name."""
     from app.formats.write.picture_zip import PictureZip  # Pillow takes a while to import
 
     with backend.db.read() as session:
-        find(session, DatasetRow, dataset)
+        row = find(session, DatasetRow, dataset)
     archive = PictureZip(file, MAX_ZIP_BYTES)
+    matched = _count_matches(backend, row, archive.names, new_ids)
     stored = [{"name": name, "file": _store(backend, jpegs)} for name, jpegs in archive.converted(SIDES)]
     with backend.db.write() as session:
         new = upsert(session, PictureRow).values(dataset_id=find_locked(session, DatasetRow, dataset).id)
         replacing = new.on_conflict_do_update(index_elements=["dataset_id", "name"], set_={"file": new.excluded.file})
         session.execute(replacing, stored)
-    return PictureUpload(stored=len(stored), skipped=archive.skipped)
+    return PictureUpload(stored=len(stored), matched=matched, skipped=archive.skipped)
+
+
+def _count_matches(backend: Backend, dataset: DatasetRow, names: list[str], new_ids: bool) -> int | None:
+    ids = destination_of(backend, dataset).ids.all("item")
+    if ids.is_empty():
+        return None
+    listed = load_vocabulary(backend, TableView.current(dataset, "items"))
+    images = dict.fromkeys(ids) | dict(zip(listed.ids, listed.attributes.get("image", []), strict=False))
+    matched = len(set(_by_item([Picture(name, "") for name in names], images).values()))
+    if is_almost_nothing(matched, len(names), len(ids)) and not new_ids:
+        example = next(filter(None, images.values()), f"{ids[0]}.jpg")
+        raise Ambiguous(
+            f"{matched:,} of the {len(names):,} pictures belong to an item. They are named like {names[0]!r}, where "
+            f"an item's id or `image` asks for {example[:200]!r}. Rename them, unless their items are still to come.",
+            "new_ids",
+            ["true"],
+        )
+    return matched
 
 
 def _store(backend: Backend, jpegs: dict[int, bytes]) -> str:
@@ -100,7 +125,10 @@ def match_pictures(backend: Backend, edition: EditionRow, images: Mapping[str, s
     frozen = select(LockedPictureRow).filter_by(edition_id=edition.id).order_by(LockedPictureRow.name)
     query: Select[Any] = frozen if edition.locked else _of(edition.campaign.dataset_id)
     with backend.db.read() as session:
-        uploaded = [Picture(row.name, row.file) for row in session.scalars(query)]
+        return _by_item([Picture(row.name, row.file) for row in session.scalars(query)], images)
+
+
+def _by_item(uploaded: list[Picture], images: Mapping[str, str | None]) -> dict[str, Picture]:
     by_name = {picture.name: picture for picture in uploaded}
     by_stem = {PICTURE_ENDING.sub("", picture.name): picture for picture in uploaded}
     by_folded_stem = {stem.casefold(): picture for stem, picture in by_stem.items()}

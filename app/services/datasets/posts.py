@@ -71,7 +71,7 @@ def post_interactions(
             "user": [line.user for line in posted],
             "item": [line.item for line in posted],
             "value": pl.Series(values_of(dataset, posted), dtype=pl.Float64),
-            "timestamp": parse_timestamps([line.timestamp for line in posted]),
+            "timestamp": parse_timestamps([line.timestamp for line in posted], dataset.time_zone),
         }
     )
     given = {name: [getattr(line, name) for line in posted] for name in ("order", "price", "amount")}

@@ -12,15 +12,23 @@ from pydantic import BaseModel
 from app.engine.history import History, make_history
 from app.engine.holdout import calendar_of
 from app.engine.plan import UNKNOWN
-from app.engine.types import Floats, Ints, Kind
+from app.engine.types import Floats, Ints, Kind, Mask
 from app.services.datasets.activity import ACTIVITY, activity_of, as_attributes
-from app.services.datasets.attributes import SEVERAL
+from app.services.datasets.attributes import SEVERAL, ranges_over
 from app.services.datasets.catalogue import Sales, find_non_merchandise, infer_attributes
+from app.services.datasets.consent import consent_columns, refusing
+from app.services.datasets.customers import known_columns
 from app.services.datasets.data_end import StrayDates, stray_dates
 from app.services.datasets.merging import DAY
 from app.services.datasets.survey import Survey, surveyed_lines, usable_lines
 from app.services.datasets.views import TableView
-from app.services.datasets.vocabulary import LazyAttributes, Vocabulary, load_vocabulary, read_attributes_of
+from app.services.datasets.vocabulary import (
+    LazyAttributes,
+    Vocabulary,
+    load_vocabulary,
+    read_attributes_of,
+    with_settled_prices,
+)
 from app.storage.backend import Backend
 
 Slices = Callable[[], Iterable[pl.DataFrame]]
@@ -38,11 +46,12 @@ class Snapshot:
     users: Vocabulary
     items: Vocabulary
     non_merchandise: list[NonMerchandise]
-    data_until: datetime | None
+    data_until: datetime | None  # like all its times, as the shop's clocks showed it
     strays: StrayDates | None
     days_unsold: Floats  # per item, at the end of the data; NaN if it never sold, or may have sold at any time
     line_counts: Ints  # per user
     slices: Slices  # the lines, a range of customers at a time
+    refusals: Callable[[Collection[str]], Mask]  # per user: whether they refuse marketing, by all columns but these
 
     @cached_property
     def history(self) -> History:
@@ -100,17 +109,38 @@ def assemble(
     users = load_vocabulary(backend, view.of("users"), tables["customers"]["key"])
     items = load_vocabulary(backend, view.of("items"), tables["sales"]["item_key"].unique())
     items, left_out = _without_fees(items, tables["sales"], merchandise) if kind == "purchases" else (items, [])
+    items = with_settled_prices(items)
     data_until, strays = _end_of(tables, items)
     if data_until or _has_orders(backend, view):
         users = _with_activity(backend, view, users, items, data_until, pl.lit(True))
     counts = users.table.join(tables["customers"], on="key", how="left", maintain_order="left")["lines"].fill_null(0)
     days_unsold = _days_unsold(tables["sales"], items, data_until if kind == "purchases" else None)
-    return Snapshot(kind, users, items, left_out, data_until, strays, days_unsold, counts.to_numpy(), slices)
+    return Snapshot(
+        kind,
+        users,
+        items,
+        left_out,
+        data_until,
+        strays,
+        days_unsold,
+        counts.to_numpy(),
+        slices,
+        partial(_refusals, backend, view, users),
+    )
+
+
+def _refusals(backend: Backend, view: TableView, users: Vocabulary, ignored: Collection[str]) -> Mask:
+    keys = users.table["key"]
+    with backend.db.read() as session:
+        if not (columns := consent_columns(session, view, ignored)):
+            return np.zeros(len(users), bool)
+        found = pl.concat(refusing(session, view, columns, some) for some in ranges_over(keys))
+    return keys.is_in(found.implode()).to_numpy()
 
 
 def list_non_merchandise(backend: Backend, view: TableView, items: pl.DataFrame, sales: Sales) -> list[NonMerchandise]:
     """Those of one file's `items`, which have `key` and `id`, that its own `sales` show to be postage or fees."""
-    titles = read_attributes_of(backend, view.of("items"), items["key"], ["title"])
+    titles = read_attributes_of(backend, view.of("items"), items["key"], ["title", "category"])
     return _without_fees(Vocabulary(items, titles), sales.table, ())[1]
 
 
@@ -118,7 +148,12 @@ def _without_fees(
     items: Vocabulary, sales: pl.DataFrame, merchandise: Collection[str]
 ) -> tuple[Vocabulary, list[NonMerchandise]]:
     items = _with_inferred(items, sales)
-    named = items.table.select(item_key="key", id="id", title=items.titles)
+    named = items.table.select(
+        item_key="key",
+        id="id",
+        title=items.titles,
+        category=items.attributes.get("category", items.titles.clear(len(items))),
+    )
     found = find_non_merchandise(sales, named).filter(~pl.col("id").is_in(items.ids[items.find(merchandise)].implode()))
     left_out = [NonMerchandise(item=id, title=title, reason=reason) for _, id, title, reason in found.iter_rows()]
     return items.filter(~items.table["key"].is_in(found["item_key"].implode()).to_numpy()), left_out
@@ -180,7 +215,7 @@ def _with_activity(
         return as_attributes(activity, users.table["key"], today)
 
     with backend.db.read() as session:
-        uploaded = view.of("users").extra_columns(session)
+        uploaded = known_columns(session, view.of("users"))
     readers = {name: partial(lambda name: derived()[name], name) for name in ACTIVITY}
     readers |= {name: partial(users.attributes.__getitem__, name) for name in uploaded}
     return replace(users, attributes=LazyAttributes(readers))

@@ -9,6 +9,7 @@ import polars as pl
 
 from app.formats.read.table import Table
 from app.services.datasets import tallies
+from app.services.datasets.customers import Buyers
 from app.services.datasets.ids import ID_ROWS, assign_keys
 from app.services.jobs.context import JobContext
 from app.storage.bulk import in_background
@@ -56,13 +57,16 @@ class StagedLines:
         self.assigners = {name: KeyAssigner(context, model) for name, model in ID_ROWS.items()}
         self._hash, self._is_hashed = hashlib.sha256(), context.dataset.kind == "purchases"
         self._paths: list[Path] = []
-        customers = tallies.NO_KEYS
+        customers, self.buyers, self.cancelled = tallies.NO_KEYS, Buyers(), 0
         for run in in_background(self._runs(table)):
             keys = {
                 "customer_key": self.assigners["users"](run["user"]),
                 "item_key": self.assigners["items"](run["item"]),
             }
             lines = run.drop("user", "item").with_columns(pl.col("timestamp").cast(pl.Int64), **keys)
+            self.cancelled += lines["cancelled"].count() if "cancelled" in lines else 0
+            if context.dataset.kind == "purchases":
+                self.buyers.add(lines, table.layout.extras)
             self._paths.append(Path(tempfile.gettempdir()) / f"lines-{len(self._paths)}.parquet")
             lines = lines.sort("customer_key", maintain_order=True)
             lines.write_parquet(self._paths[-1], compression="lz4", row_group_size=2**15)

@@ -55,5 +55,5 @@ def usable_lines(
 
 
 def surveyed_lines(db: Database, view: TableView, survey: Survey, ranges: list[KeyRange] | None = None) -> pl.DataFrame:
-    receipt = ("title", "price") if view.dataset.kind == "purchases" else ()
+    receipt = ("title", "price", "amount") if view.dataset.kind == "purchases" else ()
     return pl.concat(map(survey.add_lines, usable_lines(db, view, receipt, ranges)))

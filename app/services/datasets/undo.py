@@ -11,7 +11,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.errors import Conflict, NotFound
-from app.services.common.rows import find_locked, lock_dataset, raise_revision
+from app.services.common.rows import find_locked, lock_dataset, raise_revision, refresh_editions
 from app.services.datasets import tallies
 from app.services.datasets.changes import Change, hide
 from app.services.datasets.imports import Import, current_imports
@@ -29,6 +29,7 @@ def undo_import(backend: Backend, name: str, number: int) -> None:
         undone = _undoable(session, dataset, number)
         if undone.table_name != "interactions":
             hide(undone, raise_revision(dataset))
+            refresh_editions(session, dataset)
             return
         uid = queue.add(session, "undo", dataset.id, name, {"import": number}, queue.new_uid()).uid
         if (job := queue.claim(session, uid, backend.settings.lease_seconds)) is None:

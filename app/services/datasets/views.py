@@ -10,6 +10,7 @@ from app.errors import NotFound
 from app.storage.tables import DatasetRow, GenerationRow, ImportRow
 
 SHOWN_AT = func.coalesce(ImportRow.shown_at, 2**31 - 1).label("shown_at")  # a pending import comes last
+BUYERS = "buyers"  # the table of what orders say about customers. Its imports come and go with those of the orders
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,13 @@ class TableView:
         if (found := session.scalar(query.limit(1))) is None:
             raise NotFound("The dataset has been deleted.")
         return found
+
+    def changed_at(self, session: Session) -> int:
+        """The last revision in which what is known of the view's customers or items changed."""
+        tables = ("users", BUYERS) if self.table_name == "users" else (self.table_name,)
+        ours = (ImportRow.dataset_id == self.dataset.id) & ImportRow.table_name.in_(tables)
+        times = (ImportRow.shown_at, ImportRow.hidden_at)
+        return max(session.scalar(select(func.max(each)).where(ours, each <= self.revision)) or 0 for each in times)
 
     def extra_columns(self, session: Session) -> list[str]:
         """The names of the columns besides the ids, the value and the time."""

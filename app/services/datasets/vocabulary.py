@@ -10,8 +10,10 @@ import polars as pl
 
 from app.engine.plan import UNKNOWN
 from app.engine.types import Ints
-from app.services.datasets.attributes import SEVERAL, listed_keys, ranges_over, read_attributes
+from app.services.datasets.attributes import SEVERAL, listed_keys, ranges_over
+from app.services.datasets.customers import known_columns, read_known
 from app.services.datasets.ids import ID_ROWS, normal_id, read_ids
+from app.services.datasets.prices import PRICES, settled
 from app.services.datasets.views import TableView
 from app.storage.backend import Backend
 
@@ -112,7 +114,7 @@ def load_vocabulary(backend: Backend, view: TableView, with_lines: pl.Series | N
     Suppressed customers are left out, and so are ids that only an undone or replaced import had.
     """
     with backend.db.read() as session:
-        ids, names = read_ids(session, ID_ROWS[view.table_name], view.dataset), view.extra_columns(session)
+        ids, names = read_ids(session, ID_ROWS[view.table_name], view.dataset), known_columns(session, view)
         listed = listed_keys(session, view, ids["key"])
     if view.table_name == "users":
         ids = ids.filter((pl.col("suppressed_at") > view.revision).fill_null(True), pl.col("same_as").is_null())
@@ -131,8 +133,8 @@ def read_attributes_of(
 ) -> dict[str, pl.Series]:
     """Every attribute, or `only` these, in the order of `keys`."""
     with backend.db.read() as session:
-        names = view.extra_columns(session) if only is None else only
-        found = [read_attributes(session, view, some, names) for some in (ranges_over(keys) if names else ())]
+        names = known_columns(session, view) if only is None else only
+        found = [read_known(session, view, some, names) for some in (ranges_over(keys) if names else ())]
     if not found:
         return {}
     listed = pl.concat(owners for owners, _ in found).to_frame("key").with_row_index()
@@ -145,4 +147,10 @@ def with_present_attributes(backend: Backend, view: TableView, items: Vocabulary
     attributes = read_attributes_of(backend, view, items.table["key"])
     for name in items.attributes.keys() & {"title", "price"}:
         attributes[name] = attributes.get(name, items.attributes[name]).fill_null(items.attributes[name])
-    return replace(items, attributes=attributes)
+    return with_settled_prices(replace(items, attributes=attributes))
+
+
+def with_settled_prices(items: Vocabulary) -> Vocabulary:
+    return replace(
+        items, attributes={name: settled(each) if name in PRICES else each for name, each in items.attributes.items()}
+    )

@@ -4,7 +4,6 @@ import secrets
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC
 from typing import Any
 
 import numpy as np
@@ -28,6 +27,7 @@ from app.services.datasets.ids import erased_since
 from app.services.datasets.snapshot import Snapshot, load_snapshot
 from app.services.datasets.views import TableView
 from app.services.datasets.vocabulary import Vocabulary
+from app.services.datasets.zones import zone_of
 from app.services.editions.editions import EditionSummary, is_live_locked, version_codes
 from app.services.editions.files import EditionFiles, rounded, stored_items
 from app.services.editions.members import change_print_runs, forget_members
@@ -142,7 +142,8 @@ def _store(
         groups=len(groups.numbers),
         notes=list(plan.notes),
         non_merchandise=snapshot.non_merchandise,
-        data_until=snapshot.data_until and snapshot.data_until.replace(tzinfo=UTC),
+        data_until=snapshot.data_until and snapshot.data_until.replace(tzinfo=zone_of(context.dataset)),
+        heeds_consent=True,
         expected_hits=plan.expected_hits,
         single_flyer_hits=plan.single_flyer_hits,
         calibrated=plan.calibrated,

@@ -15,6 +15,7 @@ from app.services.common.paging import Page, Paging
 from app.services.common.rows import find, find_locked
 from app.services.datasets.pictures import freeze_pictures, unfreeze_pictures
 from app.services.datasets.snapshot import NonMerchandise
+from app.services.editions.present import present_items
 from app.services.jobs.schedules import PRINT_FIELDS
 from app.storage.backend import Backend
 from app.storage.tables import CampaignRow, DatasetRow, EditionRow, FlyerRow, StoredItem
@@ -33,6 +34,9 @@ class EditionSummary(BaseModel):
     notes: list[str]
     non_merchandise: list[NonMerchandise] = Field(description="Left out as probable postage, fees and the like.")
     data_until: datetime | None
+    heeds_consent: bool = Field(
+        False, description="False if it is older than 0.4.0. Its lists heed refusals all the same."
+    )
 
 
 class Edition(EditionSummary):
@@ -167,13 +171,15 @@ def get_edition(backend: Backend, name: str, number: int | None) -> EditionRepor
 
 
 def set_locked(backend: Backend, name: str, number: int, locked: bool) -> EditionReport:
-    """Locking keeps the wording, layout, pictures, names and addresses as they are now."""
+    """Locking keeps the titles, prices, wording, layout, pictures, names and addresses as they are now."""
     with backend.db.write() as session:
         edition = find_edition(session, name, number, lock=True)
         if locked and not edition.locked:
             present = settings_of(edition.campaign).model_dump(mode="json", include=set(PRINT_FIELDS))
             edition.settings, edition.locked_at = edition.settings | present, edition.campaign.dataset.revision
             freeze_pictures(session, edition)
+            for flyer in session.scalars(flyers_of(edition)).all():
+                flyer.items = present_items(backend, session, edition, flyer.items)
         elif not locked:
             edition.locked_at = None
             unfreeze_pictures(session, edition)

@@ -1,7 +1,7 @@
 """The effect report: what each arm of a mailing went on to buy."""
 
 from dataclasses import asdict
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from itertools import combinations
 from typing import get_args
 
@@ -17,6 +17,7 @@ from app.services.campaigns.arms import Arm
 from app.services.datasets.data_end import data_end
 from app.services.datasets.interactions import Interactions
 from app.services.datasets.views import TableView
+from app.services.datasets.zones import milliseconds_of, zone_of
 from app.services.editions.editions import find_edition, summary_of
 from app.services.editions.members import read_arms
 from app.storage.backend import Backend
@@ -81,24 +82,28 @@ def measure_effect(backend: Backend, name: str, number: int, period: Period) -> 
             f"Edition {number} held nobody out, so there is nothing to compare. Set the campaign's `holdout`."
         )
     built_until = summary_of(edition).data_until
-    since = period.since or built_until
+    zone = zone_of(dataset)
+    since, until = (
+        each and (each.astimezone(zone) if each.tzinfo else each.replace(tzinfo=zone))
+        for each in (period.since or built_until, period.until)
+    )
     if since is None:
         raise BadInput("The edition's data has no times. Import purchases with times, and set `since`.")
-    lines = _lines(backend, view, since, period.until)
-    only_strays = not has_news and built_until is not None and _naive(since) >= _naive(built_until)
-    end = None if only_strays or lines.is_empty() else period.until or data_end(lines["timestamp"])[0]
+    lines = _lines(backend, view, since, until)
+    only_strays = not has_news and built_until is not None and since >= built_until
+    end = None if only_strays or lines.is_empty() else until or data_end(lines["timestamp"])[0]
     if end is None:
         raise Conflict(
             f"The dataset has no {dataset.kind} in the period after {since:%Y-%m-%d %H:%M}. Import the later ones."
         )
-    outcomes = _outcomes(lines.filter(pl.col("timestamp") <= _naive(end)), dataset.kind)
+    outcomes = _outcomes(lines.filter(pl.col("timestamp") <= end.replace(tzinfo=None)), dataset.kind)
     everyone = people.join(outcomes, left_on="key", right_on="customer_key", how="left").fill_null(0)
     measures = outcomes.columns[1:]
     arms = {arm: found for arm in get_args(Arm) if (found := everyone.filter(arm=arm)).height}
     return Effect(
         edition=number,
         since=since,
-        until=_naive(end).replace(tzinfo=UTC),
+        until=end.replace(tzinfo=zone),
         arms=[
             ArmResult(arm=arm, customers=found.height, outcomes={m: _estimate(found[m]) for m in measures})
             for arm, found in arms.items()
@@ -135,7 +140,7 @@ def _lines(backend: Backend, view: TableView, since: datetime, until: datetime |
     """The period's lines, with what was `paid` if the receipts have prices or amounts."""
     with backend.db.read() as session:
         stored = Interactions.of(session, view)
-    during = _milliseconds(since) + 1, _milliseconds(until or datetime.max)
+    during = milliseconds_of(since) + 1, milliseconds_of(until or datetime.max.replace(tzinfo=UTC))
     money = stored.present(MONEY) if view.dataset.kind == "purchases" else []
     lines = pl.concat(stored.slices(backend.db, money, during))
     amount, price, quantity = (
@@ -145,17 +150,9 @@ def _lines(backend: Backend, view: TableView, since: datetime, until: datetime |
     return lines.with_columns(paid=paid).drop(money) if money else lines
 
 
-def _milliseconds(moment: datetime) -> int:
-    return (_naive(moment) - datetime(1970, 1, 1)) // timedelta(milliseconds=1)
-
-
 def _outcomes(lines: pl.DataFrame, kind: Kind) -> pl.DataFrame:
     """A row for each customer who has lines. Returns count against spend."""
     bought = pl.col("item_key").filter((pl.col("value") > 0) | (kind == "ratings"))
     measures = {"bought": bought.len() > 0, "items": bought.n_unique()}
     measures |= {"spend": pl.col("paid").sum()} if "paid" in lines.columns else {}
     return lines.group_by("customer_key").agg(**measures).cast(dict.fromkeys(measures, pl.Float64))
-
-
-def _naive(moment: datetime) -> datetime:
-    return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment

@@ -14,6 +14,7 @@ from app.services.common.paging import Page, Paging
 from app.services.editions.editions import find_edition, flyers_of, print_settings, printed_items, profile_of
 from app.services.editions.files import EditionFiles, files_of, stored_items
 from app.services.editions.members import members_of
+from app.services.editions.present import present_items
 from app.storage.backend import Backend
 from app.storage.cache import cached_one
 from app.storage.tables import CustomerRow, EditionRow, FlyerRow, StoredItem, members
@@ -24,6 +25,7 @@ class FlyerItem(BaseModel):
     score: float = Field(description="The group's mean chance of wanting it, or its group rating.", examples=[0.31])
     attributes: dict[str, str] = Field(examples=[{"title": "Hanging lantern", "price": "2.95"}])
     inferred: list[str] = Field(description="The attributes that were read off receipts.", examples=[["price"]])
+    printed: dict[str, str] = Field(description="Its prices as the flyer shows them.", examples=[{"price": "£2.95"}])
 
 
 class Flyer(BaseModel):
@@ -61,13 +63,17 @@ def with_attributes(items: list[StoredItem], listed: list[str]) -> list[StoredIt
             **each,
             "attributes": {name: each["attributes"][name] for name in listed if name in each["attributes"]},
             "inferred": [name for name in each["inferred"] if name in listed],
+            "printed": {name: text for name, text in each.get("printed", {}).items() if name in listed},
         }
         for each in items
     ]
 
 
-def show_flyer(edition: EditionRow, listed: list[str], flyer: FlyerRow) -> GroupFlyer:
-    fields = {"edition": edition.number, "items": with_attributes(flyer.items, listed)}
+def show_flyer(backend: Backend, session: Session, edition: EditionRow, flyer: FlyerRow) -> GroupFlyer:
+    items = with_attributes(
+        present_items(backend, session, edition, flyer.items), print_settings(edition).item_attributes
+    )
+    fields = {"edition": edition.number, "items": items}
     return GroupFlyer.model_validate(dict(profile_of(flyer)) | fields)
 
 
@@ -84,7 +90,7 @@ def list_flyers(backend: Backend, name: str, number: int | None, paging: Paging)
         edition = find_edition(session, name, number)
 
         def render() -> bytes:
-            show = partial(show_flyer, edition, print_settings(edition).item_attributes)
+            show = partial(show_flyer, backend, session, edition)
             page = paging.of_query(session, flyers_of(edition), show)
             return FlyerPage(**dict(page), edition=edition.number).model_dump_json().encode()
 
@@ -95,14 +101,17 @@ def list_flyers(backend: Backend, name: str, number: int | None, paging: Paging)
 def get_flyer(backend: Backend, name: str, number: int | None, group: int) -> GroupFlyer:
     with backend.db.read() as session:
         edition = find_edition(session, name, number)
-        return show_flyer(edition, print_settings(edition).item_attributes, find_flyer(session, edition, group))
+        return show_flyer(backend, session, edition, find_flyer(session, edition, group))
 
 
 def printed_titles(backend: Backend, name: str, numbers: list[int]) -> dict[str, str]:
     """The title of every item in these editions."""
     with backend.db.read() as session:
-        printed = [printed_items(session, find_edition(session, name, number)) for number in numbers]
-    return {id: title_of(each) for items in printed for id, each in items.items()}
+        editions = [find_edition(session, name, number) for number in numbers]
+        printed = [
+            present_items(backend, session, each, list(printed_items(session, each).values())) for each in editions
+        ]
+    return {each["item"]: title_of(each) for items in printed for each in items}
 
 
 def title_of(item: StoredItem) -> str:
@@ -130,7 +139,10 @@ def get_group_model(
     if not admin:
         ranked = ranked[~np.isin(ranked, barred_items(files, edition))]
     best = stored_items(files.items, ranked[paging.offset : paging.offset + paging.limit], scores)
-    listed = with_attributes(best, print_settings(edition).item_attributes)
+    with backend.db.read() as session:
+        listed = with_attributes(
+            present_items(backend, session, edition, best), print_settings(edition).item_attributes
+        )
     page = {"items": listed, "total": len(ranked), **dict(paging)}
     return ModelPage.model_validate(page | {"edition": edition.number, "group": group})
 

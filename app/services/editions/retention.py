@@ -1,24 +1,25 @@
 """Remove the editions that are no longer needed."""
 
-from sqlalchemy import ColumnElement, delete, exists, func, select, update
+from sqlalchemy import ColumnElement, delete, exists, func, or_, select, update
 
 from app.services.common.rows import lock_dataset
-from app.services.datasets.views import shown_in
+from app.services.datasets.views import BUYERS, shown_in
 from app.services.editions.editions import IS_COMPLETE
 from app.services.editions.files import EditionFiles
 from app.services.jobs import queue
 from app.storage.backend import Backend
-from app.storage.tables import CampaignRow, EditionRow, members
+from app.storage.tables import CampaignRow, EditionRow, HandoverRow, members
 
 
 def retire_editions(backend: Backend) -> None:
-    """Keep a campaign's newest few, and any that is live, locked or has had its mailing list exported."""
+    """Keep a campaign's newest few, and any that is live, locked, or was mailed or handed to a printer."""
     age = func.row_number().over(partition_by=EditionRow.campaign_id, order_by=EditionRow.number.desc()).label("age")
     ranked = select(EditionRow.id, age).where(IS_COMPLETE).subquery()
     spare = (
         EditionRow.id.in_(select(ranked.c.id).where(ranked.c.age > backend.settings.keep_editions))
         & ~EditionRow.locked
         & EditionRow.exported_at.is_(None)
+        & ~exists().where(HandoverRow.edition_id == EditionRow.id)
         & ~exists().where(CampaignRow.live_edition_id == EditionRow.id)
     )
     with backend.db.read() as session:
@@ -45,6 +46,16 @@ def prune_editions(backend: Backend) -> None:
 
 
 def has_locked_addresses() -> ColumnElement[bool]:
-    """Selects the imports that hold a locked edition's names and addresses."""
-    shown_when_locked = shown_in(CampaignRow.dataset_id, "users", EditionRow.locked_at)
-    return exists().where(EditionRow.campaign_id == CampaignRow.id, shown_when_locked)
+    """Selects the imports that hold the names and addresses of a locked edition, or of a handover."""
+    of_campaign = EditionRow.campaign_id == CampaignRow.id
+    uses = {
+        EditionRow.locked_at: of_campaign,
+        HandoverRow.customers_at: of_campaign & (HandoverRow.edition_id == EditionRow.id),
+    }
+    return or_(
+        *(
+            exists().where(joined, shown_in(CampaignRow.dataset_id, table, revision))
+            for revision, joined in uses.items()
+            for table in ("users", BUYERS)
+        )
+    )

@@ -10,7 +10,7 @@ from app.engine.grouping.fill import swap_item
 from app.engine.plan import Quota
 from app.errors import BadInput, Conflict, NotFound
 from app.services.campaigns.campaigns import settings_of
-from app.services.campaigns.rules import SOLD_OUT
+from app.services.campaigns.rules import SOLD_OUT, hidden_items
 from app.services.campaigns.selection import tests_of
 from app.services.common.paging import Page, Paging
 from app.services.common.rows import find, find_locked
@@ -109,6 +109,7 @@ def _quotas(backend: Backend, edition: EditionRow, files: EditionFiles) -> tuple
         for name, passes in tests_of(today, settings.rules.items, "items")
     ]
     barring.append(Quota(SOLD_OUT, files.items.find(edition.campaign.sold_out), most=0))
+    barring += hidden_items(today)
     outdated = {quota.name for quota in barring}
     return [quota for quota in files.quotas if quota.name not in outdated], barring
 

@@ -1,10 +1,11 @@
 """The files of an edition. The API, the console and `flyerkit run` offer whatever EXPORTS lists."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from app.errors import NotFound
 from app.formats.write.archive import zip_chunks
+from app.services.printing import handovers
 from app.services.printing.flyer_files import data_merge_txt, flyers_csv, flyers_pdf, picture_files, quantities_csv
 from app.services.printing.mailing_list import control_list_csv, mailing_list_csv
 from app.services.printing.order import Audience, PrintOrder, open_order
@@ -25,15 +26,17 @@ class Download:
     name: str
     media_type: str
     edition: int
+    handover: int | None
     chunks: Iterator[bytes]
 
     @property
     def headers(self) -> dict[str, str]:
-        return {"Content-Disposition": f'attachment; filename="{self.name}"', "X-Edition": str(self.edition)}
+        headers = {"Content-Disposition": f'attachment; filename="{self.name}"', "X-Edition": str(self.edition)}
+        return headers | ({"X-Handover": str(self.handover)} if self.handover else {})
 
 
 def _print_zip(order: PrintOrder) -> Iterator[bytes]:
-    order = replace(order, audience="printer")
+    order.audience = "printer"
     wanted = {name: export for name, export in EXPORTS.items() if export.for_printer and export.write is not _print_zip}
     files = {name: export.write(order) for name, export in wanted.items()}
     return zip_chunks(files | picture_files(order))
@@ -76,9 +79,16 @@ def open_export(
     number: int | None = None,
     version: str | None = None,
     audience: Audience = "shop",
+    handover: int | None = None,
 ) -> Download:
-    """One of EXPORTS, of the live edition or of `number`, for all versions or for one."""
+    """One of EXPORTS, of the live edition or `number`, for all versions or one, as it is or as it was handed over."""
     if name not in EXPORTS:
         raise NotFound(f"There is no export named {name!r}. There are: {', '.join(EXPORTS)}.")
-    order = open_order(backend, campaign, number, version, audience)
-    return Download(name, EXPORTS[name].media_type, order.edition.number, EXPORTS[name].write(order))
+    order, export = open_order(backend, campaign, number, version, audience), EXPORTS[name]
+    if handover:
+        handovers.as_handed_over(order, handover)
+    order.versions  # noqa: B018 (an unknown version is refused before any chunk is sent)
+    chunks = export.write(order)
+    if export.for_printer and not export.for_readers:
+        handover = handover or handovers.record(order)
+    return Download(name, export.media_type, order.edition.number, handover, chunks)

@@ -28,7 +28,8 @@ def data_merge_txt(order: PrintOrder) -> Iterator[bytes]:
 
 def picture_files(order: PrintOrder, pixels: int = SIDES[-1]) -> dict[str, Iterator[bytes]]:
     """The pictures by file name. Each is read only when its chunks are."""
-    return {each.print_name: picture_content(order.backend, each, pixels) for each in order.pictures.values()}
+    used = [order.pictures[item] for item in order.items if item in order.pictures]
+    return {each.print_name: picture_content(order.backend, each, pixels) for each in used}
 
 
 def _versions(order: PrintOrder) -> Flyers:
@@ -37,18 +38,19 @@ def _versions(order: PrintOrder) -> Flyers:
 
 
 def _printed(order: PrintOrder, item: StoredItem) -> PrintedItem:
-    attributes, layout, picture = item["attributes"], order.settings.print, order.pictures.get(item["item"])
+    prices, picture = item["printed"] if _prints_price(order, item) else {}, order.pictures.get(item["item"])
+    attributes = item["attributes"] | prices
     return PrintedItem(
         item=item["item"],
         title=title_of(item),
-        price=f"{layout.price_prefix}{attributes['price']}{layout.price_suffix}" if _prints_price(order, item) else "",
+        price=prices.get("price", ""),
         picture=picture.print_name if picture else "",
         attributes={name: attributes[name] for name in order.settings.item_attributes if name in attributes},
     )
 
 
 def _prints_price(order: PrintOrder, item: StoredItem) -> bool:
-    return "price" in item["attributes"] and (order.edition.prices_confirmed or "price" not in item["inferred"])
+    return "price" in item["attributes"] and (order.prices_confirmed or "price" not in item["inferred"])
 
 
 def _as_seen(order: PrintOrder, item: StoredItem) -> StoredItem:

@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 from app.formats.write.spool import Spool
 from app.formats.write.tables import beside, csv_chunks
 from app.services.campaigns.campaigns import settings_of
-from app.services.datasets.attributes import read_attributes
+from app.services.datasets.customers import read_known
 from app.services.editions.editions import find_edition
 from app.services.editions.members import read_members
 from app.services.printing.order import PrintOrder
@@ -33,13 +33,15 @@ def mailing_list_csv(order: PrintOrder) -> Iterator[bytes]:
     mailed = members.c.group.in_(versions) if order.only_version else members.c.group.is_not(None)
     names = [name for name, carried in order.customer_columns.items() if carried]
     size = SLICE_CELLS // (len(order.customer_columns) + 5)
-    spool, order.copies = Spool(size), Counter()
+    spool, left_off, order.copies = Spool(size), order.left_off, Counter()
     with order.backend.db.read() as session:
         for keys in _slices(session, edition, size):
-            people = read_members(session, edition, mailed, between=keys)
+            people = read_members(session, edition, mailed, between=keys).join(
+                left_off, on="key", how="anti", maintain_order="left"
+            )
             people = people.with_columns(version=pl.col("group").replace_strict(versions, return_dtype=pl.String))
             order.copies.update(dict(people["version"].value_counts().iter_rows()))
-            owners, values = read_attributes(session, order.customers, keys, names)
+            owners, values = read_known(session, order.customers, keys, names)
             known = pl.DataFrame({"key": owners} | {f"attribute:{name}": values[name] for name in names})
             spool.add(people.join(known, on="key", how="left").rename({"user_index": "index"}))
 

@@ -1,16 +1,22 @@
 """One reading of an edition, from which all of its files are made, so that they agree."""
 
 from collections import Counter
-from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Literal
 
+import polars as pl
+
 from app.errors import NotFound
-from app.services.campaigns.settings import CampaignSettings
+from app.services.datasets.addresses import mailing_columns
+from app.services.datasets.attributes import ranges_over
+from app.services.datasets.consent import refusing
+from app.services.datasets.customers import known_columns
 from app.services.datasets.pictures import Picture, match_pictures
 from app.services.datasets.views import TableView
 from app.services.editions.editions import find_edition, flyers_of, print_settings
-from app.services.printing.addresses import mailing_columns
+from app.services.editions.members import read_members
+from app.services.editions.present import late_consent, present_items
 from app.storage.backend import Backend
 from app.storage.tables import EditionRow, FlyerRow, StoredItem
 
@@ -18,14 +24,56 @@ from app.storage.tables import EditionRow, FlyerRow, StoredItem
 Audience = Literal["shop", "printer", "proof", "reader"]
 
 
-@dataclass
 class PrintOrder:
-    backend: Backend
-    edition: EditionRow
-    flyers: list[FlyerRow]
-    copies: Counter[str]  # by version
-    only_version: str | None
-    audience: Audience
+    def __init__(
+        self,
+        backend: Backend,
+        edition: EditionRow,
+        flyers: list[FlyerRow],
+        version: str | None = None,
+        audience: Audience = "shop",
+    ) -> None:
+        """`flyers` belong to no session. They get their items as they stand today."""
+        self.backend, self.edition, self.every_flyer = backend, edition, flyers
+        self.only_version, self.audience = version, audience
+        self.settings, self.prices_confirmed = print_settings(edition), edition.prices_confirmed
+        self.customers_at = edition.locked_at or edition.campaign.dataset.revision
+        with backend.db.read() as session:
+            items = iter(present_items(backend, session, edition, [each for flyer in flyers for each in flyer.items]))
+        for flyer in flyers:
+            flyer.items = list(islice(items, len(flyer.items)))
+
+    @cached_property
+    def flyers(self) -> list[FlyerRow]:
+        flyers = [flyer for flyer in self.every_flyer if self.only_version in (None, flyer.version)]
+        if not flyers:
+            raise NotFound(
+                f"Edition {self.edition.number} has no version {self.only_version!r}. "
+                "Its print-quantities.csv lists them."
+            )
+        return flyers
+
+    @cached_property
+    def left_off(self) -> pl.DataFrame:
+        """The `key` and `group` of members who have refused marketing since the build."""
+        view, found = (
+            TableView.current(self.edition.campaign.dataset),
+            pl.DataFrame(schema={"key": pl.Int32, "group": pl.Int32}),
+        )
+        with self.backend.db.read() as session:
+            if columns := late_consent(session, self.edition):
+                found = read_members(session, self.edition).select("key", "group")
+                keys = pl.concat(refusing(session, view, columns, some) for some in ranges_over(found["key"]))
+                found = found.filter(pl.col("key").is_in(keys.implode()))
+        return found
+
+    @cached_property
+    def copies(self) -> Counter[str]:
+        """By version."""
+        fewer, copies = Counter(self.left_off["group"]), Counter[str]()
+        for flyer in self.flyers:
+            copies[flyer.version] += flyer.print_run - fewer[flyer.group]
+        return copies
 
     @cached_property
     def versions(self) -> dict[str, list[FlyerRow]]:
@@ -39,27 +87,22 @@ class PrintOrder:
         return {each["item"]: each for flyer in self.flyers for each in flyer.items}
 
     @cached_property
-    def settings(self) -> CampaignSettings:
-        return print_settings(self.edition)
-
-    @cached_property
     def customers(self) -> TableView:
         """The table of names and addresses: today's, or the one that the edition was locked with."""
-        dataset = self.edition.campaign.dataset
-        return TableView(dataset, self.edition.locked_at or dataset.revision, "users")
+        return TableView(self.edition.campaign.dataset, self.customers_at, "users")
 
     @cached_property
     def customer_columns(self) -> dict[str, bool]:
         """Each of the customers' columns, and whether the mailing list carries it."""
         with self.backend.db.read() as session:
-            columns = self.customers.extra_columns(session)
+            columns = known_columns(session, self.customers)
         carried = mailing_columns(columns, self.settings.customer_attributes)
         return {name: name in carried for name in columns}
 
     @cached_property
     def pictures(self) -> dict[str, Picture]:
         """By item."""
-        images = {id: each["attributes"].get("image") for id, each in self.items.items()}
+        images = {each["item"]: each["attributes"].get("image") for flyer in self.every_flyer for each in flyer.items}
         return match_pictures(self.backend, self.edition, images)
 
 
@@ -68,10 +111,5 @@ def open_order(
 ) -> PrintOrder:
     with backend.db.read() as session:
         edition = find_edition(session, name, number)
-        flyers = [flyer for flyer in session.scalars(flyers_of(edition)) if version in (None, flyer.version)]
-    if not flyers:
-        raise NotFound(f"Edition {edition.number} has no version {version!r}. Its print-quantities.csv lists them.")
-    copies: Counter[str] = Counter()
-    for flyer in flyers:
-        copies[flyer.version] += flyer.print_run
-    return PrintOrder(backend, edition, flyers, copies, version, audience)
+        flyers = list(session.scalars(flyers_of(edition)))
+    return PrintOrder(backend, edition, flyers, version, audience)

@@ -1,7 +1,5 @@
 """Flyers as the console shows them: with every attribute, their pictures and the print layout."""
 
-from collections import Counter
-
 from pydantic import BaseModel
 
 from app.formats.write.flyers import PrintSettings
@@ -22,7 +20,7 @@ class FlyerPreview(BaseModel):
 
 
 def _previews(backend: Backend, edition: EditionRow, flyers: list[FlyerRow]) -> list[FlyerPreview]:
-    order = PrintOrder(backend, edition, flyers, Counter(), None, "shop")
+    order = PrintOrder(backend, edition, flyers)
     shared = {"pictures": order.pictures, "layout": order.settings.print}
     return [
         FlyerPreview.model_validate({"profile": profile_of(each), "items": each.items, **shared}) for each in flyers
@@ -39,4 +37,5 @@ def list_previews(backend: Backend, name: str, number: int | None, paging: Pagin
 def get_preview(backend: Backend, name: str, number: int, group: int) -> FlyerPreview:
     with backend.db.read() as session:
         edition = find_edition(session, name, number)
-        return _previews(backend, edition, [find_flyer(session, edition, group)])[0]
+        flyer = find_flyer(session, edition, group)
+    return _previews(backend, edition, [flyer])[0]

@@ -15,10 +15,13 @@ from sqlalchemy.orm import Session
 from app.errors import FlyerkitError, NotFound
 from app.services.campaigns.campaigns import settings_of
 from app.services.common.rows import by_id, missing
+from app.services.datasets.consent import refusing
 from app.services.datasets.ids import digest, find_customer, literal_digest
 from app.services.datasets.posts import BasketLine, values_of
-from app.services.editions.editions import no_edition_yet, print_settings
+from app.services.datasets.views import TableView
+from app.services.editions.editions import no_edition_yet
 from app.services.editions.flyers import Flyer, find_flyer, show_flyer
+from app.services.editions.present import late_consent
 from app.services.serving.new_users import best_group, id_filter, meets_conditions
 from app.storage.backend import Backend
 from app.storage.cache import cached, cached_one
@@ -78,9 +81,9 @@ def memberships(session: Session, edition: EditionRow, digests: Sequence[bytes])
 class _LiveEdition:
     """What lookups need of one revision of an edition and its campaign. It is kept in memory."""
 
-    def __init__(self, edition: EditionRow) -> None:
+    def __init__(self, session: Session, edition: EditionRow) -> None:
         self.edition, self.dataset = edition, edition.campaign.dataset
-        self.item_attributes = print_settings(edition).item_attributes
+        self.late_consent = late_consent(session, edition)
         self.is_allowed = id_filter(settings_of(edition).rules.customers)
         self.fallback = b"fallback:%d" % edition.fallback_group
         self.answers: dict[bytes, bytes] = {}  # by placement
@@ -88,7 +91,7 @@ class _LiveEdition:
 
 @remembered(LRUCache(32), key=lambda backend, session, revisions: (backend, revisions), lock=threading.Lock())
 def _load_live(backend: Backend, session: Session, revisions: tuple[Any, ...]) -> _LiveEdition:
-    return _LiveEdition(by_id(session, EditionRow, revisions[0]))
+    return _LiveEdition(session, by_id(session, EditionRow, revisions[0]))
 
 
 class LookupSession:
@@ -109,7 +112,16 @@ class LookupSession:
         return {user: self._with_rules(user, each, known.get(each)) for user, each in digests.items()}
 
     def _read(self, digests: list[bytes]) -> dict[bytes, bytes]:
-        return {each.digest: _placement(each) for each in memberships(self._session, self.live.edition, digests)}
+        found = memberships(self._session, self.live.edition, digests)
+        placements = {each.digest: _placement(each) for each in found}
+        if columns := self.live.late_consent:
+            keys = set(
+                refusing(self._session, TableView.current(self.live.dataset), columns, [each.key for each in found])
+            )
+            placements |= {
+                each.digest: b"left-out" for each in found if each.key in keys and each.suppressed_at is None
+            }
+        return placements
 
     def _with_rules(self, user: str, user_digest: bytes, placement: bytes | None) -> bytes:
         if placement is None and (literal := literal_digest(self.live.dataset, user)) != user_digest:
@@ -123,7 +135,7 @@ class LookupSession:
             return NotFound(REFUSALS[placement] if admin else REFUSAL_TO_READERS)
         if placement not in self.live.answers:
             (how, _, group), edition = placement.partition(b":"), self.live.edition
-            flyer = show_flyer(edition, self.live.item_attributes, find_flyer(self._session, edition, int(group)))
+            flyer = show_flyer(self._backend, self._session, edition, find_flyer(self._session, edition, int(group)))
             answer = UserFlyer(**dict(flyer), fallback=how == b"fallback", matched=how == b"matched")
             self.live.answers[placement] = answer.model_dump_json().encode()
         return self.live.answers[placement]

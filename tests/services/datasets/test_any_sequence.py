@@ -36,6 +36,7 @@ class Line:
     price: float | None
     source: object = None  # its file's content, or its post's key
     posted: bool = False
+    cancelled: bool = False
 
     def sort_key(self):
         return [(each is not None, each) for each in (self.value, self.time, self.order, self.price, self.posted)]
@@ -53,6 +54,9 @@ def restates(new, old):
 
 def with_purchases(held, lines):
     """One customer's lines of one item, after an import."""
+    held = [old for old in held if not any(new.cancelled and new.order == old.order for new in lines)]
+    if not (lines := [new for new in lines if not new.cancelled]):
+        return held
     held, lines = sorted(held, key=Line.sort_key), sorted(lines, key=Line.sort_key)
     restated = [old for old in held if any(restates(new, old) for new in lines)]
     others, merged, is_post = [old for old in held if old not in restated], [], lines[0].posted
@@ -137,9 +141,12 @@ class Shop:
         lines = self.random.choice(self.files) if self.files and self.random.random() < 0.2 else self.lines(14)
         if mode == "january":
             lines = [*lines, replace(lines[0], time=TIMES[1])]
+        if lines[0].order and lines[0].value > 0 and self.random.random() < 0.6:
+            lines = [*lines[1:], *(replace(lines[0], item=item, cancelled=True) for item in "xy")]
+            lines = [a for a in lines if a.value > 0 or a.order != lines[-1].order]
         self.files.append(lines)
-        rows = [(a.user, a.item, a.value, a.time, a.order, a.price) for a in lines]
-        names = ["user", "item", datasets.VALUE_NAMES[self.kind], "timestamp", "order", "price"]
+        rows = [(a.user, a.item, a.value, a.time, a.order, a.price, "void" if a.cancelled else "paid") for a in lines]
+        names = ["user", "item", datasets.VALUE_NAMES[self.kind], "timestamp", "order", "price", "status"]
         pl.DataFrame(rows, names, orient="row").write_parquet(file := io.BytesIO())
         file.seek(0)
         how = ("append", None) if mode == "append" else ("replace", JANUARY if mode == "january" else None)

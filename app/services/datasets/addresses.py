@@ -1,5 +1,9 @@
 """Which of a customer's columns a mailing house needs. Any other stays in the shop unless it is named."""
 
+import re
+import unicodedata
+from functools import lru_cache
+
 import polars as pl
 
 # A heading is a name or part of an address if it is made of these words alone, with at least one of the first list.
@@ -19,6 +23,12 @@ _QUALIFIERS = (
     "first last middle given family full prefix suffix customer cust client member contact kunde kunden "
     "billing bill shipping ship to delivery mailing home default post code number no nr iso zusatz"
 )
+_STREET = "street|road|addr|pobox|str|postfach|adres|anschrift|rue|direccion|calle|indirizzo"
+_NOT_STREET = "city|country|province|state|zip|post(al)?code|company|district|addressee"
+_OF_GOODS, _UNCLEAR = (
+    "title unit line add co flat cap",
+    " name state region nom naam nome nombre company building house",
+)
 
 
 def _any_of(words: str) -> str:
@@ -28,7 +38,33 @@ def _any_of(words: str) -> str:
 _HEADING = f"^({_any_of(_QUALIFIERS)})*({_any_of(_PARTS)})({_any_of(_PARTS)}|{_any_of(_QUALIFIERS)})*$"
 
 
+def _letters(heading: str) -> str:
+    return "".join(filter(str.isalpha, unicodedata.normalize("NFKD", heading.lower())))
+
+
+@lru_cache(4096)
+def is_address(heading: str) -> bool:
+    return len(heading) < 80 and bool(pl.Series([_letters(heading)]).str.contains(_HEADING)[0])
+
+
+def is_street(heading: str) -> bool:
+    """Whether it is a part without which nothing can be delivered."""
+    return (
+        is_address(heading)
+        and bool(re.search(_STREET, _letters(heading)))
+        and not re.search(_NOT_STREET, _letters(heading))
+    )
+
+
+def on_orders(columns: list[str]) -> list[str]:
+    """On an order's line, a `Name` or a `State` may well be the item's or the order's, unless a street is beside it."""
+    unclear = _OF_GOODS if any(map(is_street, columns)) else _OF_GOODS + _UNCLEAR
+    return [
+        name
+        for name in columns
+        if is_address(name) and not re.fullmatch(f"({_any_of(unclear)})+({_any_of(_QUALIFIERS)})*", _letters(name))
+    ]
+
+
 def mailing_columns(columns: list[str], named: list[str]) -> list[str]:
-    letters = pl.Series(columns, dtype=pl.String).str.to_lowercase().str.normalize("NFKD").str.replace_all(r"\P{L}", "")
-    is_address = letters.str.contains(_HEADING)
-    return [name for name, wanted in zip(columns, is_address, strict=True) if wanted or name in named]
+    return [name for name in columns if is_address(name) or name in named]

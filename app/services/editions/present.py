@@ -1,0 +1,94 @@
+"""An edition as it stands today: its items with today's titles and prices, and who has refused marketing since."""
+
+import threading
+from dataclasses import dataclass, replace
+
+import polars as pl
+from cachetools import LRUCache, cached
+from sqlalchemy.orm import Session
+
+from app.engine.plan import UNKNOWN
+from app.formats.money import PriceList, parse_price
+from app.formats.write.flyers import PrintSettings
+from app.services.campaigns.campaigns import settings_of
+from app.services.datasets.consent import consent_columns
+from app.services.datasets.prices import PRICES, price_list, settled
+from app.services.datasets.views import TableView
+from app.services.datasets.vocabulary import Vocabulary, load_vocabulary
+from app.storage.backend import Backend
+from app.storage.tables import DatasetRow, EditionRow, StoredItem
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    items: Vocabulary
+    prices: PriceList
+
+    def of(self, stored: list[StoredItem], layout: PrintSettings) -> list[StoredItem]:
+        """Only a title, and a price that was read off receipts, outlast the table of items."""
+        indices = pl.Series(self.items.indices(each["item"] for each in stored)).replace(UNKNOWN, None)
+        columns = {name: values.gather(indices) for name, values in self.items.attributes.items()}
+        given = columns.get("price", indices.clear(len(stored))).is_not_null()
+        today = {name: (settled(values) if name in PRICES else values).to_list() for name, values in columns.items()}
+        found = []
+        for at, item in enumerate(stored):
+            now = {name: values[at] for name, values in today.items() if values[at] is not None}
+            outlast = ["title", *(["price"] if "price" in item["inferred"] and not given[at] else [])]
+            kept = {
+                name: item["attributes"][name] for name in outlast if name in item["attributes"] and name not in now
+            }
+            inferred = [name for name in item["inferred"] if name in kept]
+            found.append(_priced({**item, "attributes": now | kept, "inferred": inferred}, self.prices, layout))
+        return found
+
+
+def catalogue_of(backend: Backend, session: Session, dataset: DatasetRow) -> Catalogue:
+    view = TableView.current(dataset, "items")
+    return _catalogue(backend, view, (dataset.salt, view.changed_at(session), dataset.currency, dataset.locale))
+
+
+@cached(LRUCache(4), key=lambda backend, view, stamp: (backend, stamp), lock=threading.Lock())
+def _catalogue(backend: Backend, view: TableView, stamp: object) -> Catalogue:
+    items = load_vocabulary(backend, view)
+    prices = [items.attributes[name] for name in PRICES if name in items.attributes]
+    return Catalogue(items, price_list(view.dataset, settled(pl.concat([pl.Series(dtype=pl.String), *prices]))))
+
+
+def present_items(
+    backend: Backend, session: Session, edition: EditionRow, stored: list[StoredItem]
+) -> list[StoredItem]:
+    """With their `printed` prices. A locked edition's are as they were when it was locked."""
+    if not edition.locked:
+        return catalogue_of(backend, session, edition.campaign.dataset).of(stored, settings_of(edition.campaign).print)
+    layout = settings_of(edition).print
+    return [each if "printed" in each else _priced(each, PriceList(has_fractions=False), layout) for each in stored]
+
+
+def _priced(item: StoredItem, prices: PriceList, layout: PrintSettings) -> StoredItem:
+    attributes = dict(item["attributes"])
+    if "price" in attributes and (price := parse_price(attributes["price"], prices.decimal)):
+        was = parse_price(attributes.get("was_price", ""), prices.decimal)
+        if not price.value:  # how shops mark a price that is not set
+            del attributes["price"]
+        elif was and was.value <= price.value:
+            del attributes["was_price"]
+        prices = replace(prices, has_fractions=prices.has_fractions or price.value.as_tuple().exponent != 0)
+    if "price" not in attributes:
+        attributes.pop("was_price", None)
+    written = {name: attributes[name] for name in PRICES if name in attributes}
+    return {
+        **item,
+        "attributes": attributes | {name: prices.plain(text) for name, text in written.items()},
+        "inferred": [name for name in item["inferred"] if name in attributes],
+        "printed": {
+            name: prices.shown(text, layout.price_prefix, layout.price_suffix) for name, text in written.items()
+        },
+    }
+
+
+def late_consent(session: Session, edition: EditionRow) -> dict[str, list[str]]:
+    """The columns of consent, if they may hold refusals that the build did not see."""
+    view = TableView.current(edition.campaign.dataset, "users")
+    if edition.summary.get("heeds_consent") and view.changed_at(session) <= edition.dataset_revision:
+        return {}
+    return consent_columns(session, view, settings_of(edition).rules.not_about_post)
