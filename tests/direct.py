@@ -8,6 +8,7 @@ from app.services.campaigns.settings import CampaignSettings
 from app.services.classifiers.classifiers import ClassifierSettings, put_classifier, queue_training
 from app.services.datasets.datasets import DatasetSettings, put_dataset
 from app.services.datasets.imports import queue_import
+from app.services.editions.requests import queue_edition
 from app.services.jobs import jobs
 from app.services.jobs.runner import run_job
 from tests.rig import shelves
@@ -38,7 +39,7 @@ def open_shop(backend):
 
 
 def build(backend):
-    return finish(backend, campaigns.queue_edition(backend, "spring"))
+    return finish(backend, queue_edition(backend, "spring"))
 
 
 def stock(backend):

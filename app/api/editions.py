@@ -5,11 +5,10 @@ from typing import Annotated
 from fastapi import Query
 
 from app.api.routing import router
-from app.services.campaigns import campaigns
-from app.services.common.fields import Id, Strict
 from app.services.common.paging import Page
 from app.services.editions import comparison, editions, effect, swaps
 from app.services.editions.editions import Edition, EditionReport
+from app.services.editions.requests import EditionRequest, queue_edition
 from app.services.jobs import jobs
 from app.web.requests import Named, Numbered, Paged, Stores
 
@@ -21,14 +20,10 @@ WhichEdition = Annotated[
 ]
 
 
-class SoldOut(Strict):
-    item: Id
-
-
 @admin.post("/campaigns/{campaign:id}/editions", status_code=202)
-def build_edition(backend: Stores, campaign: Named) -> jobs.Job:
+def build_edition(backend: Stores, campaign: Named, asked: EditionRequest | None = None) -> jobs.Job:
     """When the job succeeds the edition is live, unless the live one is locked. Joins a job that is already queued."""
-    return jobs.submit(backend, campaigns.queue_edition(backend, campaign))
+    return jobs.submit(backend, queue_edition(backend, campaign, asked))
 
 
 @admin.get("/campaigns/{campaign:id}/editions")
@@ -59,12 +54,12 @@ def unlock(backend: Stores, campaign: Named, number: Numbered) -> EditionReport:
 
 
 @admin.post(f"{ONE}/swaps")
-def swap_item(backend: Stores, campaign: Named, number: Numbered, body: SoldOut) -> swaps.Swap:
-    """Replace an item on every flyer by the next best that keeps the rules. Nobody moves.
+def swap_item(backend: Stores, campaign: Named, number: Numbered, body: swaps.SwapRequest) -> swaps.Swap:
+    """Replace an item by the next best that keeps the rules, or by one that you name. Nobody moves.
 
-    The item stays off the campaign's later editions until it is released.
+    Unless you name a version, the item stays off the campaign's later editions until it is released.
     """
-    return swaps.swap_out(backend, campaign, number, body.item)
+    return swaps.swap_out(backend, campaign, number, body)
 
 
 @admin.get("/campaigns/{campaign:id}/sold-out")

@@ -69,14 +69,16 @@ def list_handovers(backend: Stores, campaign: Named, number: Numbered, paging: P
 
 
 @admin.put(f"{ONE}/price-confirmation")
-def confirm_prices(backend: Stores, campaign: Named, number: Numbered) -> PrintCheck:
+def confirm_prices(
+    backend: Stores, campaign: Named, number: Numbered, shown: checks.Confirmation | None = None
+) -> PrintCheck:
     """Let this edition print the prices that were read off receipts."""
-    return checks.confirm_prices(backend, campaign, number)
+    return checks.confirm_prices(backend, campaign, number, shown or checks.Confirmation())
 
 
 @admin.delete(f"{ONE}/price-confirmation")
 def withdraw_price_confirmation(backend: Stores, campaign: Named, number: Numbered) -> PrintCheck:
-    return checks.confirm_prices(backend, campaign, number, False)
+    return checks.confirm_prices(backend, campaign, number, None)
 
 
 @uploads.post(PICTURES)

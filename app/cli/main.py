@@ -138,6 +138,9 @@ def run(
     seed: Seed = None,
     items: Annotated[Path | None, typer.Option(exists=True, dir_okay=False, help="Item attributes.")] = None,
     users: Annotated[Path | None, typer.Option(exists=True, dir_okay=False, help="Customer attributes.")] = None,
+    offers: Annotated[Path | None, typer.Option(exists=True, dir_okay=False, help="Offers, with their days.")] = None,
+    starts: Annotated[str | None, typer.Option(help="The flyer's first day, such as 2026-03-02.")] = None,
+    ends: Annotated[str | None, typer.Option(help="Its last day.")] = None,
     settings: Annotated[
         Path | None,
         typer.Option(
@@ -159,15 +162,28 @@ def run(
     read: ReadFields = None,
     read_items: ReadFields = None,
     read_users: ReadFields = None,
+    read_offers: ReadFields = None,
 ) -> None:
     """Write flyers.csv and mailing-list.csv, with no server."""
     from app.cli import offline
 
-    sources = [("interactions", file, read), ("items", items, read_items), ("users", users, read_users)]
+    sources = [
+        ("interactions", file, read),
+        ("items", items, read_items),
+        ("users", users, read_users),
+        ("offers", offers, read_offers),
+    ]
     chosen = {"groups": groups, "flyer_size": size, "method": method, "strategy": strategy, "seed": seed}
     shop = {"currency": currency, "locale": locale, "time_zone": time_zone}
     output = offline.Output(out, for_print, pictures, confirm_prices)
-    offline.write_edition([offline.source(*each) for each in sources if each[1]], chosen, settings, shop, output)
+    offline.write_edition(
+        [offline.source(*each) for each in sources if each[1]],
+        chosen,
+        settings,
+        shop,
+        {"starts": starts, "ends": ends},
+        output,
+    )
 
 
 @cli.command()

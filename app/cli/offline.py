@@ -22,6 +22,7 @@ from app.services.campaigns import campaigns
 from app.services.campaigns.settings import CampaignSettings
 from app.services.datasets import datasets, imports, pictures
 from app.services.editions.build_job import EditionResult
+from app.services.editions.requests import EditionRequest, queue_edition
 from app.services.evaluation import requests
 from app.services.jobs import jobs
 from app.services.jobs.runner import run_job
@@ -55,12 +56,18 @@ class Output:
 
 
 def write_edition(
-    sources: list[Source], chosen: dict[str, Any], settings_file: Path | None, shop: dict[str, Any], out: Output
+    sources: list[Source],
+    chosen: dict[str, Any],
+    settings_file: Path | None,
+    shop: dict[str, Any],
+    dates: dict[str, Any],
+    out: Output,
 ) -> None:
     if not out.for_print and (out.pictures or out.confirm_prices):
         raise BadInput("--pictures and --confirm-prices are for the printer's files. Add --print.")
     saved = TypeAdapter(Json[dict[str, Any]]).validate_python(settings_file.read_bytes()) if settings_file else {}
     settings = CampaignSettings.model_validate(saved | _given(chosen) | {"dataset": NAME})
+    asked = EditionRequest.model_validate(dates)
     out.folder.mkdir(parents=True, exist_ok=True)
     with _loaded(sources, _given(shop)) as backend:
         if out.pictures:
@@ -70,8 +77,8 @@ def write_edition(
                 f"{out.pictures.name}: {upload.stored:,} pictures, of which {upload.matched:,} belong to an item"
             )
         campaigns.put_campaign(backend, NAME, settings)
-        result = EditionResult(**_finish(backend, campaigns.queue_edition(backend, NAME)))
-        check = checks.confirm_prices(backend, NAME, None, out.confirm_prices)
+        result = EditionResult(**_finish(backend, queue_edition(backend, NAME, asked)))
+        check = checks.confirm_prices(backend, NAME, None, checks.Confirmation() if out.confirm_prices else None)
         for_printer = [name for name, export in exports.EXPORTS.items() if export.for_printer]
         names = for_printer if out.for_print else BY_DEFAULT
         for name in [*names, *(["control-list.csv"] if settings.holdout.no_flyer else [])]:
@@ -83,6 +90,12 @@ def write_edition(
         console.print(f"Left out as non-merchandise: {item.item} {item.title or ''} ({item.reason})")
     for note in (*result.notes, *(_print_notes(check, out) if out.for_print else ())):
         console.print(note)
+    for each in result.reach:
+        console.print(f"Item {each.item} reaches {each.pieces:,} pieces, at a cost of {each.hits_lost or 0:,.1f} hits.")
+    if result.expected_hits is not None and (span := result.expected_hits_range):
+        console.print(
+            f"Expected hits a piece: {result.expected_hits:.2f}, probably from {span[0]:.2f} to {span[1]:.2f}."
+        )
     if check.withheld_columns:
         left_off = ", ".join(check.withheld_columns)
         console.print(f"Left off the mailing list, unless `customer_attributes` in --settings names them: {left_off}")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from app.engine.data_end import data_end
-from app.engine.types import Floats, Ints, Kind, Mask
+from app.engine.types import Days, Floats, Ints, Kind, Mask
 
 ROUNDING = 1e-6  # a remainder below this share of a line is float32's error, not a purchase
 
@@ -25,6 +25,7 @@ class History:
     items: Ints  # int32
     values: Floats  # float32: the rating, or the quantity, which is above zero
     days: Floats | None = None  # float64 days since 1970, NaN for a line with no time; None for ratings or no times
+    ahead: Days | None = None  # the days that chances are wanted for, if not simply the next ones
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -23,21 +23,27 @@ class Holdout:
 @dataclass(frozen=True)
 class Calendar:
     today: float  # the day after the data ends
-    horizon: int
+    horizon: int  # the last days, whose hits are held out
+    lead: int = 0  # the days before those, which are neither known nor held out
 
     @property
     def cut(self) -> float:
-        """The first day that is held out."""
-        return self.today - self.horizon
+        """The first day that is not known."""
+        return self.today - self.horizon - self.lead
 
 
 def calendar_of(history: History) -> Calendar | None:
-    """Return None unless most lines have times, and these span enough days to hold the last ones out."""
+    """Return None unless most lines have times, and these span enough days to hold the last ones out.
+
+    The held-out days are as many, and as far ahead, as those that chances are wanted for, as far as the history allows.
+    """
     if history.days is None or np.isnan(history.days).mean() > 0.5:
         return None
     today = np.floor(history.last_day()) + 1
-    horizon = int(min(HORIZON, (today - np.floor(np.nanmin(history.days))) // 3))
-    return Calendar(float(today), horizon) if horizon >= SHORTEST_HORIZON else None
+    span, (starts, ends) = today - np.floor(np.nanmin(history.days)), history.ahead or (today, today + HORIZON)
+    horizon = int(min(max(ends - starts, SHORTEST_HORIZON), span // 3))
+    lead = int(np.clip(starts - today, 0, max(0, span // 2 - horizon)))
+    return Calendar(float(today), horizon, lead) if horizon >= SHORTEST_HORIZON else None
 
 
 def liked_from(history: History) -> float:
@@ -48,8 +54,9 @@ def liked_from(history: History) -> float:
 
 def last_days(history: History, calendar: Calendar) -> Holdout:
     assert history.days is not None
-    later = history.days >= calendar.cut
-    return replace(held_out(history, later & (history.days < calendar.today)), known=history.select(~later))
+    days = int(calendar.today) - calendar.horizon, int(calendar.today)
+    known = replace(history.select(~(history.days >= calendar.cut)), ahead=history.ahead and days)
+    return Holdout(known, *hit_pairs(history, (history.days >= days[0]) & (history.days < days[1])))
 
 
 def held_out(history: History, hidden: Mask) -> Holdout:

@@ -1,10 +1,15 @@
 """A method's request and its result. Importing this loads nothing heavier than numpy."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Protocol, Self, runtime_checkable
+from typing import TYPE_CHECKING, Protocol, Self, runtime_checkable
 
 from app.engine.history import History
+from app.engine.ties import Ties
 from app.engine.types import Arrays, Floats, Ints, Mask
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 UNKNOWN = -1  # the index of a user or item that the model has not seen, or the group of a user who is not mailed
 
@@ -21,6 +26,13 @@ class Quota:
 
 
 @dataclass(frozen=True)
+class Reach:
+    name: str
+    item: int
+    at_least: int  # of the mailed users
+
+
+@dataclass(frozen=True)
 class Rules:
     """A shop's rules. A pinned item is a quota with least = 1; excluded items are a quota with most = 0."""
 
@@ -29,6 +41,18 @@ class Rules:
     hit_weights: Floats | None = None  # (n_items,), none negative: what a hit on each item is worth
     count_repeats: bool = True  # whether buying an item again is a hit
     min_run: int = 1
+    ties: Ties | None = None
+    bar_names: tuple[str, ...] = ("",)  # for each of the ties' kinds of user
+    covers: tuple[Quota, ...] = ()  # one flyer keeps each, so that there is a flyer for every kind. Validation sets it
+    reach: tuple[Reach, ...] = ()
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """A plan to revise: only what the rules require is changed."""
+
+    flyers: Ints  # (groups + 1, flyer_size), the last being the single flyer. UNKNOWN is an item that has gone
+    groups: Ints  # (n_users,), UNKNOWN for one who had no flyer
 
 
 @dataclass(frozen=True)
@@ -38,6 +62,12 @@ class PlanRequest:
     strategy: str = "average"
     rules: Rules = field(default_factory=Rules)
     seed: int = 0
+    words: "csr_array | None" = None  # (n_items, words): those in each item's title and category
+    launches: Sequence[int] = ()  # items that are on offer or asked for, and so compete even if they have never sold
+    earlier: Earlier | None = None
+
+    def ties(self, n_users: int, n_items: int) -> Ties:
+        return self.rules.ties or Ties.none(n_users, n_items)
 
 
 class Model(Protocol):
@@ -75,5 +105,7 @@ class Plan:
     model: Model
     expected_hits: float | None = None  # per mailed user, where scores are chances
     single_flyer_hits: float | None = None
+    hits_range: tuple[float, float] | None = None  # as factors on the expected hits
+    reach_costs: tuple[float, ...] = ()  # for each of the rules' `reach`, the hits per mailed user that it costs
     calibrated: bool = False
     notes: tuple[str, ...] = ()  # sentences for the analyst

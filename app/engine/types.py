@@ -11,6 +11,7 @@ Floats = NDArray[np.floating[Any]]
 Mask = NDArray[np.bool_]
 Arrays = dict[str, NDArray[Any]]  # numbers only, so that they load without pickle
 
+Days = tuple[int, int]  # since 1970: the first, and the one after the last
 Kind = Literal["ratings", "purchases"]
 
 # Called with the share done and the stage's name. It raises to stop the work.

@@ -219,7 +219,7 @@ class EditionRow(NumberedRow):
     fallback_group: Mapped[int]
     locked: Mapped[bool] = mapped_column(default=False)
     locked_at: Mapped[int | None]  # the dataset's revision, whose names and addresses a locked edition keeps
-    prices_confirmed: Mapped[bool] = mapped_column(default=False)  # those inferred from receipts
+    confirmed_prices: Mapped[Document | None]  # by item, of those that were read off receipts
     sold_out: Mapped[list[str]] = mapped_column(default=[])
     created_at: Mapped[float]
     exported_at: Mapped[float | None]
@@ -384,4 +384,5 @@ members = _bulk(
     Column("group", Integer),  # null for a customer who gets no flyer
     Column("arm", Text),  # null for a customer whom the rules leave out
     Column("fallback", Boolean, nullable=False),
+    Column("addressee_key", Integer),  # who gets their household's piece, if not they themselves
 )

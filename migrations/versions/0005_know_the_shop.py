@@ -1,4 +1,4 @@
-"""A dataset's currency and time zone, cancelled orders, details read off orders, and what was handed to a printer."""
+"""Currency and time zone, cancelled orders, details on orders, households, and what was confirmed and handed over."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -12,6 +12,33 @@ def upgrade() -> None:
         op.add_column("datasets", sa.Column(name, sa.Text()))
     op.add_column("interactions", sa.Column("cancelled", sa.Integer()))
     op.add_column("attributes", sa.Column("timestamp", sa.BigInteger()))
+    op.add_column("members", sa.Column("addressee_key", sa.Integer()))
+    _name_confirmed_prices()
+    _create_handovers()
+
+
+def _name_confirmed_prices() -> None:
+    op.add_column("editions", sa.Column("confirmed_prices", sa.JSON()))
+    editions = sa.table(
+        "editions",
+        sa.column("id"),
+        sa.column("prices_confirmed", sa.Boolean()),
+        sa.column("confirmed_prices", sa.JSON()),
+    )
+    flyers, database = sa.table("flyers", sa.column("edition_id"), sa.column("items", sa.JSON())), op.get_bind()
+    for edition in database.scalars(sa.select(editions.c.id).where(editions.c.prices_confirmed)).all():
+        lists = database.scalars(sa.select(flyers.c["items"]).where(flyers.c.edition_id == edition))
+        prices = {
+            each["item"]: each["attributes"]["price"]
+            for items in lists
+            for each in items
+            if "price" in each["inferred"]
+        }
+        database.execute(sa.update(editions).where(editions.c.id == edition).values(confirmed_prices=prices))
+    op.drop_column("editions", "prices_confirmed")
+
+
+def _create_handovers() -> None:
     op.create_table(
         "handovers",
         sa.Column("id", sa.Integer(), nullable=False),

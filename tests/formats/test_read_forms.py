@@ -220,7 +220,7 @@ def test_several_tables_in_one_file_are_a_choice(pack):
         ('```\n[{"user": 1}]\n```', "not valid JSON"),
         ('{"user":1,"item":1,"rating":1}\n{"user":', "line 2: not a JSON object"),
     ],
-    ids=range(16),
+    ids=range(17),
 )
 def test_refusals_name_the_cause(content, message):
     with pytest.raises(BadInput, match=message):

@@ -96,7 +96,7 @@ def test_a_refusal_after_the_build_leaves_even_a_locked_list_and_its_quantities(
     api.result(api.upload(dataset, "user,do_not_mail\n1,\n2,Y\n3,N\n", table="users"))
     assert mailed(api, campaign) == ["1", "3"]
     assert api.table(f"{campaign}/print-quantities.csv")["quantity"].to_list() == ["2"]
-    assert api.get(f"{campaign}/editions/1/print-check")["refused_marketing"] == 1
+    assert api.get(f"{campaign}/editions/1/print-check")["left_off"] == 1
     api.refused(404, "GET", f"{campaign}/users/2/flyer")
 
 

@@ -22,6 +22,7 @@ from app.services.classifiers import classifiers
 from app.services.common.paging import Paging
 from app.services.datasets import datasets, imports
 from app.services.editions import editions, flyers
+from app.services.editions.requests import queue_edition
 from app.services.evaluation import requests
 from app.services.jobs import jobs
 from app.services.printing import previews
@@ -93,7 +94,7 @@ def _build_first_edition(backend: Backend, shop: dict[TableName, pl.DataFrame]) 
         campaigns.put_campaign(backend, CAMPAIGN, CampaignSettings.model_validate(SETTINGS))
     if not campaigns.get_campaign(backend, CAMPAIGN).live_edition:
         job = jobs.last_job(backend, SHOP, "edition", CAMPAIGN)
-        _finish(backend, job if job and not job.finished_at else campaigns.queue_edition(backend, CAMPAIGN))
+        _finish(backend, job if job and not job.finished_at else queue_edition(backend, CAMPAIGN))
 
 
 def _run_backtest(backend: Backend) -> None:
@@ -113,7 +114,7 @@ def _queue_second_edition(backend: Backend, shop: dict[TableName, pl.DataFrame])
     extra = pl.concat(responses).join(shop["items"].select("item", "price"), on="item", maintain_order="left")
     later = pl.concat([shop["interactions"].filter(~BEFORE_MAILING), extra], how="vertical_relaxed")
     imports.queue_import(backend, SHOP, io.BytesIO(later.write_csv().encode()), ReadOptions(), "append")
-    return [campaigns.queue_edition(backend, CAMPAIGN)]
+    return [queue_edition(backend, CAMPAIGN)]
 
 
 def _queue_studies(backend: Backend) -> list[jobs.Job]:

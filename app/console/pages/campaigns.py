@@ -14,6 +14,7 @@ from app.services.campaigns.settings import CampaignSettings
 from app.services.common.paging import Paging
 from app.services.datasets import datasets
 from app.services.editions import editions
+from app.services.editions.requests import queue_edition
 from app.services.evaluation import requests
 from app.services.jobs import jobs
 from app.services.printing import previews
@@ -105,7 +106,7 @@ def list_editions(backend: Stores, campaign: Named, paging: Rows) -> Response:
 
 @pages.post("/campaigns/{campaign:id}/editions")
 def build_edition(backend: Stores, campaign: Named) -> Response:
-    return go_to("jobs", jobs.submit(backend, campaigns.queue_edition(backend, campaign)).id)
+    return go_to("jobs", jobs.submit(backend, queue_edition(backend, campaign)).id)
 
 
 @pages.post("/campaigns/{campaign:id}/delete")

@@ -62,7 +62,14 @@ def _group(backend: Backend, campaign: str, number: int, group: int, form: Form,
 def swap_item(backend: Stores, campaign: Named, number: Numbered, group: Numbered, posted: Posted) -> Response:
     form = Form(posted)
     try:
-        swaps.swap_out(backend, campaign, number, form.text("item"))
+        swaps.swap_out(
+            backend,
+            campaign,
+            number,
+            swaps.SwapRequest.model_validate(
+                {name: form.text(name) or None for name in swaps.SwapRequest.model_fields}
+            ),
+        )
     except REFUSALS as error:
         return _group(backend, campaign, number, group, form.refused(error))
     return go_to("campaigns", campaign, "editions", number, "groups", group, swapped=form.text("item"))

@@ -73,7 +73,9 @@ def _save(backend: Backend, campaign: str, **changes: object) -> None:
 
 @pages.post(f"{ONE}/prices")
 def confirm_prices(backend: Stores, campaign: Named, number: Numbered, posted: Posted) -> Response:
-    checks.confirm_prices(backend, campaign, number, bool(posted.get("confirmed")))
+    form = Form(posted)
+    shown = checks.Confirmation(prices=dict(zip(form.texts("item"), form.texts("price"), strict=False)))
+    checks.confirm_prices(backend, campaign, number, shown if form.text("confirmed") else None)
     return go_to("campaigns", campaign, "editions", number, "print")
 
 

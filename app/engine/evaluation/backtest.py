@@ -1,6 +1,6 @@
 """Back-test: the hits that each number of flyers would have had on held-out data, all from one fit."""
 
-from math import erf, sqrt
+from math import erf, inf, sqrt
 
 import numpy as np
 from typing_extensions import TypedDict
@@ -36,22 +36,27 @@ class BacktestRow(HitScores):
     groups: int
     flyers: int
     gain: Interval  # hits per user above the popular flyer's
-    profit: float | None
+    cost: float | None
+    break_even_share: float | None  # of the hits, which must be extra for the mailing to pay
 
 
 class BacktestResult(TypedDict):
-    customers: int
+    customers: int  # those who are mailed, and have a history before the hidden days
+    pieces: int
     popular: HitScores
     personal: HitScores
     rows: list[BacktestRow]
-    best_groups: int | None
+    best_groups: int | None  # the number with the lowest break-even share
+    value_per_hit: float | None
     notes: list[str]
 
 
 def hold_out(history: History, seed: int) -> tuple[Holdout, str]:
     """Hold out the last days if purchases have times, or else a random share. Also return which, in words."""
     if calendar := calendar_of(history):
-        return last_days(history, calendar), f"the last {calendar.horizon} days"
+        return last_days(
+            history, calendar
+        ), f"the last {calendar.horizon} days" + f", and the {calendar.lead} before them" * bool(calendar.lead)
     hidden = np.random.default_rng([seed, 1]).random(len(history.users)) < HIDDEN_SHARE
     return held_out(history, hidden), f"a random fifth of the {history.kind}"
 
@@ -63,6 +68,8 @@ def backtest(holdout: Holdout, method: str, requests: list[PlanRequest], progres
     hit_keys = pair_keys(holdout.users, holdout.items)
     if not rules.count_repeats:
         hit_keys = hit_keys[~np.isin(hit_keys, pair_keys(known.users, known.items))]
+    if ties := rules.ties:
+        hit_keys = hit_keys[ties.carried[ties.stores[hit_keys >> 32], hit_keys & 0xFFFFFFFF]]
     if not eligible[hit_keys >> 32].any():
         raise BadInput(
             "There is too little history for a back-test: no mailed customer has a hit in the held-out part."
@@ -79,26 +86,46 @@ def backtest(holdout: Holdout, method: str, requests: list[PlanRequest], progres
         plan = fitted.plan_validated(request, notes, within(progress, *span))
         hits = _count_hits(hit_keys, users, plan.flyers[plan.groups[users]])
         gain = _mean(hits - popular)
-        rows.append(BacktestRow(groups=request.groups, flyers=len(plan.flyers), **_score(hits), gain=gain, profit=None))
+        rows.append(
+            BacktestRow(
+                groups=request.groups,
+                flyers=len(plan.flyers),
+                **_score(hits),
+                gain=gain,
+                cost=None,
+                break_even_share=None,
+            )
+        )
     progress(0.9, "trying personal flyers")
     sample = np.sort(np.random.default_rng(first.seed).permutation(users)[:PERSONAL_SAMPLE])
     personal = _score(_count_hits(hit_keys, sample, fitted.planner.personal_flyers(first, sample)))
     return BacktestResult(
-        customers=len(users), popular=_score(popular), personal=personal, rows=rows, best_groups=None, notes=[CAUTION]
+        customers=len(users),
+        popular=_score(popular),
+        personal=personal,
+        rows=rows,
+        pieces=int(mailed_mask(known, rules).sum()),
+        best_groups=None,
+        value_per_hit=None,
+        notes=[CAUTION],
     )
 
 
-def with_advice(result: BacktestResult, cost_per_version: float | None, value_per_hit: float | None) -> BacktestResult:
-    """Fill in each row's profit and the most profitable number of groups. A tie goes to the smaller number."""
-    if cost_per_version is None or value_per_hit is None:
+def with_break_even(
+    result: BacktestResult, per_piece: float, per_version: float, value_per_hit: float | None
+) -> BacktestResult:
+    """Fill in each row's cost, and the share of its hits that must be extra to pay for it. A tie goes to fewer flyers."""
+    if not value_per_hit or not (per_piece or per_version):
         return result
     rows, notes = [row.copy() for row in result["rows"]], list(result["notes"])
     for row in rows:
-        row["profit"] = row["hits"]["mean"] * result["customers"] * value_per_hit - row["flyers"] * cost_per_version
-    best = max(rows, key=lambda row: (row["profit"], -row["groups"]))["groups"]
+        row["cost"] = cost = result["pieces"] * per_piece + row["flyers"] * per_version
+        hits = row["hits"]["mean"] * result["customers"]
+        row["break_even_share"] = cost / (hits * value_per_hit) if hits else None
+    best = min(rows, key=lambda row: (row["break_even_share"] or inf, row["groups"]))["groups"]
     if best == max(row["groups"] for row in rows):
-        notes.append(f"{best:,} is the most that was tried, so more flyers may pay better still.")
-    return {**result, "rows": rows, "best_groups": best, "notes": notes}
+        notes.append(f"{best:,} is the most that was tried, so more flyers may break even sooner still.")
+    return {**result, "rows": rows, "best_groups": best, "value_per_hit": value_per_hit, "notes": notes}
 
 
 def _count_hits(hit_keys: Ints, users: Ints, flyers: Ints) -> Ints:
@@ -113,7 +140,9 @@ def _popular_flyer(known: History, request: PlanRequest) -> Ints:
         lately = known.days > known.last_day() - HORIZON
     counts = np.bincount(hit_pairs(known, lately)[1], minlength=known.n_items)
     weights = 1 if request.rules.hit_weights is None else request.rules.hit_weights
-    return fill_flyers((counts * weights)[None], request.flyer_size, request.rules.quotas)[0]
+    return fill_flyers(
+        (counts * weights)[None], request.flyer_size, [*request.rules.quotas, *request.rules.covers[:1]]
+    )[0]
 
 
 def _score(hits: Ints) -> HitScores:

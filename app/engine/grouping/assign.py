@@ -89,13 +89,13 @@ def top_up(groups: Ints, placements: Sequence[Placement], min_run: int) -> None:
         for candidates in (movers[group, np.lexsort((movers[group], losses[group]))], None):
             if sizes[group] < min_run:
                 willing = np.flatnonzero(groups >= 0) if candidates is None else candidates  # at the last, anyone
-                moved = _spared(willing, groups[willing], sizes - min_run)[: min_run - sizes[group]]
+                moved = spared(willing, groups[willing], sizes - min_run)[: min_run - sizes[group]]
                 sizes -= np.bincount(groups[moved], minlength=len(sizes))
                 sizes[group] += len(moved)
                 groups[moved] = group
 
 
-def _spared(users: Ints, donors: Ints, spare: Ints) -> Ints:
+def spared(users: Ints, donors: Ints, spare: Ints) -> Ints:
     """Return the users, in their order, as far as each one's group can spare them."""
     order = np.argsort(donors, kind="stable")
     rank_in_donor = np.arange(len(order)) - np.searchsorted(donors[order], donors[order])
@@ -113,7 +113,7 @@ class _Assignment:
         self.sizes = np.bincount(self.groups, minlength=len(bonus))
 
     def auction(self, min_run: int) -> None:
-        step = FIRST_STEP * float((self.current - self.utility.mean(axis=1)).mean())
+        step = FIRST_STEP * float((self.current - self.utility.mean(axis=1).clip(min(0, self.current.min()))).mean())
         for _ in range(ROUNDS):
             for group in np.flatnonzero(self.sizes < min_run).tolist():
                 prices = self._prices(group)
@@ -130,7 +130,7 @@ class _Assignment:
             spare = self.sizes - min_run
             prices[(spare <= 0)[self.groups]] = np.inf
             movers = _cheapest(prices, short)
-            self._move(_spared(movers, self.groups[movers], spare), group)
+            self._move(spared(movers, self.groups[movers], spare), group)
 
     def _prices(self, group: int) -> Floats:
         """Return the bonus at which each user would switch to this group."""

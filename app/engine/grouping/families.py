@@ -1,11 +1,17 @@
-"""The default cap on near-identical items, found from their titles alone."""
+"""The default cap on near-identical items, and the words by which items are alike."""
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from app.engine.plan import Quota
+from app.engine.types import Ints
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 WORD = re.compile(r"[^\W\d_]{3,}")  # numbers and short words are sizes, years, articles and prepositions
 LINKING_WORDS = frozenset({"the", "and", "for", "with", "from", "les", "der", "die", "das", "und", "mit", "con"})
@@ -17,7 +23,7 @@ def title_families(titles: list[str | None], flyer_size: int = 12) -> list[Quota
     """Return optional quotas of two kinds, for `titles` in item order.
 
     Variants, whose titles differ by one word (a clock in five colours), are capped at a sixth of a flyer.
-    Titles that share a word (bags of every sort) are capped at a third.
+    Titles that share a word (bags of every sort) are capped at two thirds.
     """
     variants: dict[tuple[str, ...], list[int]] = defaultdict(list)
     sharing: dict[str, list[int]] = defaultdict(list)
@@ -40,8 +46,30 @@ def title_families(titles: list[str | None], flyer_size: int = 12) -> list[Quota
     for items in variants.values():
         cap(items, max(2, flyer_size // 6), f"like “{titles[items[0]]}”")
     for word, items in sharing.items():
-        cap(items, max(3, flyer_size // 3), f"with the word “{word}”")
+        cap(items, max(3, 2 * flyer_size // 3), f"with the word “{word}”")
     return list(families.values())
+
+
+def category_caps(categories: dict[str, Ints], flyer_size: int) -> list[Quota]:
+    """For items with no title. Where there are many categories, each is as narrow as a family of variants."""
+    most = max(2, flyer_size // 6) if len(categories) >= 2 * flyer_size else max(3, 2 * flyer_size // 3)
+    capped = {
+        name: items for name, items in categories.items() if most < min(len(items), flyer_size) and len(categories) > 1
+    }
+    return [Quota(f"at most {most} of “{name}”", items, most=most, optional=True) for name, items in capped.items()]
+
+
+def word_matrix(titles: list[str | None], categories: Iterable[Ints]) -> "sparse.csr_array":
+    """(items, words): a one for each word of an item's title, and for each of its categories."""
+    from scipy import sparse
+
+    having: dict[str, list[int]] = defaultdict(list)
+    for item, title in enumerate(titles):
+        for word in _words(title or ""):
+            having[word].append(item)
+    columns = [*having.values(), *categories]
+    starts, items = np.cumsum([0, *map(len, columns)]), np.concatenate([np.zeros(0, int), *columns])
+    return sparse.csc_array((np.ones(len(items), np.float32), items, starts), (len(titles), len(columns))).tocsr()
 
 
 def _words(title: str) -> tuple[str, ...]:

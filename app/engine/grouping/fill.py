@@ -50,6 +50,10 @@ def feasible_quotas(
     return tuple(kept), (f"To fill the flyers under the other rules, these defaults gave way: {_names(dropped)}.",)
 
 
+def is_feasible(n_items: int, flyer_size: int, quotas: list[Quota]) -> bool:
+    return _feasibility_test(n_items, flyer_size)(quotas)
+
+
 def swap_item(scores: Floats, flyer: Ints, item: int, quotas: Sequence[Quota] = ()) -> Ints:
     """Return the flyer with `item` replaced, in the same slot, by the best other item that keeps the rules."""
     if item not in flyer:

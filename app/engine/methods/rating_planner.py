@@ -12,9 +12,9 @@ from app.engine.grouping.modelling import MEMBERS_AT_ONCE, GroupModels, Predicti
 from app.engine.grouping.strategies import STRATEGIES
 from app.engine.history import History
 from app.engine.matrices import Matrix, row_subset
-from app.engine.methods.steps import best_for_unknown_user, spread_labels, users_to_group
+from app.engine.methods.steps import best_for_unknown_user, preferring, spread_labels, users_to_group
 from app.engine.parallel import map_blocks
-from app.engine.plan import Model, Plan, PlanRequest
+from app.engine.plan import UNKNOWN, Earlier, Model, Plan, PlanRequest
 from app.engine.types import Floats, Ints, Progress, within
 
 
@@ -30,13 +30,24 @@ class RatingPlanner:
 
     def plan(self, request: PlanRequest, progress: Progress) -> Plan:
         members, groups = users_to_group(self.history, request)
-        labels = self._cluster(members, groups, request, within(progress, 0, 0.6))
-        strategy = STRATEGIES[request.strategy]
-        models = model_groups(self.predictions, members, labels, strategy, within(progress, 0.6, 1))
+        strategy, earlier = STRATEGIES[request.strategy], request.earlier
+        labels = (
+            self._kept(members, earlier)
+            if earlier
+            else self._cluster(members, groups, request, within(progress, 0, 0.6))
+        )
+        present, ranks = np.unique(labels, return_inverse=True)
+        models = model_groups(self.predictions, members, ranks, strategy, within(progress, 0.6, 1))
+        if earlier:  # a group with no ratings left is modelled like everyone
+            rows = np.full(len(earlier.flyers), -1)
+            rows[present] = np.arange(len(present))
+            models = GroupModels(models.averages[rows], models.scores[rows])
 
         raters = np.bincount(self.history.items, minlength=self.history.n_items)
         priority = _priority(models, raters, request.rules.hit_weights)
-        flyers = fill_flyers(priority, request.flyer_size, request.rules.quotas)
+        flyers = fill_flyers(
+            preferring(priority, earlier.flyers) if earlier else priority, request.flyer_size, request.rules.quotas
+        )
         scores = np.where(raters > 0, models.scores, 0)
         scores = self._on_scale(scores) if strategy.is_rating else scores
         return Plan(
@@ -60,6 +71,17 @@ class RatingPlanner:
             return fill(_priority(GroupModels(shares, shares), raters, request.rules.hit_weights))
 
         return np.concatenate(map_blocks(flyers, len(users), MEMBERS_AT_ONCE))
+
+    def _kept(self, members: Ints, earlier: Earlier) -> Ints:
+        """A new member joins the group whose flyer they would rate highest."""
+        labels = earlier.groups[members]
+        new = np.flatnonzero(labels == UNKNOWN)
+
+        def best(at: slice) -> Ints:
+            return self.predictions.shares(members[new[at]])[:, earlier.flyers[:-1]].sum(axis=2).argmax(axis=1)
+
+        labels[new] = np.concatenate([new[:0], *map_blocks(best, len(new), MEMBERS_AT_ONCE)])
+        return labels
 
     def _cluster(self, members: Ints, groups: int, request: PlanRequest, progress: Progress) -> Ints:
         points = row_subset(self.points, members)

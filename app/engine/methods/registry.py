@@ -8,7 +8,7 @@ import numpy as np
 
 from app.engine.grouping.strategies import STRATEGIES as STRATEGIES
 from app.engine.history import History
-from app.engine.methods.steps import finish_plan, mailed_mask, validate_request
+from app.engine.methods.steps import finish_plan, validate_request
 from app.engine.plan import Model, Plan, PlanRequest, Quota, Rules
 from app.engine.types import Arrays, Ints, Kind, Progress, silent, within
 from app.errors import BadInput
@@ -81,7 +81,7 @@ class Fitted:
         from app.engine.parallel import serial_blas
 
         with serial_blas():
-            return finish_plan(self.planner.plan(request, progress), mailed_mask(self.history, request.rules), notes)
+            return finish_plan(self.planner.plan(request, progress), request, notes)
 
 
 def check_kind(method: str, kind: Kind) -> None:

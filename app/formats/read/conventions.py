@@ -32,7 +32,7 @@ def attribute_marks(grid: Grid, columns: Columns, options: ReadOptions) -> dict[
     doubtful = [
         at
         for name, at in columns.extras.items()
-        if (name not in RECEIPT_COLUMNS or (name == "price" and options.table == "items"))
+        if (name not in RECEIPT_COLUMNS or (name == "price" and options.table != "interactions"))
         and (text := columns.values(at)).str.contains(AMBIGUOUS_NUMBER).any()
         and infer_decimal(text) is None
         and normalised(text, ".").count() > 0.9 * text.len()
@@ -60,7 +60,7 @@ def find_currency(columns: Columns, options: ReadOptions, expected: str | None) 
         signs += re.findall(rf"(?<=[ _(\[])(?:{SIGN})(?=[)\]]?$)", columns.names[at])
     codes = [code for sign in signs if re.fullmatch(SIGN, sign) and (code := currency_of(sign, expected))]
     found = expected if expected in codes else max(codes, key=codes.count, default=None)
-    if expected and found not in (None, expected) and (stated is None or options.table == "items"):
+    if expected and found not in (None, expected) and (stated is None or options.table != "interactions"):
         raise BadInput(
             f"The file's prices are in {found}, and the dataset's in {expected}. Convert them, or set its `currency`."
         )
@@ -108,19 +108,20 @@ class Conventions:
             self._money_mark = infer_decimal(text) or self._layout.decimal or self._decimal_elsewhere(text, lines)
         return to_numbers(text, self._money_mark or ".")
 
-    def times(self, text: pl.Series, lines: pl.Series) -> pl.Series:
+    def times(self, text: pl.Series, lines: pl.Series, as_written: bool = False) -> pl.Series:
+        """In UTC, or `as_written`."""
         if self._numbering is None:
-            self._numbering = numbering_of(text, reads_as(self._layout.roles["timestamp"], ".*day"))
+            self._numbering = numbering_of(text, reads_as(self._layout.roles.get("timestamp", ""), ".*day"))
             if self._numbering in _NOTES:
                 self._layout.notes.append(_NOTES[self._numbering])
         text, numbering = parted(text) if self._numbering == "digits" else text, self._numbering or "unix"
         self._layout.local_times |= bool(is_local(text.head(1000), numbering).any())
-        times = to_times(text, self._layout.date_order, numbering, self._zone)
+        times = to_times(text, self._layout.date_order, numbering, None if as_written else self._zone)
         if self._layout.date_order is None and times.null_count() > text.null_count():
             undecided = text.str.contains(NEEDS_ORDER)
             if undecided.any():
                 self._layout.date_order = self._date_order(self._first(text, lines, undecided))
-                return self.times(text, lines)
+                return self.times(text, lines, as_written)
         return times
 
     def _decimal_elsewhere(self, text: pl.Series, lines: pl.Series) -> DecimalMark | None:

@@ -22,6 +22,7 @@ DESCRIPTION = f"{_GOODS}?desc(ription)?"
 ANY_ID = f".*({_ID}|#)"
 VAGUE_VALUE = "(event)?value|amount|weight|.*(qty|quantit).*"  # a rating, a quantity or money
 LINE_TOTAL = "((order)?line(item)?|row|item)(total|subtotal|amount|value)|sales(value|amount)|extended(price|amount)"
+_DAY = "(date)?(valid|offer|promo(tion)?|sale)?(price)?({})(date|day|at|on)?"
 _SOME_TOTAL = "(total|net|gross)(price|amount|sales|spent|spend|paid)|(sub)?total|sales|revenue|spend"
 
 # For each role, patterns from the most to the least certain.
@@ -81,6 +82,12 @@ def patterns_for(table: TableName) -> dict[Role, list[str]]:
     """A table's roles and their patterns, in the order in which the roles claim columns."""
     if table == "users":
         return {"user": [f"id|{_PATTERNS['user'][0]}", *_PATTERNS["user"][1:]]}
+    if table == "offers":
+        days: dict[Role, list[str]] = {
+            "starts": [_DAY.format("starts?|from|begins?")],
+            "ends": [_DAY.format("ends?|to|until|expires?")],
+        }
+        return {role: each for role, each in _OF_ITEMS.items() if role != "parent"} | days
     # What a line's `Item Cost` gives is what was paid. In a table of items it is the shop's own cost.
     paid: dict[Role, list[str]] = {"price": [*_PATTERNS["price"], "itemcost|saleprice"], "status": []}
     return _OF_ITEMS if table == "items" else _PATTERNS | paid

@@ -11,7 +11,7 @@ from app.formats.read.destination import StoredIds
 from app.formats.read.grid import cell
 from app.formats.read.headings import ANY_ID, key, patterns_for, reads_as
 from app.formats.read.options import MAX_ID_LENGTH, Ambiguous, ReadOptions, Role
-from app.formats.read.roles import candidates
+from app.formats.read.roles import candidates, id_role
 
 ALMOST_NOTHING = 0.05  # of the shorter list of ids
 A_FEW_NEW = 20  # so few ids may all be new, if they look like the stored ones
@@ -31,7 +31,8 @@ def id_of(columns: Columns, position: int, written: pl.Expr) -> pl.Expr:
 
 
 def take_id(columns: Columns, options: ReadOptions, stored: StoredIds) -> Match:
-    role: Role = "item" if options.table == "items" else "user"
+    role = id_role(options.table)
+    table = f"{role}s"
     tiers = [[columns.roles[role]]] if role in columns.roles else candidates(columns, role, options.table)
     if options.columns.get(role) == "":
         return _numbered(columns)
@@ -56,7 +57,7 @@ def take_id(columns: Columns, options: ReadOptions, stored: StoredIds) -> Match:
     elif named:
         chosen = named[0]
     else:
-        problem = f"No column matches the dataset's {options.table}, whose ids are like {_some(known)}."
+        problem = f"No column matches the dataset's {table}, whose ids are like {_some(known)}."
         raise columns.ask(f"{problem} With no id, the rows are numbered.", role, others[:5], True)
     columns.roles[role], match = chosen, Match()
     if chosen == columns.roles.get("title") and (columns.export.by_title or hits[chosen] == 0):
@@ -64,9 +65,9 @@ def take_id(columns: Columns, options: ReadOptions, stored: StoredIds) -> Match:
     own = _comparable(ids[chosen].replace(match.by_title))
     match.matched = int(own.is_in(known.implode()).sum())
     if not options.new_ids:
-        check_match(own, known, f"the {len(own):,} ids in {columns.names[chosen]!r}", options.table)
+        check_match(own, known, f"the {len(own):,} ids in {columns.names[chosen]!r}", table)
     columns.notes.append(
-        f"{match.matched:,} of the file's {len(own):,} ids match the dataset's {len(known):,} {options.table}."
+        f"{match.matched:,} of the file's {len(own):,} ids match the dataset's {len(known):,} {table}."
     )
     return match
 
@@ -144,7 +145,7 @@ def _numbered(columns: Columns) -> Match:
 
 
 def _refuse_other_table(columns: Columns, options: ReadOptions) -> None:
-    other, role = ("users", "user") if options.table == "items" else ("items", "item")
+    other, role = ("users", "user") if options.table != "users" else ("items", "item")
     if reads_as(columns.names[0], "|".join(patterns_for(other)[role][:3])):  # type: ignore[index]
         raise BadInput(f"The file describes {other} ({columns.names[0]!r}). Set `table`, or `columns` for its id.")
 

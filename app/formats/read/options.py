@@ -19,7 +19,7 @@ MAX_FIELD_LENGTH = 100_000
 MAX_ID_LENGTH = 255
 MAX_ROW_BYTES = 4 * 2**20
 
-TableName = Literal["interactions", "items", "users"]
+TableName = Literal["interactions", "items", "users", "offers"]
 Role = Literal[
     "user",
     "item",
@@ -36,6 +36,8 @@ Role = Literal[
     "category",
     "image",
     "parent",
+    "starts",
+    "ends",
 ]
 RECEIPT_COLUMNS: tuple[Role, ...] = ("order", "title", "price", "amount")  # a line has these as typed columns
 MONEY: tuple[Role, ...] = ("price", "amount")
@@ -62,7 +64,7 @@ class ReadOptions(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    table: TableName = Field("interactions", description="What the file holds: interactions, items or users.")
+    table: TableName = Field("interactions", description="What the file holds: interactions, items, users or offers.")
     columns: dict[Role, str] = Field(
         {},
         description="Which column plays which role, such as `user=CustomerID,item=StockCode`. "

@@ -22,8 +22,9 @@ from app.formats.read.options import MAX_ID_LENGTH, RECEIPT_COLUMNS, Ambiguous, 
 from app.formats.read.report import Form
 from app.formats.read.times import CLOCK, has_dates
 
-_ATTRIBUTES: tuple[Role, ...] = (*RECEIPT_COLUMNS, "sale_price", "was_price", "category", "image")
+_ATTRIBUTES: tuple[Role, ...] = (*RECEIPT_COLUMNS, "sale_price", "was_price", "category", "image", "starts", "ends")
 _KEPT_AS_NAMED: tuple[Role, ...] = ("status", "parent")
+_DAYS: tuple[Role, ...] = ("starts", "ends")
 _NO_VALUE = r"column\d+|unnamed.*|.*(id|index|age|zip|year)"
 
 
@@ -33,7 +34,7 @@ def assign_roles(columns: Columns, header: Header, options: ReadOptions, stored:
     if options.wide:
         _complete_wide(columns, header, options)
         return
-    own_id: Role | None = {"items": "item", "users": "user"}.get(options.table)  # type: ignore[assignment]
+    own_id: Role | None = None if options.table == "interactions" else id_role(options.table)
     for role, patterns in patterns_for(options.table).items():
         if role not in options.columns and patterns:
             tiers = candidates(columns, role, options.table, form)
@@ -42,6 +43,21 @@ def assign_roles(columns: Columns, header: Header, options: ReadOptions, stored:
         _complete_interactions(columns, options)
     elif own_id not in options.columns:
         columns.roles.pop(own_id, None)  # it was only kept from the other roles
+    if options.table == "offers":
+        _check_offers(columns, options)
+
+
+def id_role(table: TableName) -> Role:
+    return "user" if table == "users" else "item"
+
+
+def _check_offers(columns: Columns, options: ReadOptions) -> None:
+    if not {"price", "sale_price"} & set(columns.roles):
+        raise BadInput(f"No column was found for the offers' price among {columns.listed()}. Name it in `columns`.")
+    dates = [at for at in columns.free() if has_dates(columns.values(at), False)]
+    for role in _DAYS:
+        if dates and role not in {*columns.roles, *options.columns}:
+            raise columns.ask(f"{columns.names[dates[0]]!r} may say when an offer {role}.", role, dates, True)
 
 
 def distinct(names: list[str], reserved: tuple[str, ...] = ()) -> list[str]:
@@ -254,7 +270,7 @@ def name_extras(columns: Columns, options: ReadOptions) -> None:
     exported = (
         ("user", "item", value, "timestamp", *RECEIPT_COLUMNS)
         if options.table == "interactions"
-        else (options.table[:-1],)
+        else (id_role(options.table),)
     )
     reserved = tuple({*exported, *meant, *(role for role in options.columns if role in _ATTRIBUTES)})
     others = [

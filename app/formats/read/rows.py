@@ -4,13 +4,14 @@ import polars as pl
 
 from app.errors import BadInput, TooLarge
 from app.formats.read.columns import NO_TEXT, Columns
-from app.formats.read.conventions import attribute_marks
+from app.formats.read.conventions import Conventions, attribute_marks
 from app.formats.read.grid import TOO_FEW_CELLS, TOO_MANY_CELLS, Grid, cell
 from app.formats.read.matching import Match, id_of
 from app.formats.read.numbers import normalised
 from app.formats.read.options import MAX_FIELD_LENGTH, MAX_ID_LENGTH, ReadOptions, Role
 from app.formats.read.products import HIDDEN, Products
 from app.formats.read.report import EXAMPLES, Tally
+from app.formats.read.roles import id_role
 
 NOTHING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N", "-", "?"]
 
@@ -104,10 +105,16 @@ class RowReader:
 
 class AttributeReader(RowReader):
     def __init__(
-        self, grid: Grid, columns: Columns, options: ReadOptions, products: Products | None, match: Match
+        self,
+        grid: Grid,
+        columns: Columns,
+        options: ReadOptions,
+        products: Products | None,
+        match: Match,
+        conventions: Conventions,
     ) -> None:
         super().__init__(grid, columns, options)
-        self._products, self._match, self._numbered = products, match, 0
+        self._products, self._match, self._conventions, self._numbered = products, match, conventions, 0
 
     def read(self, frame: pl.DataFrame) -> pl.DataFrame:
         frame, id = self._with_id(self._begin(frame)), pl.col("id")
@@ -115,14 +122,27 @@ class AttributeReader(RowReader):
         if HIDDEN in frame:
             is_shown = (is_kept() & ~pl.col(HIDDEN)).any().over(id)
             frame = skip(frame, pl.col(HIDDEN) & is_shown, "hidden copy of an item")
-        frame, attributes = self._drop_rejected(frame), self._attributes()
+        frame = self._drop_rejected(self._as_offers(frame) if self._options.table == "offers" else frame)
+        attributes = self._attributes()
         if self._products:
             attributes = self._products.attributes(frame, attributes, self._options.date_order)
         self.attribute_names = dict.fromkeys(attributes)
         return frame.with_columns(extra=encoded(attributes)).select("id", "extra")
 
+    def _as_offers(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """With their days as ISO dates."""
+        columns = self._columns
+        frame = skip(frame, columns.cell("price").is_null() & columns.cell("sale_price").is_null(), "no price")
+        for at in (str(at) for role, at in columns.roles.items() if role in ("starts", "ends")):
+            text = frame.select(pl.when(is_kept(), ~pl.col(at).is_in(NOTHING)).then(at)).to_series()
+            days = self._conventions.times(text, frame["line"], as_written=True).dt.date().cast(pl.String)
+            frame = fault(frame, pl.lit(text.is_not_null() & days.is_null()), "not a date", at).with_columns(
+                days.alias(at)
+            )
+        return fault(frame, columns.cell("ends") < columns.cell("starts"), "an offer that ends before it starts", "id")
+
     def _with_id(self, frame: pl.DataFrame) -> pl.DataFrame:
-        role: Role = "item" if self._options.table == "items" else "user"
+        role = id_role(self._options.table)
         if role in self._columns.roles:
             return frame.with_columns(id=self._ids(role).replace(self._match.by_title))
         is_row = frame["skip"].is_null()

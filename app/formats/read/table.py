@@ -41,7 +41,7 @@ class Table:
         if self._has_usual_names and options.table == "interactions":
             check_order_of_ids(columns, destination.ids)
         assign_roles(columns, self._header, options, destination.ids, grid.form)
-        self._products = Products(columns) if options.table == "items" else None
+        self._products = Products(columns) if options.table in ("items", "offers") else None
         self.match = Match() if options.table == "interactions" else take_id(columns, options, destination.ids)
         if not options.wide:
             name_extras(columns, options)
@@ -64,7 +64,10 @@ class Table:
         )
         self.layout.notes = columns.notes
         values = list(columns.extras.values()) if options.wide else self._positions("rating", "quantity", *MONEY)
-        numbers, dates = partial(self._cells, values), partial(self._cells, self._positions("timestamp"))
+        numbers, dates = (
+            partial(self._cells, values),
+            partial(self._cells, self._positions("timestamp", "starts", "ends")),
+        )
         self._conventions = Conventions(self.layout, options, grid.unit, numbers, dates, destination.time_zone)
         self._conventions.usual_order = columns.export.date_order
 
@@ -105,7 +108,7 @@ class Table:
         reader = (
             LineReader(*parts, self._conventions, self._destination, self.layout)
             if self._options.table == "interactions"
-            else AttributeReader(*parts, self._products, self.match)
+            else AttributeReader(*parts, self._products, self.match, self._conventions)
         )
         has_rows = False
         self.tally = tally = reader.tally

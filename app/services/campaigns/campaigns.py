@@ -18,7 +18,6 @@ from app.services.datasets.customers import known_columns
 from app.services.datasets.ids import digest
 from app.services.datasets.views import TableView
 from app.services.jobs import subjects
-from app.services.jobs.jobs import Job
 from app.storage.backend import Backend
 from app.storage.tables import CampaignRow, DatasetRow, EditionRow
 
@@ -45,10 +44,6 @@ def put_campaign(backend: Backend, name: str, settings: CampaignSettings) -> Cam
         campaign = subjects.save(session, CampaignRow, name, dataset, settings.model_dump(mode="json"))
         campaign.revision += 1
         return _show(session, campaign)
-
-
-def queue_edition(backend: Backend, name: str) -> Job:
-    return subjects.queue_run(backend, CampaignRow, name)
 
 
 def campaign_names(backend: Backend) -> list[str]:
@@ -95,10 +90,9 @@ def forget_in_rules(row: CampaignRow | EditionRow, dataset: DatasetRow, digests:
         return values and [value for value in values if "@" not in value or without([value])]
 
     settings = settings_of(row)
-    chosen = settings.rules.customers
-    before = chosen.model_copy(deep=True)
+    chosen, before = settings.rules.customers, settings.rules.model_copy(deep=True)
     chosen.only, chosen.exclude = chosen.only and without(chosen.only), without(chosen.exclude)
-    for condition in chosen.where:
+    for condition in (*chosen.where, *(each for never in settings.rules.never for each in never.customers)):
         condition.one_of, condition.none_of = map(without_addresses, (condition.one_of, condition.none_of))
-    if chosen != before:
+    if settings.rules != before:
         row.settings = settings.model_dump(mode="json")

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator
 import polars as pl
 
 from app.engine.plan import UNKNOWN
+from app.engine.types import Ints
 from app.errors import BadInput
 from app.formats.read.values import parse_numbers
 from app.services.campaigns.selection import folded_values, require_attribute, some
@@ -79,6 +80,16 @@ def _synonyms(wanted: Collection[str], present: pl.Series) -> list[str]:
         return []
     meant = {answers[each] for each in wanted if each in answers}
     return [each for each in present if each.lower() not in wanted and answers[each.lower()] in meant]
+
+
+def items_with(items: Vocabulary, attribute: str, value: str) -> Ints:
+    require_attribute(items, attribute, "items")
+    groups = items.by_value(attribute)
+    if matching := [indices for each, indices in groups.items() if each.lower() == value.strip().lower()]:
+        return matching[0]
+    nearest = nearest_values([value], pl.Series(list(groups), dtype=pl.String)).get(value)
+    hint = f"Nearest: {some(nearest)}" if nearest else f"Some values: {some(groups)}"
+    raise BadInput(f"No item has the {attribute} {value!r}. {hint}.")
 
 
 def nearest_values(absent: list[str], present: pl.Series) -> dict[str, list[str]]:

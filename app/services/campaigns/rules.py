@@ -5,51 +5,75 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from app.engine.grouping.families import title_families
-from app.engine.plan import Quota, Rules
-from app.engine.types import Floats
+from app.engine.grouping.families import category_caps, title_families, word_matrix
+from app.engine.plan import PlanRequest, Quota, Reach, Rules
+from app.engine.types import Floats, Ints, Mask
 from app.errors import BadInput
+from app.formats.read.headings import reads_as
 from app.formats.read.products import HIDDEN
 from app.formats.read.values import YES
-from app.services.campaigns.near_misses import check_ids, check_selection, nearest_values
-from app.services.campaigns.selection import numbers_in, require_attribute, selected, some, tests_of
-from app.services.campaigns.settings import CampaignSettings, ShopRules
+from app.services.campaigns.audience import Audience
+from app.services.campaigns.near_misses import check_ids, check_selection, items_with
+from app.services.campaigns.sections import Sections
+from app.services.campaigns.selection import numbers_in, require_attribute, some, tests_of
+from app.services.campaigns.settings import CampaignSettings, Selection, ShopRules
+from app.services.campaigns.ties import ties_of
+from app.services.datasets.offers import ON_OFFER
 from app.services.datasets.snapshot import Snapshot
 from app.services.datasets.vocabulary import Vocabulary
 
 SOLD_OUT = "no item that has sold out"
+_CATEGORY = ".*(categor(y|ies)|commodity|department|aisle).*|(product|item|sub)?(type|class|group|family)"
 
 
 def translate(
-    snapshot: Snapshot, settings: CampaignSettings, last_flyers: dict[int, list[str]], sold_out: Sequence[str] = ()
-) -> tuple[Rules, list[str]]:
-    """The rules, and notes on them. `last_flyers` are the items, by group, that customers got last time."""
-    rules = settings.rules
-    notes = list(_check(snapshot, rules))
+    snapshot: Snapshot,
+    settings: CampaignSettings,
+    audience: Audience,
+    last_flyers: dict[int, list[str]],
+    sold_out: Sequence[str] = (),
+) -> tuple[PlanRequest, list[str]]:
+    """What to ask of the engine, and notes. `last_flyers` are the items, by group, that customers got last time."""
+    rules, items, targeted = settings.rules, snapshot.items, audience.pieces("targeted")
+    ties, bar_names, notes = ties_of(snapshot.users, items, rules, audience)
     quotas = [quota for source in QUOTA_SOURCES for quota in source(snapshot, settings)]
     if rules.most_repeated is not None:
-        quotas += _repeats(snapshot.items, rules.most_repeated, last_flyers)
-    if len(gone := snapshot.items.find(sold_out)):
-        quotas = [each for each in quotas if not (each.least and np.isin(each.items, gone).all())]  # drop their pins
+        quotas += _repeats(items, rules.most_repeated, last_flyers)
+    reach = [Reach(each.name, _index_of(items, each.item, "rules.reach"), each.at_least) for each in rules.reach]
+    if needs_control_group := [
+        each for each in reach if targeted.sum() < each.at_least <= audience.pieces("targeted", "single-flyer").sum()
+    ]:
+        quotas += [Quota(each.name, np.array([each.item]), least=1) for each in needs_control_group]
+    if len(gone := items.find(sold_out)):
+        quotas = [
+            each for each in quotas if not (each.least and len(each.items) == 1 and each.items[0] in gone)
+        ]  # their pins
         quotas.append(Quota(SOLD_OUT, gone, most=0))
-        notes.append(f"Left off as sold out, until they are released: {some(snapshot.items.ids[gone])}.")
-    mailed = selected(snapshot.users, rules.customers, "customers")
-    if len(mailed) and not mailed.any():
-        raise BadInput("No customer meets rules.customers, so there is nobody to mail.")
-    refusals = mailed & snapshot.refusals(rules.not_about_post)
-    if refusals.any():
-        why = "A column of consent that does not cover post can be named in rules.not_about_post."
-        if not (mailed := mailed & ~refusals).any():
-            raise BadInput(f"Every customer who meets the rules has refused marketing. {why}")
-        notes.append(f"Not mailed, since they have refused marketing: {refusals.sum():,}. {why}")
-    weights = _weights(snapshot.items, rules.hit_weight) if rules.hit_weight else None
-    return Rules(tuple(quotas), mailed, weights, rules.count_repeats, rules.min_run), notes
+        notes.append(f"Left off as sold out, until they are released: {some(items.ids[gone])}.")
+    reach = [each for each in reach if each not in needs_control_group and each.item not in gone]
+    weights = _weights(items, rules.hit_weight) if rules.hit_weight else None
+    translated = Rules(
+        tuple(quotas), targeted, weights, rules.count_repeats, rules.min_run, ties, bar_names, reach=tuple(reach)
+    )
+    groups = settings.groups - bool(settings.holdout.single_flyer)
+    words = word_matrix(
+        items.titles.to_list(), (each for name in _category_columns(items) for each in items.by_value(name).values())
+    )
+    launches = _asked_for(items, rules).tolist()
+    return PlanRequest(
+        groups, settings.flyer_size, settings.strategy, translated, settings.seed, words, launches
+    ), notes
 
 
-def _check(snapshot: Snapshot, rules: ShopRules) -> Iterator[str]:
+def check_rules(snapshot: Snapshot, rules: ShopRules) -> Iterator[str]:
+    """Refuse near misses, and yield notes on what else matches nothing."""
     left_out = {each.item for each in snapshot.non_merchandise}
     yield from check_selection(snapshot.items, rules.items, "items", left_out)
     yield from check_selection(snapshot.users, rules.customers, "customers")
+    for never in rules.never:
+        yield from check_selection(snapshot.users, Selection(where=never.customers), "customers")
+        yield from check_selection(snapshot.items, Selection(where=never.items), "items")
+    yield from check_ids(snapshot.items, [each.item for each in rules.reach], "rules.reach", "items")
     for name in rules.not_about_post:
         require_attribute(snapshot.users, name, "customers")
     yield from check_ids(snapshot.items, rules.pinned, "rules.pinned", "items")
@@ -57,37 +81,52 @@ def _check(snapshot: Snapshot, rules: ShopRules) -> Iterator[str]:
     yield from check_ids(everything, rules.merchandise, "rules.merchandise", "items")
 
 
-def _allowed(snapshot: Snapshot, settings: CampaignSettings) -> Iterator[Quota]:
-    for name, passes in tests_of(snapshot.items, settings.rules.items, "items"):
+def _on_offer(items: Vocabulary) -> Mask:
+    return (
+        (items.attributes[ON_OFFER] == "yes").fill_null(False).to_numpy()
+        if ON_OFFER in items.attributes
+        else np.zeros(len(items), bool)
+    )
+
+
+def _asked_for(items: Vocabulary, rules: ShopRules) -> Ints:
+    return np.union1d(items.find(rules.named_items), np.flatnonzero(_on_offer(items)))
+
+
+def barring_quotas(items: Vocabulary, rules: ShopRules) -> Iterator[Quota]:
+    """Those that keep items off every flyer."""
+    for name, passes in tests_of(items, rules.items, "items"):
         yield Quota(name, np.flatnonzero(~passes), most=0)
-    yield from hidden_items(snapshot.items)
-
-
-def hidden_items(items: Vocabulary) -> Iterator[Quota]:
     if HIDDEN in items.attributes:
-        hidden = items.attributes[HIDDEN].str.to_lowercase().is_in(YES).fill_null(False)
-        yield Quota("no drafts, and no hidden or archived items", hidden.arg_true().to_numpy().astype(np.int32), most=0)
+        hidden = items.attributes[HIDDEN].str.to_lowercase().is_in(YES).fill_null(False).to_numpy()
+        yield Quota("no drafts, and no hidden or archived items", np.flatnonzero(hidden), most=0)
+    if rules.offers_only:
+        offered = _on_offer(items)
+        yield Quota(
+            f"only items with an offer for all the edition's days, of which there are {offered.sum():,}",
+            np.flatnonzero(~offered),
+            most=0,
+        )
+
+
+def _index_of(items: Vocabulary, item: str, rule: str) -> int:
+    if not len(index := items.find([item])):
+        raise BadInput(f"The item {item!r} in {rule} is not in the dataset.")
+    return int(index[0])
 
 
 def _pinned(snapshot: Snapshot, settings: CampaignSettings) -> Iterator[Quota]:
     for item in dict.fromkeys(settings.rules.pinned):
-        index = snapshot.items.find([item])
-        if not len(index):
-            raise BadInput(f"The pinned item {item!r} is not in the dataset.")
-        yield Quota(f"item {item!r} is pinned", index, least=1)
+        yield Quota(f"item {item!r} is pinned", np.array([_index_of(snapshot.items, item, "rules.pinned")]), least=1)
 
 
 def _limits(snapshot: Snapshot, settings: CampaignSettings) -> Iterator[Quota]:
     for limit in settings.rules.limits:
         require_attribute(snapshot.items, limit.attribute, "items")
-        groups = snapshot.items.by_value(limit.attribute)
-        if limit.value is not None:
-            matching = [items for value, items in groups.items() if value.lower() == limit.value.strip().lower()]
-            if not matching:
-                nearest = nearest_values([limit.value], pl.Series(list(groups), dtype=pl.String)).get(limit.value)
-                hint = f"Nearest: {some(nearest)}" if nearest else f"Some values: {some(groups)}"
-                raise BadInput(f"No item has the {limit.attribute} {limit.value!r}. {hint}.")
-            groups = {limit.value: matching[0]}
+        if limit.value is None:
+            groups = snapshot.items.by_value(limit.attribute)
+        else:
+            groups = {limit.value: items_with(snapshot.items, limit.attribute, limit.value)}
         for value, items in groups.items():
             if limit.least:
                 yield Quota(f"at least {limit.least} of {limit.attribute} {value!r}", items, least=limit.least)
@@ -95,27 +134,37 @@ def _limits(snapshot: Snapshot, settings: CampaignSettings) -> Iterator[Quota]:
                 yield Quota(f"at most {limit.most} of {limit.attribute} {value!r}", items, most=limit.most)
 
 
-def _similar_titles(snapshot: Snapshot, settings: CampaignSettings) -> list[Quota]:
-    titles = snapshot.items.attributes.get("title")
-    if titles is None or not settings.rules.cap_similar_titles:
+def _category_columns(items: Vocabulary) -> list[str]:
+    return [name for name in items.attributes if reads_as(name, _CATEGORY)]
+
+
+def _similar_items(snapshot: Snapshot, settings: CampaignSettings) -> list[Quota]:
+    """By title, or else by the finest category."""
+    items, untitled = snapshot.items, snapshot.items.titles.is_null().to_numpy()
+    if not settings.rules.cap_similar_titles:
         return []
-    return title_families(titles.to_list(), settings.flyer_size)
+    finest: dict[str, Ints] = max(
+        (items.by_value(name) for name in _category_columns(items) if untitled.any()), key=len, default={}
+    )
+    categories = {value: indices[untitled[indices]] for value, indices in finest.items()}
+    return title_families(items.titles.to_list(), settings.flyer_size) + category_caps(categories, settings.flyer_size)
 
 
 def _dormant(snapshot: Snapshot, settings: CampaignSettings) -> Iterator[Quota]:
     if (rules := settings.rules).dormant_days is None:
         return
     dormant = snapshot.days_unsold > rules.dormant_days
-    dormant[snapshot.items.find(rules.named_items)] = False
+    dormant[_asked_for(snapshot.items, rules)] = False
     if dormant.any():
         yield Quota(f"no items unsold for {rules.dormant_days} days", np.flatnonzero(dormant), most=0, optional=True)
 
 
 QUOTA_SOURCES: tuple[Callable[[Snapshot, CampaignSettings], Iterable[Quota]], ...] = (
-    _allowed,
+    lambda snapshot, settings: barring_quotas(snapshot.items, settings.rules),
+    lambda snapshot, settings: Sections(snapshot.items, settings.rules.sections).quotas(),
     _pinned,
     _limits,
-    _similar_titles,
+    _similar_items,
     _dormant,
 )
 

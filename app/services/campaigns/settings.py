@@ -37,6 +37,15 @@ class Condition(Strict):
             raise ValueError("a condition needs one_of, none_of, at_least or at_most")
         return self
 
+    def __str__(self) -> str:
+        tests = {"is": self.one_of, "is not": self.none_of, "is at least": self.at_least, "is at most": self.at_most}
+        said = (
+            f"{test} {' or '.join(value[:5]) if isinstance(value, list) else value}"
+            for test, value in tests.items()
+            if value is not None
+        )
+        return f"{self.attribute} {' and '.join(said)}"
+
 
 class Selection(Strict):
     """Those that are in `only` (if given), are not in `exclude`, and meet every condition."""
@@ -59,6 +68,38 @@ class Limit(Strict):
         return self
 
 
+class Never(Strict):
+    """Customers who meet all these conditions never get items that meet all those."""
+
+    customers: list[Condition] = Field(min_length=1)
+    items: list[Condition] = Field(min_length=1)
+
+    @property
+    def name(self) -> str:
+        items, customers = (" and ".join(map(str, each)) for each in (self.items, self.customers))
+        return f"never items whose {items}, for customers whose {customers}"
+
+
+class Stocked(Strict):
+    customers: Name = Field(description="The attribute that names a customer's store.", examples=["store"])
+    items: Name = Field(description="The attribute that lists an item's stores, parted by bars.", examples=["stores"])
+
+
+class Reach(Strict):
+    item: Id
+    at_least: Count = Field(description="Pieces.")
+
+    @property
+    def name(self) -> str:
+        return f"item {self.item!r} must reach at least {self.at_least:,} pieces"
+
+
+class Section(Strict):
+    attribute: Name = "category"
+    value: Id
+    count: int = Field(ge=1, le=500)
+
+
 class ShopRules(Strict):
     items: Selection = Field(Selection(), description="Which items may appear.")
     customers: Selection = Field(Selection(), description="Who is mailed.")
@@ -67,6 +108,13 @@ class ShopRules(Strict):
     )
     pinned: list[Id] = Field([], description="Items on every flyer.")
     limits: list[Limit] = Field([], max_length=200)
+    offers_only: bool = Field(False, description="Only items with an offer that covers the edition's days.")
+    never: list[Never] = Field([], max_length=20)
+    stocked: Stocked | None = Field(None, description="An item that a customer's store lacks is worth nothing to them.")
+    reach: list[Reach] = Field([], max_length=200)
+    sections: list[Section] = Field([], max_length=50, description="They fill the first ranks, in their order.")
+    household: list[Name] = Field([], max_length=10, description="The columns of an address. Each gets one piece.")
+    max_pieces: Count | None = Field(None, description="Mail only so many: those who are expected to spend most.")
     cap_similar_titles: bool = True
     dormant_days: Count | None = Field(90, description="Leave out items unsold for this long at the end of the data.")
     merchandise: list[Id] = Field([], description="Items to allow back that were taken for postage or fees.")
@@ -80,7 +128,7 @@ class ShopRules(Strict):
     @property
     def named_items(self) -> set[str]:
         """The items that a rule asks for by id. Defaults such as `dormant_days` do not keep these out."""
-        return {*self.pinned, *self.merchandise, *(self.items.only or [])}
+        return {*self.pinned, *self.merchandise, *(self.items.only or []), *(each.item for each in self.reach)}
 
 
 class Holdout(Strict):
@@ -90,6 +138,22 @@ class Holdout(Strict):
     single_flyer: float = Field(
         0, ge=0, le=0.5, description="They get the one best flyer, which counts toward `groups`."
     )
+    standing: bool = Field(False, description="Keep the same people out of every mailing, even if editions have dates.")
+
+
+class Timing(Strict):
+    """The dates of an edition that is built with none, such as a scheduled one."""
+
+    lead_days: int = Field(
+        ge=0, le=366, description="Between the data's last day and the flyer's first.", examples=[28]
+    )
+    length_days: int = Field(ge=1, le=366, examples=[14])
+
+
+class Costs(Strict):
+    per_piece: Number = Field(0, ge=0, description="Print and postage.", examples=[0.6])
+    per_version: Number = Field(0, ge=0, description="Plates, set-up and design.", examples=[150])
+    margin: Number = Field(gt=0, le=1, description="The share of sales that the shop keeps.", examples=[0.3])
 
 
 class CampaignSettings(Strict):
@@ -101,6 +165,8 @@ class CampaignSettings(Strict):
     seed: Seed = 0
     rules: ShopRules = ShopRules()
     holdout: Holdout = Holdout()
+    timing: Timing | None = None
+    costs: Costs | None = None
     item_attributes: list[Name] = Field(
         ["title", "price", "was_price", "category", "image"],
         description="What a flyer's answer and the printer's files show.",
@@ -117,4 +183,13 @@ class CampaignSettings(Strict):
             raise ValueError("holdout.single_flyer takes one of the flyers, so groups must be at least 2")
         if self.method == DEFAULT_METHOD and self.strategy != "average":
             raise ValueError(f"strategy is for the rating methods; {DEFAULT_METHOD} adds up its members' chances")
+        if self.method != DEFAULT_METHOD and (self.rules.never or self.rules.stocked or self.rules.reach):
+            raise ValueError(f"the rules never, stocked and reach need the method {DEFAULT_METHOD}")
+        places = {
+            "pinned items": len(set(self.rules.pinned)),
+            "sections": sum(each.count for each in self.rules.sections),
+        }
+        for what, count in places.items():
+            if count > self.flyer_size:
+                raise ValueError(f"the {what} take {count} places, but a flyer has only {self.flyer_size}")
         return self

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 from sqlalchemy import select, union
@@ -12,7 +12,6 @@ from app.engine.classify.report import Report
 from app.engine.classify.settings import Recipe
 from app.engine.classify.settings import Settings as SearchSettings
 from app.errors import BadInput, NotFound
-from app.formats.read.options import TableName
 from app.services.common.fields import Id, Name
 from app.services.common.folders import Folder
 from app.services.common.paging import Page, Paging
@@ -40,7 +39,7 @@ FOLDER = Folder("classifiers", lambda: union(select(ClassifierRow.model_uid), se
 
 class ClassifierSettings(SearchSettings):
     dataset: Id = Field(examples=["visits"])
-    table: TableName = "interactions"
+    table: Literal["interactions", "items", "users"] = "interactions"
     target: Name | None = Field(
         None,
         description="The column to predict; for ratings, `rating` unless given. With null, clusters are the classes.",

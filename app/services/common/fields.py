@@ -1,5 +1,6 @@
 """Field types that several requests share."""
 
+from datetime import date
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
@@ -18,6 +19,7 @@ Name = Annotated[str, StringConstraints(min_length=1, max_length=MAX_ID_LENGTH, 
 Id = Annotated[Name, BeforeValidator(_whole_number_as_text, json_schema_input_type=Name | int)]
 Number = Annotated[float, Field(allow_inf_nan=False, ge=-1e15, le=1e15, strict=True)]
 Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
+Day = Annotated[date, Field(ge=date(1900, 1, 1), le=date(2199, 12, 31))]
 Seed = Annotated[int, Field(ge=0, le=2**31 - 1, description="The same data, settings and seed give the same result.")]
 
 

@@ -29,7 +29,7 @@ from app.services.datasets.views import TableView
 from app.services.datasets.vocabulary import within_keys
 from app.services.jobs import queue
 from app.storage.backend import Backend
-from app.storage.bulk import is_among
+from app.storage.bulk import LAST_KEY, is_among
 from app.storage.database import upsert
 from app.storage.faults import if_stores_allow
 from app.storage.tables import CampaignRow, ClassifierRow, DatasetRow, GenerationRow, ImportRow
@@ -211,7 +211,10 @@ def export_table(backend: Backend, name: str, table: TableName, file: IO[bytes])
     with backend.db.read() as session:
         dataset = find(session, DatasetRow, name)
     view = TableView.current(dataset, table)
-    write_parquet((_interaction_frames if table == "interactions" else _attribute_frames)(backend, view), file)
+    write_parquet(
+        {"interactions": _interaction_frames, "offers": _offer_frames}.get(table, _attribute_frames)(backend, view),
+        file,
+    )
 
 
 def _ids(backend: Backend, view: TableView, table: str) -> pl.DataFrame:
@@ -249,6 +252,17 @@ def _attribute_frames(backend: Backend, view: TableView) -> Iterator[pl.DataFram
             owners, values = attributes.read_attributes(session, view, keys)
             named = owners.to_frame("key").with_row_index().join(within_keys(ids, owners), on="key").sort("key")
             yield beside(named.drop("key", "index"), {name: column[named["index"]] for name, column in values.items()})
+
+
+def _offer_frames(backend: Backend, view: TableView) -> Iterator[pl.DataFrame]:
+    """Without the rows that a later file has corrected."""
+    with backend.db.read() as session:
+        names = list(dict.fromkeys([*view.extra_columns(session), "price", "starts", "ends"]))
+        rows = attributes.read_rows(session, view, (0, LAST_KEY), names)
+    offer = ["owner_key", *(pl.col("extra").struct.field(name) for name in ("starts", "ends"))]
+    rows = rows.filter(pl.col("shown_at") == pl.max("shown_at").over(offer)).sort(offer)
+    named = rows.join(_ids(backend, view, "items"), left_on="owner_key", right_on="key", maintain_order="left")
+    yield beside(named.select("item"), named["extra"].struct.unnest().to_dict())
 
 
 def delete_dataset(backend: Backend, name: str) -> None:

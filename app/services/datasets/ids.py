@@ -17,6 +17,7 @@ from app.storage.database import upsert
 from app.storage.tables import CustomerRow, DatasetRow, IdRow, ItemRow
 
 ID_ROWS: dict[str, type[IdRow]] = {"users": CustomerRow, "items": ItemRow}  # by table of attributes
+OWNERS = {"users": "users", "items": "items", "offers": "items"}  # whose ids each table has
 _BLANK = r"[\s\u200b-\u200f\u202a-\u202e\u2060\ufeff]+"  # spaces, and the invisible marks that pasting leaves
 _BLANK_ENDS = re.compile(f"^{_BLANK}|{_BLANK}$")
 _EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.[^@\s]+")

@@ -18,7 +18,7 @@ from app.services.datasets.catalogue import Sales
 from app.services.datasets.changes import Change, Edit
 from app.services.datasets.data_end import stray_dates
 from app.services.datasets.destination import destination_of
-from app.services.datasets.ids import ID_ROWS
+from app.services.datasets.ids import ID_ROWS, OWNERS
 from app.services.datasets.imports import UNDO_SECONDS, Days, ImportReport
 from app.services.datasets.prices import settled
 from app.services.datasets.snapshot import list_non_merchandise
@@ -49,7 +49,9 @@ def _import(context: JobContext, upload: str) -> None:
     file = Path(tempfile.gettempdir()) / "upload"
     context.backend.files.download(upload, file)
     replaces = context.job.arguments["mode"] == "replace"
-    destination = destination_of(context.backend, dataset, replaces and not context.job.arguments.get("days"))
+    destination = destination_of(
+        context.backend, dataset, replaces and options.table != "offers" and not context.job.arguments.get("days")
+    )
     with open_table(file, options, destination) as table:
         with context.backend.db.read() as session:
             table.adopt_spellings(TableView.current(dataset, options.table).extra_columns(session))
@@ -59,16 +61,16 @@ def _import(context: JobContext, upload: str) -> None:
 
 
 def _import_attributes(context: JobContext, table: Table, new: ImportRow) -> None:
-    owners, total = KeyAssigner(context, ID_ROWS[new.table_name]), 0
+    owners, total = KeyAssigner(context, ID_ROWS[OWNERS[new.table_name]]), 0
     with context.write() as session:
         session.add(new)
     for batch in table.batches():
         _write_attributes(context, new, batch.select("extra", owner_key=owners(batch["id"])))
         total += batch.height
         context.progress(0.9 * table.share_read, "importing")
-    report = _report(context, table, new, {new.table_name: owners}, stored=total)
+    report = _report(context, table, new, {OWNERS[new.table_name]: owners}, stored=total)
     report.matched = table.match.matched
-    if repeats := total - owners.keys.n_unique():
+    if new.table_name != "offers" and (repeats := total - owners.keys.n_unique()):
         report.notes.insert(
             0, f"{repeats:,} rows repeat an earlier row's id. All of an id's values are kept, parted by `|`."
         )

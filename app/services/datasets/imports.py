@@ -145,7 +145,9 @@ def preview_import(
     """How the file would be read into the dataset of that name, or into a new one. The columns can tell its kind."""
     if isinstance(dataset, str):
         with backend.db.read() as session:
-            destination = destination_of(backend, find(session, DatasetRow, dataset), mode == "replace")
+            destination = destination_of(
+                backend, find(session, DatasetRow, dataset), mode == "replace" and options.table != "offers"
+            )
     else:
         destination = Destination(**dataset.model_dump(exclude={"locale"})) if dataset else Destination()
     with tempfile.NamedTemporaryFile() as copy:

@@ -1,9 +1,10 @@
 """One revision of a dataset, read for modelling: no suppressed customers, and no postage or fees."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache, cached_property, partial
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -12,14 +13,15 @@ from pydantic import BaseModel
 from app.engine.history import History, make_history
 from app.engine.holdout import calendar_of
 from app.engine.plan import UNKNOWN
-from app.engine.types import Floats, Ints, Kind, Mask
-from app.services.datasets.activity import ACTIVITY, activity_of, as_attributes
+from app.engine.types import Days, Floats, Ints, Kind, Mask
+from app.services.datasets.activity import ACTIVITY, COLUMNS_NEEDED, activity_of, as_attributes
 from app.services.datasets.attributes import SEVERAL, ranges_over
 from app.services.datasets.catalogue import Sales, find_non_merchandise, infer_attributes
 from app.services.datasets.consent import consent_columns, refusing
 from app.services.datasets.customers import known_columns
 from app.services.datasets.data_end import StrayDates, stray_dates
 from app.services.datasets.merging import DAY
+from app.services.datasets.offers import offered_keys
 from app.services.datasets.survey import Survey, surveyed_lines, usable_lines
 from app.services.datasets.views import TableView
 from app.services.datasets.vocabulary import (
@@ -52,6 +54,8 @@ class Snapshot:
     line_counts: Ints  # per user
     slices: Slices  # the lines, a range of customers at a time
     refusals: Callable[[Collection[str]], Mask]  # per user: whether they refuse marketing, by all columns but these
+    activity: Callable[[], pl.DataFrame]  # takes another pass over the lines
+    ahead: Days | None = None  # the days that chances are wanted for
 
     @cached_property
     def history(self) -> History:
@@ -60,7 +64,38 @@ class Snapshot:
     def history_of(self, users: Ints) -> History:
         """The history of the users at these sorted indices, who are indexed from 0 in it."""
         some = Vocabulary(self.users.table[users], {})
-        return history_of(self.kind, some, self.items, self.slices())
+        return replace(history_of(self.kind, some, self.items, self.slices()), ahead=self.ahead)
+
+    def spend(self) -> Floats:
+        """Per user: what they spent in the last year, or their number of lines in it if no receipt has money."""
+        year = self.users.table.join(self.activity(), on="key", how="left", maintain_order="left")
+        return (year["spend"] if year["spend"].abs().sum() else year["recent"].cast(pl.Float64)).fill_null(0).to_numpy()
+
+    def by_household(self, addressees: Ints) -> Self:
+        """With everyone's lines as their addressee's. Ratings are copied, since the model keeps each customer's."""
+        if not (sharing := self.sharing(addressees)).height:
+            return self
+
+        def slices() -> Iterator[pl.DataFrame]:
+            for lines in self.slices():
+                own = lines if self.kind == "ratings" else lines.join(sharing, on="customer_key", how="anti")
+                both = pl.concat([own, moved(lines, sharing).sort("value")])
+                yield both.unique(["customer_key", "item_key"], keep="first") if self.kind == "ratings" else both
+
+        return replace(
+            self, slices=slices, line_counts=np.bincount(addressees, self.line_counts, len(addressees)).astype(int)
+        )
+
+    def sharing(self, addressees: Ints) -> pl.DataFrame:
+        """The `customer_key` of each who is not an addressee, and their `addressee`."""
+        keys = self.users.table["key"]
+        return pl.DataFrame({"customer_key": keys, "addressee": keys.gather(addressees)}).filter(
+            pl.col("customer_key") != pl.col("addressee")
+        )
+
+
+def moved(lines: pl.DataFrame, sharing: pl.DataFrame) -> pl.DataFrame:
+    return lines.join(sharing, on="customer_key").with_columns(customer_key="addressee").drop("addressee")
 
 
 def history_of(kind: Kind, users: Vocabulary, items: Vocabulary, slices: Iterable[pl.DataFrame]) -> History:
@@ -83,49 +118,62 @@ def to_history(kind: Kind, n_users: int, n_items: int, lines: pl.DataFrame) -> H
     return make_history(kind, n_users, n_items, users, items, values, days)
 
 
-def load_snapshot(
-    backend: Backend, view: TableView, merchandise: Collection[str] = (), backdated: bool = False
-) -> Snapshot:
-    """Read all the lines into memory. `merchandise` names items that stay in, whatever they look like.
-
-    If `backdated`, what rules know of orders and sales is from before the days that a back-test holds out.
-    """
+def load_snapshot(backend: Backend, view: TableView, merchandise: Collection[str] = ()) -> Snapshot:
+    """Read all the lines into memory. `merchandise` names items that stay in, whatever they look like."""
     survey = Survey()
     lines = surveyed_lines(backend.db, view, survey)
-    snapshot = assemble(backend, view, survey, lambda: [lines], merchandise)
-    if not (backdated and (calendar := calendar_of(snapshot.history))):
+    return assemble(backend, view, survey, lambda: [lines], merchandise)
+
+
+def backdated(backend: Backend, view: TableView, snapshot: Snapshot) -> Snapshot:
+    """What rules know of orders and sales is then from before the days that a back-test hides."""
+    if not (calendar := calendar_of(snapshot.history)):
         return snapshot
     known, earlier = (pl.col("timestamp").dt.epoch("ms") < calendar.cut * DAY).fill_null(True), Survey()
-    earlier.add_lines(lines.filter(known))
-    today, _ = _end_of(earlier.tables(), snapshot.items)
-    users = _with_activity(backend, view, snapshot.users, snapshot.items, today, known)
-    return replace(snapshot, users=users, days_unsold=_days_unsold(earlier.sales.table, snapshot.items, today))
+    for lines in snapshot.slices():
+        earlier.add_lines(lines.filter(known))
+    today, _ = _end_of(tables := earlier.tables(), snapshot.items)
+    activity = _activity(backend, view, snapshot.items, today, known)
+    return replace(
+        snapshot,
+        users=_with_activity(backend, view, snapshot.users, activity, today),
+        activity=activity,
+        days_unsold=_days_unsold(tables["sales"], snapshot.items, today),
+        line_counts=_line_counts(snapshot.users, tables),
+    )
 
 
 def assemble(
     backend: Backend, view: TableView, survey: Survey, slices: Slices, merchandise: Collection[str]
 ) -> Snapshot:
     tables, kind = survey.tables(), view.dataset.kind
+    with backend.db.read() as session:
+        offered, has_orders = offered_keys(session, view), "order" in view.extra_columns(session)
     users = load_vocabulary(backend, view.of("users"), tables["customers"]["key"])
-    items = load_vocabulary(backend, view.of("items"), tables["sales"]["item_key"].unique())
+    items = load_vocabulary(backend, view.of("items"), pl.concat([tables["sales"]["item_key"].unique(), offered]))
     items, left_out = _without_fees(items, tables["sales"], merchandise) if kind == "purchases" else (items, [])
-    items = with_settled_prices(items)
     data_until, strays = _end_of(tables, items)
-    if data_until or _has_orders(backend, view):
-        users = _with_activity(backend, view, users, items, data_until, pl.lit(True))
-    counts = users.table.join(tables["customers"], on="key", how="left", maintain_order="left")["lines"].fill_null(0)
-    days_unsold = _days_unsold(tables["sales"], items, data_until if kind == "purchases" else None)
+    activity = _activity(backend, view, items, data_until, pl.lit(True))
     return Snapshot(
-        kind,
-        users,
-        items,
-        left_out,
-        data_until,
-        strays,
-        days_unsold,
-        counts.to_numpy(),
-        slices,
-        partial(_refusals, backend, view, users),
+        kind=kind,
+        users=_with_activity(backend, view, users, activity, data_until) if data_until or has_orders else users,
+        items=with_settled_prices(items),
+        non_merchandise=left_out,
+        data_until=data_until,
+        strays=strays,
+        days_unsold=_days_unsold(tables["sales"], items, data_until if kind == "purchases" else None),
+        line_counts=_line_counts(users, tables),
+        slices=slices,
+        refusals=partial(_refusals, backend, view, users),
+        activity=activity,
+    )
+
+
+def _line_counts(users: Vocabulary, tables: dict[str, pl.DataFrame]) -> Ints:
+    return (
+        users.table.join(tables["customers"], on="key", how="left", maintain_order="left")["lines"]
+        .fill_null(0)
+        .to_numpy()
     )
 
 
@@ -197,23 +245,23 @@ def _days_unsold(sales: pl.DataFrame, items: Vocabulary, today: datetime | None)
     )
 
 
-def _has_orders(backend: Backend, view: TableView) -> bool:
-    with backend.db.read() as session:
-        return "order" in view.extra_columns(session)
+def _activity(
+    backend: Backend, view: TableView, items: Vocabulary, today: datetime | None, known: pl.Expr
+) -> Callable[[], pl.DataFrame]:
+    @cache
+    def read() -> pl.DataFrame:
+        counted = known & pl.col("item_key").is_in(items.table["key"].implode())
+        slices = usable_lines(backend.db, view, COLUMNS_NEEDED if view.dataset.kind == "purchases" else [])
+        return pl.concat(activity_of(lines.filter(counted), view.dataset.kind, today) for lines in slices)
+
+    return read
 
 
 def _with_activity(
-    backend: Backend, view: TableView, users: Vocabulary, items: Vocabulary, today: datetime | None, known: pl.Expr
+    backend: Backend, view: TableView, users: Vocabulary, activity: Callable[[], pl.DataFrame], today: datetime | None
 ) -> Vocabulary:
-    """Activity takes another pass over the lines, which is made if a rule asks. Uploaded columns of its names win."""
-
-    @cache
-    def derived() -> dict[str, pl.Series]:
-        counted = known & pl.col("item_key").is_in(items.table["key"].implode())
-        slices = usable_lines(backend.db, view, ["order"] if view.dataset.kind == "purchases" else [])
-        activity = pl.concat(activity_of(lines.filter(counted), view.dataset.kind) for lines in slices)
-        return as_attributes(activity, users.table["key"], today)
-
+    """Uploaded columns of the same names win."""
+    derived = cache(lambda: as_attributes(activity(), users.table["key"], today))
     with backend.db.read() as session:
         uploaded = known_columns(session, view.of("users"))
     readers = {name: partial(lambda name: derived()[name], name) for name in ACTIVITY}

@@ -51,6 +51,7 @@ def usable_lines(
         stored, left_out = Interactions.of(session, view), read_in_pages(session, suppressed, CustomerRow.key)["key"]
     present = [name for name in columns if name == "extra" or name in stored.generation.columns]
     for lines in stored.slices(db, present, ranges=ranges):
+        lines = lines.filter((pl.col("timestamp") < view.before).fill_null(True)) if view.before else lines
         yield lines.filter(~pl.col("customer_key").is_in(left_out.implode())) if len(left_out) else lines
 
 

@@ -1,6 +1,7 @@
 """Which imports count in one revision of a dataset."""
 
 from dataclasses import dataclass, replace
+from datetime import date
 from typing import Any, Self
 
 from sqlalchemy import ColumnElement, exists, func, or_, select, true
@@ -21,6 +22,7 @@ class TableView:
     revision: int
     table_name: str = "interactions"
     pending: int | None = None  # an unfinished import, read as if it were finished
+    before: date | None = None  # a model reads no line from this day on, so that a past mailing can be replayed
 
     @classmethod
     def current(cls, dataset: DatasetRow, table_name: str = "interactions") -> Self:

@@ -142,14 +142,6 @@ def read_attributes_of(
     return {name: pl.concat(values[name] for _, values in found).gather(rows) for name in names}
 
 
-def with_present_attributes(backend: Backend, view: TableView, items: Vocabulary) -> Vocabulary:
-    """An edition's items as the table has them now. A title or price that it lacks stays the edition's."""
-    attributes = read_attributes_of(backend, view, items.table["key"])
-    for name in items.attributes.keys() & {"title", "price"}:
-        attributes[name] = attributes.get(name, items.attributes[name]).fill_null(items.attributes[name])
-    return with_settled_prices(replace(items, attributes=attributes))
-
-
 def with_settled_prices(items: Vocabulary) -> Vocabulary:
     return replace(
         items, attributes={name: settled(each) if name in PRICES else each for name, each in items.attributes.items()}

@@ -1,18 +1,19 @@
 """Find, list and read editions, lock one, and make one live."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from datetime import datetime
+from datetime import date, datetime
 
 from pydantic import BaseModel, Field
 from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
 
 from app.errors import Conflict, NotFound
-from app.services.campaigns.arms import Arm
+from app.services.campaigns.audience import Arm
 from app.services.campaigns.campaigns import settings_of
 from app.services.campaigns.settings import CampaignSettings
 from app.services.common.paging import Page, Paging
 from app.services.common.rows import find, find_locked
+from app.services.datasets.ids import normal_id
 from app.services.datasets.pictures import freeze_pictures, unfreeze_pictures
 from app.services.datasets.snapshot import NonMerchandise
 from app.services.editions.present import present_items
@@ -23,11 +24,30 @@ from app.storage.tables import CampaignRow, DatasetRow, EditionRow, FlyerRow, St
 IS_COMPLETE = EditionRow.number.is_not(None) & EditionRow.campaign_id.is_not(None)
 
 
+class ReachResult(BaseModel):
+    item: str
+    at_least: int
+    pieces: int
+    hits_lost: float | None = Field(
+        description="Expected, over the whole mailing. Null if it is on every flyer, or sold out."
+    )
+
+
 class EditionSummary(BaseModel):
     method: str
     groups: int
+    starts: date | None = Field(None, description="The first day on which the flyers are valid.")
+    ends: date | None = None
+    revises: int | None = Field(None, description="The edition whose flyers, members and arms it keeps.")
+    follows: int | None = Field(
+        None, description="The edition that was last mailed, or else live, when it was planned."
+    )
+    reach: list[ReachResult] = []
     expected_hits: float | None = Field(
         description="Items per flyer that customers are expected to pick anyway. Only a hold-out measures extra sales."
+    )
+    expected_hits_range: tuple[float, float] | None = Field(
+        None, description="From how far forecasts would have missed in the dataset's earlier periods."
     )
     single_flyer_hits: float | None = Field(description="The same with one flyer for everyone.")
     calibrated: bool = Field(description="Whether scores are chances that were checked against held-out history.")
@@ -166,8 +186,13 @@ def list_editions(backend: Backend, name: str, paging: Paging) -> Page[Edition]:
 def get_edition(backend: Backend, name: str, number: int | None) -> EditionReport:
     with backend.db.read() as session:
         edition = find_edition(session, name, number)
-        profiles = list(map(profile_of, session.scalars(flyers_of(edition))))
-    return EditionReport(**dict(_show(edition)), settings=settings_of(edition), profiles=profiles)
+        flyers = session.scalars(flyers_of(edition)).all()
+    report = EditionReport(
+        **dict(_show(edition)), settings=settings_of(edition), profiles=list(map(profile_of, flyers))
+    )
+    for each in report.reach:  # swaps and suppressions change it
+        each.pieces = sum(flyer.print_run for flyer in flyers if normal_id(each.item) in map(normal_id, flyer.item_ids))
+    return report
 
 
 def set_locked(backend: Backend, name: str, number: int, locked: bool) -> EditionReport:

@@ -13,7 +13,7 @@ from app.engine.evaluation.effect import compare_arms, mean_interval
 from app.engine.types import Kind
 from app.errors import BadInput, Conflict
 from app.formats.read.options import MONEY
-from app.services.campaigns.arms import Arm
+from app.services.campaigns.audience import Arm
 from app.services.datasets.data_end import data_end
 from app.services.datasets.interactions import Interactions
 from app.services.datasets.views import TableView

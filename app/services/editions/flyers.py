@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 
 from app.engine.types import Ints
 from app.errors import NotFound
-from app.services.campaigns.arms import Arm
+from app.services.campaigns.audience import Arm
 from app.services.campaigns.campaigns import settings_of
 from app.services.common.paging import Page, Paging
 from app.services.editions.editions import find_edition, flyers_of, print_settings, printed_items, profile_of

@@ -18,8 +18,10 @@ from app.storage.tables import CustomerRow, EditionRow, FlyerRow, members
 
 
 def members_of(edition: EditionRow) -> Select[*tuple[Any, ...]]:
-    """Those who are mailed or held out, and not suppressed. Columns: key, user, group, arm, user_index."""
-    query = select(CustomerRow.key, CustomerRow.id.label("user"), *members.c["group", "arm", "user_index"])
+    """Those who are mailed or held out, and not suppressed. Each has `key`, `user` and the member's columns."""
+    query = select(
+        CustomerRow.key, CustomerRow.id.label("user"), *members.c["group", "arm", "user_index", "addressee_key"]
+    )
     query = query.join_from(members, CustomerRow, CustomerRow.key == members.c.customer_key)
     included = members.c.arm.is_not(None) & CustomerRow.suppressed_at.is_(None)
     return query.where(members.c.edition_id == edition.id, included)
@@ -33,6 +35,16 @@ def read_members(
     spans = [between] if between else key_spans(session, select(key).filter_by(edition_id=edition.id), key)
     pages = (query.where(key.between(*span), CustomerRow.key.between(*span)) for span in spans)
     return pl.concat(read_frame(session, page) for page in pages).sort("user_index")
+
+
+def read_residents(session: Session, edition: EditionRow) -> pl.DataFrame:
+    """`key` and `addressee_key` of everyone, mailed or not, with the `group` whose flyer comes to their address."""
+    query = select(members.c.customer_key.label("key"), *members.c["group", "addressee_key"]).filter_by(
+        edition_id=edition.id
+    )
+    people = read_in_pages(session, query, members.c.customer_key)
+    theirs = people.join(people.select(addressee_key="key", shared="group"), on="addressee_key", how="left")
+    return theirs.with_columns(group=pl.coalesce("group", "shared")).drop("shared")
 
 
 def read_arms(session: Session, edition: EditionRow) -> pl.DataFrame:
@@ -49,7 +61,11 @@ def read_arms(session: Session, edition: EditionRow) -> pl.DataFrame:
 
 def change_print_runs(session: Session, edition: EditionRow, keys: Sequence[int] | Select[int], step: int) -> None:
     """Add `step` copies to the flyer of each of these customers."""
-    counted = select(members.c.group, func.count()).filter_by(edition_id=edition.id).group_by(members.c.group)
+    counted = (
+        select(members.c.group, func.count())
+        .filter_by(edition_id=edition.id, addressee_key=None)
+        .group_by(members.c.group)
+    )
     for group, count in session.execute(counted.where(members.c.customer_key.in_(keys))).all():
         flyer = update(FlyerRow).filter_by(edition_id=edition.id, group=group)
         session.execute(flyer.values(print_run=FlyerRow.print_run + step * count))

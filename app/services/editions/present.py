@@ -1,22 +1,25 @@
-"""An edition as it stands today: its items with today's titles and prices, and who has refused marketing since."""
+"""An edition's items with today's titles, prices and offers."""
 
 import threading
 from dataclasses import dataclass, replace
+from datetime import date, datetime
 
 import polars as pl
 from cachetools import LRUCache, cached
+from pydantic import BaseModel
 from sqlalchemy.orm import Session
 
 from app.engine.plan import UNKNOWN
 from app.formats.money import PriceList, parse_price
 from app.formats.write.flyers import PrintSettings
 from app.services.campaigns.campaigns import settings_of
-from app.services.datasets.consent import consent_columns
+from app.services.campaigns.mailing import priced_days
+from app.services.datasets.offers import read_offers, with_offers
 from app.services.datasets.prices import PRICES, price_list, settled
 from app.services.datasets.views import TableView
-from app.services.datasets.vocabulary import Vocabulary, load_vocabulary
+from app.services.datasets.vocabulary import Vocabulary, load_vocabulary, with_settled_prices
 from app.storage.backend import Backend
-from app.storage.tables import DatasetRow, EditionRow, StoredItem
+from app.storage.tables import EditionRow, StoredItem
 
 
 @dataclass(frozen=True)
@@ -42,16 +45,40 @@ class Catalogue:
         return found
 
 
-def catalogue_of(backend: Backend, session: Session, dataset: DatasetRow) -> Catalogue:
+def catalogue_of(backend: Backend, session: Session, edition: EditionRow) -> Catalogue:
+    dataset, summary = edition.campaign.dataset, _Dates(**edition.summary)
     view = TableView.current(dataset, "items")
-    return _catalogue(backend, view, (dataset.salt, view.changed_at(session), dataset.currency, dataset.locale))
+    days = priced_days(summary.starts, summary.ends, summary.data_until, date.fromtimestamp(edition.created_at))
+    changes = view.changed_at(session), view.of("offers").changed_at(session)
+    return _catalogue(
+        backend, view, days, (dataset.salt, changes, days if changes[1] else None, dataset.currency, dataset.locale)
+    )
 
 
-@cached(LRUCache(4), key=lambda backend, view, stamp: (backend, stamp), lock=threading.Lock())
-def _catalogue(backend: Backend, view: TableView, stamp: object) -> Catalogue:
-    items = load_vocabulary(backend, view)
+class _Dates(BaseModel):
+    starts: date | None = None
+    ends: date | None = None
+    data_until: datetime | None
+
+
+@cached(LRUCache(4), key=lambda backend, view, days, stamp: (backend, stamp), lock=threading.Lock())
+def _catalogue(backend: Backend, view: TableView, days: tuple[date, date], stamp: object) -> Catalogue:
+    with backend.db.read() as session:
+        offers, _ = read_offers(session, view, *days)
+    items = with_offers(load_vocabulary(backend, view, offers["key"]), offers, settle=False)
     prices = [items.attributes[name] for name in PRICES if name in items.attributes]
     return Catalogue(items, price_list(view.dataset, settled(pl.concat([pl.Series(dtype=pl.String), *prices]))))
+
+
+def with_present_attributes(backend: Backend, edition: EditionRow, items: Vocabulary) -> Vocabulary:
+    """All an edition's items, for today's rules. A title or price that the tables lack stays the edition's."""
+    with backend.db.read() as session:
+        today = catalogue_of(backend, session, edition).items
+    rows = pl.Series(today.indices_of_keys(items.table["key"])).replace(UNKNOWN, None)
+    attributes = {name: values.gather(rows) for name, values in today.attributes.items()}
+    for name in items.attributes.keys() & {"title", "price"}:
+        attributes[name] = attributes.get(name, items.attributes[name]).fill_null(items.attributes[name])
+    return with_settled_prices(replace(items, attributes=attributes))
 
 
 def present_items(
@@ -59,7 +86,7 @@ def present_items(
 ) -> list[StoredItem]:
     """With their `printed` prices. A locked edition's are as they were when it was locked."""
     if not edition.locked:
-        return catalogue_of(backend, session, edition.campaign.dataset).of(stored, settings_of(edition.campaign).print)
+        return catalogue_of(backend, session, edition).of(stored, settings_of(edition.campaign).print)
     layout = settings_of(edition).print
     return [each if "printed" in each else _priced(each, PriceList(has_fractions=False), layout) for each in stored]
 
@@ -84,11 +111,3 @@ def _priced(item: StoredItem, prices: PriceList, layout: PrintSettings) -> Store
             name: prices.shown(text, layout.price_prefix, layout.price_suffix) for name, text in written.items()
         },
     }
-
-
-def late_consent(session: Session, edition: EditionRow) -> dict[str, list[str]]:
-    """The columns of consent, if they may hold refusals that the build did not see."""
-    view = TableView.current(edition.campaign.dataset, "users")
-    if edition.summary.get("heeds_consent") and view.changed_at(session) <= edition.dataset_revision:
-        return {}
-    return consent_columns(session, view, settings_of(edition).rules.not_about_post)

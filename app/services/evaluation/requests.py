@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Self
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from app.errors import BadInput
+from app.services.campaigns.mailing import Dates
 from app.services.campaigns.settings import FlyerSize, Groups, MethodName, StrategyName
 from app.services.common.fields import Number, Seed, Strict
 from app.services.common.rows import find
@@ -28,21 +28,22 @@ class EvaluationSettings(Strict):
     seed: Seed = 0
 
 
-class BacktestSettings(Strict):
+class BacktestSettings(Dates):
+    """With dates, the hidden days are as many, and lie as far ahead, as those. By default, as the campaign's timing."""
+
     groups: list[Groups] | None = Field(
         None,
         min_length=1,
         max_length=20,
         description="The numbers of flyers to try. By default 1, 2, 5, 10, 20 and 50.",
     )
-    cost_per_version: Number | None = Field(None, ge=0, examples=[150])
-    value_per_hit: Number | None = Field(None, ge=0, examples=[2.5])
-
-    @model_validator(mode="after")
-    def _both_or_neither(self) -> Self:
-        if (self.cost_per_version is None) != (self.value_per_hit is None):
-            raise ValueError("cost_per_version and value_per_hit go together")
-        return self
+    cost_per_version: Number | None = Field(None, ge=0, description="By default, the campaign's.", examples=[150])
+    value_per_hit: Number | None = Field(
+        None,
+        ge=0,
+        description="The margin on an extra hit. By default, the campaign's on an average line.",
+        examples=[2.5],
+    )
 
 
 def queue_evaluation(backend: Backend, name: str, settings: EvaluationSettings) -> jobs.Job:
@@ -58,7 +59,7 @@ def queue_evaluation(backend: Backend, name: str, settings: EvaluationSettings) 
 def queue_backtest(backend: Backend, name: str, settings: BacktestSettings) -> jobs.Job:
     with backend.db.write() as session:
         campaign = find(session, CampaignRow, name)
-        return jobs.enqueue(session, "backtest", campaign.dataset_id, name, settings.model_dump())
+        return jobs.enqueue(session, "backtest", campaign.dataset_id, name, settings.model_dump(mode="json"))
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from app.formats.read.products import HIDDEN
 from app.formats.read.values import YES
+from app.services.common.fields import Id, Strict
 from app.services.datasets.prices import PRICES
 from app.services.editions.editions import find_edition, require_unlocked
 from app.services.editions.flyers import title_of
@@ -39,7 +40,7 @@ class PrintCheck(BaseModel):
     without_price: list[str]
     changed: list[Difference] = Field(description="Titles and prices of a locked edition that are different today.")
     hidden: list[str] = Field(description="Items on these flyers that have been hidden or archived since the build.")
-    refused_marketing: int = Field(description="Members who have refused since the build, and are left off the list.")
+    left_off: int = Field(description="Members who have since refused marketing, or been barred from their flyer.")
     without_picture: list[str]
     sold_out: list[str] = Field(description="Items on these flyers that were swapped out of another edition since.")
     list_columns: list[str] = Field(description="The customers' columns that the mailing list carries.")
@@ -52,12 +53,13 @@ def check_print(backend: Backend, name: str, number: int | None) -> PrintCheck:
     order = open_order(backend, name, number)
     items = dict(sorted(order.items.items()))
     with backend.db.read() as session:
-        catalogue = catalogue_of(backend, session, order.edition.campaign.dataset)
+        catalogue = catalogue_of(backend, session, order.edition)
     today = catalogue.of(list(items.values()), order.settings.print)
     return PrintCheck(
         edition=order.edition.number,
         copies=order.copies,
-        prices_confirmed=order.edition.prices_confirmed,
+        prices_confirmed=order.edition.confirmed_prices is not None
+        and all(order.prints_price(each) for each in items.values() if "price" in each["inferred"]),
         inferred_prices=[
             InferredPrice(
                 item=id, title=title_of(each), price=each["attributes"]["price"], printed=each["printed"]["price"]
@@ -68,7 +70,7 @@ def check_print(backend: Backend, name: str, number: int | None) -> PrintCheck:
         without_price=[id for id, each in items.items() if "price" not in each["attributes"]],
         changed=[each for pair in zip(items.values(), today, strict=True) for each in _differences(*pair)],
         hidden=[each["item"] for each in today if each["attributes"].get(HIDDEN, "").lower() in YES],
-        refused_marketing=order.left_off["group"].count(),
+        left_off=order.left_off["group"].count(),
         without_picture=[id for id in items if id not in order.pictures],
         sold_out=[id for id in items if id in order.edition.campaign.sold_out],
         list_columns=[name for name, carried in order.customer_columns.items() if carried],
@@ -83,10 +85,24 @@ def _differences(printed: StoredItem, today: StoredItem) -> Iterator[Difference]
             yield Difference(item=printed["item"], attribute=name, printed=then, today=now)
 
 
-def confirm_prices(backend: Backend, name: str, number: int | None, confirmed: bool = True) -> PrintCheck:
+class Confirmation(Strict):
+    prices: dict[Id, str] | None = Field(
+        None,
+        description="The inferred prices that you were shown, by item. Without them, all that there are now.",
+        examples=[None],
+    )
+
+
+def confirm_prices(backend: Backend, name: str, number: int | None, confirmation: Confirmation | None) -> PrintCheck:
+    """None withdraws the confirmation."""
+    check = check_print(backend, name, number)
+    prices = None if confirmation is None else confirmation.prices
+    if confirmation and prices is None:
+        prices = {each.item: each.price for each in check.inferred_prices}
     with backend.db.write() as session:
-        edition = find_edition(session, name, number, lock=True)
-        if confirmed != edition.prices_confirmed:
+        edition = find_edition(session, name, check.edition, lock=True)
+        if (confirmation is not None) != check.prices_confirmed:
             require_unlocked(edition, "change which prices are printed")
-        edition.prices_confirmed = confirmed
+        if not edition.locked:
+            edition.confirmed_prices = prices
     return check_print(backend, name, edition.number)

@@ -38,7 +38,7 @@ def _versions(order: PrintOrder) -> Flyers:
 
 
 def _printed(order: PrintOrder, item: StoredItem) -> PrintedItem:
-    prices, picture = item["printed"] if _prints_price(order, item) else {}, order.pictures.get(item["item"])
+    prices, picture = item["printed"] if order.prints_price(item) else {}, order.pictures.get(item["item"])
     attributes = item["attributes"] | prices
     return PrintedItem(
         item=item["item"],
@@ -49,15 +49,11 @@ def _printed(order: PrintOrder, item: StoredItem) -> PrintedItem:
     )
 
 
-def _prints_price(order: PrintOrder, item: StoredItem) -> bool:
-    return "price" in item["attributes"] and (order.prices_confirmed or "price" not in item["inferred"])
-
-
 def _as_seen(order: PrintOrder, item: StoredItem) -> StoredItem:
     """The item with the attributes that the order's audience may see."""
     listed = order.settings.item_attributes
     if order.audience in ("printer", "proof"):
-        priced = order.audience == "proof" or _prints_price(order, item)
+        priced = order.audience == "proof" or order.prints_price(item)
         listed = [name for name in ("title", "price", *listed) if name != "price" or priced]
     return item if order.audience == "shop" else with_attributes([item], listed)[0]
 

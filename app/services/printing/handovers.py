@@ -32,7 +32,7 @@ def record(order: PrintOrder) -> int:
     listed = ["title", *PRICES, *order.settings.item_attributes]
     content = {
         "settings": order.settings.model_dump(mode="json", include=set(PRINT_FIELDS)),
-        "prices_confirmed": order.prices_confirmed,
+        "confirmed_prices": order.confirmed_prices,
         "flyers": {str(each.group): [each.version, with_attributes(each.items, listed)] for each in order.every_flyer},
     }
     pictures = {item: [picture.name, picture.file] for item, picture in order.pictures.items()}
@@ -68,7 +68,7 @@ def as_handed_over(order: PrintOrder, number: int) -> None:
     for flyer in order.every_flyer:
         flyer.version, flyer.items = row.content["flyers"][str(flyer.group)]
     order.settings = CampaignSettings(**order.edition.settings | row.content["settings"])
-    order.prices_confirmed, order.customers_at = row.content["prices_confirmed"], row.customers_at
+    order.confirmed_prices, order.customers_at = row.content["confirmed_prices"], row.customers_at
     order.pictures = {each.item: Picture(each.name, each.file) for each in pictures}
 
 

@@ -29,14 +29,15 @@ def mailing_list_csv(order: PrintOrder) -> Iterator[bytes]:
         edition = find_edition(session, order.edition.campaign.name, order.edition.number, lock=True)
         edition.exported_at = edition.exported_at or time.time()
     versions = {flyer.group: flyer.version for flyer in order.flyers}
-    closing = ["version", "arm"] if any(dict(settings_of(edition).holdout).values()) else ["version"]
+    holdout = settings_of(edition).holdout
+    closing = ["version", "arm"] if holdout.no_flyer or holdout.single_flyer else ["version"]
     mailed = members.c.group.in_(versions) if order.only_version else members.c.group.is_not(None)
     names = [name for name, carried in order.customer_columns.items() if carried]
     size = SLICE_CELLS // (len(order.customer_columns) + 5)
     spool, left_off, order.copies = Spool(size), order.left_off, Counter()
     with order.backend.db.read() as session:
         for keys in _slices(session, edition, size):
-            people = read_members(session, edition, mailed, between=keys).join(
+            people = read_members(session, edition, mailed, members.c.addressee_key.is_(None), between=keys).join(
                 left_off, on="key", how="anti", maintain_order="left"
             )
             people = people.with_columns(version=pl.col("group").replace_strict(versions, return_dtype=pl.String))

@@ -8,17 +8,17 @@ from typing import Literal
 import polars as pl
 
 from app.errors import NotFound
+from app.formats.money import parse_price
 from app.services.datasets.addresses import mailing_columns
-from app.services.datasets.attributes import ranges_over
-from app.services.datasets.consent import refusing
 from app.services.datasets.customers import known_columns
 from app.services.datasets.pictures import Picture, match_pictures
 from app.services.datasets.views import TableView
 from app.services.editions.editions import find_edition, flyers_of, print_settings
-from app.services.editions.members import read_members
-from app.services.editions.present import late_consent, present_items
+from app.services.editions.exclusions import left_off, may_be_outdated
+from app.services.editions.members import read_members, read_residents
+from app.services.editions.present import present_items
 from app.storage.backend import Backend
-from app.storage.tables import EditionRow, FlyerRow, StoredItem
+from app.storage.tables import EditionRow, FlyerRow, StoredItem, members
 
 # Only the shop sees item attributes that are not printed. A proof is the printer's copy with unconfirmed prices too.
 Audience = Literal["shop", "printer", "proof", "reader"]
@@ -36,7 +36,7 @@ class PrintOrder:
         """`flyers` belong to no session. They get their items as they stand today."""
         self.backend, self.edition, self.every_flyer = backend, edition, flyers
         self.only_version, self.audience = version, audience
-        self.settings, self.prices_confirmed = print_settings(edition), edition.prices_confirmed
+        self.settings, self.confirmed_prices = print_settings(edition), edition.confirmed_prices or {}
         self.customers_at = edition.locked_at or edition.campaign.dataset.revision
         with backend.db.read() as session:
             items = iter(present_items(backend, session, edition, [each for flyer in flyers for each in flyer.items]))
@@ -55,17 +55,13 @@ class PrintOrder:
 
     @cached_property
     def left_off(self) -> pl.DataFrame:
-        """The `key` and `group` of members who have refused marketing since the build."""
-        view, found = (
-            TableView.current(self.edition.campaign.dataset),
-            pl.DataFrame(schema={"key": pl.Int32, "group": pl.Int32}),
-        )
+        """The `key` and `group` of addressees who have refused marketing, or been barred from their flyer, since."""
         with self.backend.db.read() as session:
-            if columns := late_consent(session, self.edition):
-                found = read_members(session, self.edition).select("key", "group")
-                keys = pl.concat(refusing(session, view, columns, some) for some in ranges_over(found["key"]))
-                found = found.filter(pl.col("key").is_in(keys.implode()))
-        return found
+            if not may_be_outdated(session, self.edition):
+                return pl.DataFrame(schema={"key": pl.Int32, "group": pl.Int32})
+            keys = left_off(self.backend, session, self.edition, read_residents(session, self.edition))
+            addressees = read_members(session, self.edition, members.c.addressee_key.is_(None))
+        return addressees.filter(pl.col("key").is_in(keys.implode())).select("key", "group")
 
     @cached_property
     def copies(self) -> Counter[str]:
@@ -85,6 +81,13 @@ class PrintOrder:
     @cached_property
     def items(self) -> dict[str, StoredItem]:
         return {each["item"]: each for flyer in self.flyers for each in flyer.items}
+
+    def prints_price(self, item: StoredItem) -> bool:
+        """One that was read off receipts is printed only if that very price was confirmed."""
+        price, confirmed = item["attributes"].get("price"), self.confirmed_prices.get(item["item"])
+        return price is not None and (
+            "price" not in item["inferred"] or (confirmed is not None and parse_price(confirmed) == parse_price(price))
+        )
 
     @cached_property
     def customers(self) -> TableView:

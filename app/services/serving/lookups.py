@@ -15,17 +15,15 @@ from sqlalchemy.orm import Session
 from app.errors import FlyerkitError, NotFound
 from app.services.campaigns.campaigns import settings_of
 from app.services.common.rows import by_id, missing
-from app.services.datasets.consent import refusing
 from app.services.datasets.ids import digest, find_customer, literal_digest
 from app.services.datasets.posts import BasketLine, values_of
-from app.services.datasets.views import TableView
 from app.services.editions.editions import no_edition_yet
+from app.services.editions.exclusions import left_off, may_be_outdated
 from app.services.editions.flyers import Flyer, find_flyer, show_flyer
-from app.services.editions.present import late_consent
-from app.services.serving.new_users import best_group, id_filter, meets_conditions
+from app.services.serving.new_users import allowed_flyers, best_group, id_filter, meets_conditions
 from app.storage.backend import Backend
 from app.storage.cache import cached, cached_one
-from app.storage.tables import CampaignRow, CustomerRow, EditionRow, members
+from app.storage.tables import CampaignRow, CustomerRow, EditionRow, FlyerRow, members
 
 # A placement is b"<how>:<group>" for a customer who gets a flyer, or else one of these.
 REFUSALS = {
@@ -81,17 +79,21 @@ def memberships(session: Session, edition: EditionRow, digests: Sequence[bytes])
 class _LiveEdition:
     """What lookups need of one revision of an edition and its campaign. It is kept in memory."""
 
-    def __init__(self, session: Session, edition: EditionRow) -> None:
+    def __init__(self, backend: Backend, session: Session, edition: EditionRow) -> None:
         self.edition, self.dataset = edition, edition.campaign.dataset
-        self.late_consent = late_consent(session, edition)
+        self.may_be_outdated = may_be_outdated(session, edition)
         self.is_allowed = id_filter(settings_of(edition).rules.customers)
-        self.fallback = b"fallback:%d" % edition.fallback_group
+        self.fallback = _fallback(allowed_flyers(backend, session, edition, None))
         self.answers: dict[bytes, bytes] = {}  # by placement
+
+
+def _fallback(allowed: list[FlyerRow]) -> bytes:
+    return b"fallback:%d" % allowed[0].group if allowed else b"left-out"
 
 
 @remembered(LRUCache(32), key=lambda backend, session, revisions: (backend, revisions), lock=threading.Lock())
 def _load_live(backend: Backend, session: Session, revisions: tuple[Any, ...]) -> _LiveEdition:
-    return _LiveEdition(session, by_id(session, EditionRow, revisions[0]))
+    return _LiveEdition(backend, session, by_id(session, EditionRow, revisions[0]))
 
 
 class LookupSession:
@@ -114,10 +116,13 @@ class LookupSession:
     def _read(self, digests: list[bytes]) -> dict[bytes, bytes]:
         found = memberships(self._session, self.live.edition, digests)
         placements = {each.digest: _placement(each) for each in found}
-        if columns := self.live.late_consent:
-            keys = set(
-                refusing(self._session, TableView.current(self.live.dataset), columns, [each.key for each in found])
+        if self.live.may_be_outdated:
+            rows = pl.DataFrame(
+                [(each.key, each.group, None) for each in found],
+                dict.fromkeys(("key", "group", "addressee_key"), pl.Int32),
+                orient="row",
             )
+            keys = set(left_off(self._backend, self._session, self.live.edition, rows))
             placements |= {
                 each.digest: b"left-out" for each in found if each.key in keys and each.suppressed_at is None
             }
@@ -184,8 +189,9 @@ def match_flyer(
         def match() -> bytes:
             if customer and not meets_conditions(backend, edition, customer):
                 return b"left-out"
-            group = best_group(backend, session, edition, customer, lines)
-            return finder.live.fallback if group is None else b"matched:%d" % group
+            flyers = allowed_flyers(backend, session, edition, customer)
+            group = best_group(backend, session, edition, customer, lines, flyers) if flyers else None
+            return _fallback(flyers) if group is None else b"matched:%d" % group
 
         if customer and placement == NEW_USER and not basket:
             key = b"%s:%d" % (customer.digest, dataset.revision)

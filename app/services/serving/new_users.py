@@ -6,20 +6,18 @@ import polars as pl
 from sqlalchemy.orm import Session
 
 from app.engine.plan import UNKNOWN
-from app.errors import BadInput
 from app.services.campaigns.campaigns import settings_of
-from app.services.campaigns.selection import selected
 from app.services.campaigns.settings import Selection
-from app.services.datasets.activity import activity_of, as_attributes
-from app.services.datasets.ids import find_keys, normal_id
+from app.services.campaigns.ties import stock_of
+from app.services.datasets.ids import normal_id
 from app.services.datasets.interactions import Interactions
 from app.services.datasets.snapshot import to_history
 from app.services.datasets.views import TableView
-from app.services.datasets.vocabulary import Vocabulary, read_attributes_of
-from app.services.editions.editions import flyers_of, summary_of
+from app.services.editions.editions import flyers_of
+from app.services.editions.exclusions import barred_groups, customers_today, meets_today
 from app.services.editions.files import files_of
 from app.storage.backend import Backend
-from app.storage.tables import CustomerRow, EditionRow, ItemRow
+from app.storage.tables import CustomerRow, EditionRow, FlyerRow
 
 
 def id_filter(selection: Selection) -> Callable[[str], bool]:
@@ -30,29 +28,37 @@ def id_filter(selection: Selection) -> Callable[[str], bool]:
 
 def meets_conditions(backend: Backend, edition: EditionRow, customer: CustomerRow) -> bool:
     """Whether the edition's `where` holds for what is known of the customer today."""
-    conditions = Selection(where=settings_of(edition).rules.customers.where)
-    if not conditions.where:
-        return True
-    summary = summary_of(edition)
-    view, table = TableView.current(edition.campaign.dataset), pl.DataFrame({"key": [customer.key]}, {"key": pl.Int32})
-    with backend.db.read() as session:
-        stored = Interactions.of(session, view)
-        lines = stored.read(session, [customer.key], stored.present(["order"]))
-        fees = find_keys(session, ItemRow, view.dataset, (each.item for each in summary.non_merchandise))
-    activity = activity_of(lines.filter(~pl.col("item_key").is_in(fees.tolist())), view.dataset.kind)
-    today = summary.data_until and summary.data_until.replace(tzinfo=None)
-    known = as_attributes(activity, table["key"], today) | read_attributes_of(backend, view.of("users"), table["key"])
-    blank = {condition.attribute: pl.Series([None], dtype=pl.String) for condition in conditions.where}
-    try:
-        return bool(selected(Vocabulary(table, blank | known), conditions, "customers")[0])
-    except BadInput:  # their value is not the number or date that a condition asks for
-        return False
+    conditions = settings_of(edition).rules.customers.where
+    return not conditions or bool(meets_today(backend, edition, _keys(customer), conditions, False)[0])
+
+
+def _keys(customer: CustomerRow | None) -> pl.Series:
+    return pl.Series([customer.key if customer else 0], dtype=pl.Int32)
+
+
+def allowed_flyers(
+    backend: Backend, session: Session, edition: EditionRow, customer: CustomerRow | None
+) -> list[FlyerRow]:
+    """Those that the `never` rules let them get: the fallback first, and then the most printed."""
+    barred = {
+        group
+        for applies, groups in barred_groups(backend, session, edition, _keys(customer))
+        if applies[0]
+        for group in groups
+    }
+    flyers = [each for each in session.scalars(flyers_of(edition)) if each.group not in barred]
+    return sorted(flyers, key=lambda each: (each.group != edition.fallback_group, -each.print_run))
 
 
 def best_group(
-    backend: Backend, session: Session, edition: EditionRow, customer: CustomerRow | None, basket: pl.DataFrame
+    backend: Backend,
+    session: Session,
+    edition: EditionRow,
+    customer: CustomerRow | None,
+    basket: pl.DataFrame,
+    flyers: list[FlyerRow],
 ) -> int | None:
-    """The group whose flyer suits their history and basket best, or None if those hold no known item."""
+    """The group of those `flyers` that suits their history and basket best, or None if those hold no known item."""
     files, dataset = files_of(backend, edition), edition.campaign.dataset
     no_time = pl.lit(None, pl.Datetime("ms"))
     lines = basket.select("value", timestamp=no_time, item_index=files.items.indices(basket["id"]))
@@ -66,5 +72,9 @@ def best_group(
     if not len(history.items):
         return None
     worth = files.model.score_new_user(history) * files.groups["weights"]
-    flyers = session.scalars(flyers_of(edition))
+    if stocked := settings_of(edition).rules.stocked:
+        stores, carried, _ = stock_of(
+            customers_today(backend, edition, _keys(customer), [stocked.customers]), files.items, stocked
+        )
+        worth = worth * carried[stores[0]]
     return max(flyers, key=lambda flyer: worth[files.items.indices(flyer.item_ids)].sum()).group

@@ -7,9 +7,9 @@ import pytest
 
 from app import failpoints
 from app.engine.methods.best_response import sampled
-from app.services.campaigns import campaigns
 from app.services.datasets import tallies
 from app.services.datasets.datasets import DatasetSettings, put_dataset
+from app.services.editions.requests import queue_edition
 from app.services.jobs import queue
 from app.services.jobs.context import Interrupted
 from app.services.jobs.runner import run_job
@@ -94,7 +94,7 @@ def test_another_attempt_reuses_the_finished_ranges(large, monkeypatch):
             raise Interrupted
 
     monkeypatch.setitem(failpoints.actions, "part-claimed", die_before_the_last_range)
-    run_job(large, (job := campaigns.queue_edition(large, "spring")).id)
+    run_job(large, (job := queue_edition(large, "spring")).id)
     with large.db.write() as session:
         queue.update_where(session, queue.REQUEUED, queue.IS_RUNNING)
     finish(large, job)

@@ -22,6 +22,7 @@ from app.services.classifiers.classifiers import ClassifierSettings, put_classif
 from app.services.common.paging import Paging
 from app.services.editions import editions
 from app.services.editions.flyers import list_flyers
+from app.services.editions.requests import queue_edition
 from app.services.jobs import jobs, queue
 from app.services.jobs.runner import run_job
 from app.services.jobs.scheduler import tick
@@ -114,7 +115,7 @@ def test_downtime_gives_one_run_and_no_change_gives_none(shop):
 def test_a_schedule_waits_to_see_what_a_running_job_builds(shop):
     put_campaign(shop, schedule=DAILY)
     now = due_at(shop)
-    run_job(shop, campaigns.queue_edition(shop, "spring").id, lambda *_: fire_due(shop, now))
+    run_job(shop, queue_edition(shop, "spring").id, lambda *_: fire_due(shop, now))
     fire_due(shop, now)
     assert len(listed(shop, kind="edition")) == 1 and due_at(shop) > now
 
@@ -126,18 +127,18 @@ def test_a_classifier_has_a_schedule_too(shop):
 
 
 def test_requests_join_a_queued_edition_unless_it_would_miss_something(shop):
-    first = campaigns.queue_edition(shop, "spring")
-    assert campaigns.queue_edition(shop, "spring").id == first.id
+    first = queue_edition(shop, "spring")
+    assert queue_edition(shop, "spring").id == first.id
     claim(shop, first)
-    second = campaigns.queue_edition(shop, "spring")
+    second = queue_edition(shop, "spring")
     upload(shop, ratings(seed=1))
-    third = campaigns.queue_edition(shop, "spring")
+    third = queue_edition(shop, "spring")
     assert len({first.id, second.id, third.id}) == 3
     assert claim(shop, second) is None and claim(shop, third) is None
 
 
 def test_cancel_and_retry(shop):
-    job = campaigns.queue_edition(shop, "spring")
+    job = queue_edition(shop, "spring")
     with pytest.raises(Conflict, match="this one is queued"):
         jobs.retry_job(shop, job.id)
     run_job(shop, job.id, lambda share, _: share > 0.5 and jobs.cancel_job(shop, job.id))
@@ -150,7 +151,7 @@ def test_cancel_and_retry(shop):
 
 def test_a_job_past_its_time_limit_fails_and_shows_nothing(shop):
     shop.settings.job_time_limit_seconds = 1e-9
-    job = campaigns.queue_edition(shop, "spring")
+    job = queue_edition(shop, "spring")
     run_job(shop, job.id, lambda *_: tick(shop))
     assert "time limit" in jobs.get_job(shop, job.id).error
     assert campaigns.get_campaign(shop, "spring").live_edition is None
@@ -158,7 +159,7 @@ def test_a_job_past_its_time_limit_fails_and_shows_nothing(shop):
 
 def test_messages_do_not_pile_up_while_no_worker_takes_them(shop):
     shop.settings.lease_seconds = 1e-9
-    campaigns.queue_edition(shop, "spring")
+    queue_edition(shop, "spring")
     for _ in range(5):
         tick(shop)
     assert shop.broker.backlog() == 1

@@ -6,11 +6,11 @@ import polars as pl
 import pytest
 
 from app.engine.plan import UNKNOWN
-from app.services.campaigns import campaigns
 from app.services.classifiers import classifiers
 from app.services.common.paging import Paging
 from app.services.editions import editions, flyers, swaps
 from app.services.editions.files import EditionFiles
+from app.services.editions.requests import queue_edition
 from app.services.jobs import jobs
 from app.services.jobs.runner import run_job
 from app.services.printing.exports import open_export
@@ -41,7 +41,7 @@ def test_an_edition_finishes_without_those_erased_meanwhile(backend, method):
     changes += [
         lambda: [suppression.suppress(backend, "shop", ["u5"]), suppression.lift_suppression(backend, "shop", "u9")]
     ]
-    run_with(backend, campaigns.queue_edition(backend, "spring"), *changes)
+    run_with(backend, queue_edition(backend, "spring"), *changes)
     mailed = table(backend, "mailing-list.csv")["user"]
     edition = editions.get_edition(backend, "spring", 1)
     assert not {"u0", "u1", "u5"} & set(mailed) and edition.settings.rules.customers.exclude == []
@@ -69,6 +69,6 @@ def test_an_item_that_sells_out_meanwhile_is_not_on_the_new_edition(backend):
     open_shop(backend)
     build(backend)
     item = table(backend, "flyers.csv")["item"][0]
-    run_with(backend, campaigns.queue_edition(backend, "spring"), lambda: swaps.swap_out(backend, "spring", 1, item))
+    run_with(backend, queue_edition(backend, "spring"), lambda: swaps.swap_out(backend, "spring", 1, item))
     live = json.loads(flyers.list_flyers(backend, "spring", None, Paging()))
     assert live["edition"] == 2 and item not in table(backend, "flyers.csv")["item"]

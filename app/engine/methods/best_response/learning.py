@@ -11,6 +11,7 @@ from app.engine.methods.best_response.features import UserTable, pair_features, 
 from app.engine.methods.best_response.histories import UserHistories
 from app.engine.methods.best_response.model import Features, ResponseModel
 from app.engine.methods.best_response.network import Network, train
+from app.engine.methods.best_response.outlook import Outlook
 from app.engine.methods.best_response.purchases import PurchaseFeatures
 from app.engine.methods.best_response.ratings import RatingFeatures
 from app.engine.parallel import map_blocks
@@ -31,7 +32,8 @@ def fit_response_model(history: History, seed: int, progress: Progress) -> tuple
     if calendar:
         today, earlier_day = calendar.today, calendar.cut
         holdout, sampled = last_days(history, calendar), np.arange(history.n_users)
-        period = f"the next {calendar.horizon} days"
+        period = "the days on which the flyer is valid" if history.ahead else f"the next {calendar.horizon} days"
+        scale = (history.ahead[1] - history.ahead[0]) / calendar.horizon if history.ahead else 1.0
     else:
         sampled = _some(rng, np.arange(history.n_users), MOST_HITS * 2 / (HIDDEN_SHARE * len(history.users)))
         holdout = held_out(history, np.isin(history.users, sampled) & (rng.random(len(history.users)) < HIDDEN_SHARE))
@@ -56,7 +58,9 @@ def fit_response_model(history: History, seed: int, progress: Progress) -> tuple
     progress(0.6, "learning tastes")
     features, histories = fit_features(history, today, earlier.embeddings if earlier else None)
     default = _default(features, features.user_table(histories, np.arange(1)))
-    model = ResponseModel(features, network or default, histories, count_repeats=history.kind == "purchases")
+    model = ResponseModel(
+        features, network or default, histories, history.kind == "purchases", Outlook.plain(history.n_items)
+    )
     return model, period if network else None
 
 

@@ -11,12 +11,13 @@ import numpy as np
 from app.engine.grouping.assign import Placement, place, top_up
 from app.engine.history import History
 from app.engine.methods.best_response.model import PurchaseResponseModel, ResponseModel, for_storage, load
-from app.engine.methods.best_response.planner import ResponsePlanner, fit
+from app.engine.methods.best_response.planner import ResponsePlanner, fit, scaled
 from app.engine.methods.best_response.utility import FlyerUtility
 from app.engine.methods.steps import finish_plan, validate_request
 from app.engine.packing import Packable
 from app.engine.parallel import serial_blas
 from app.engine.plan import UNKNOWN, Plan, PlanRequest
+from app.engine.ties import Ties
 from app.engine.types import Floats, Ints, Mask, Progress, within
 from app.errors import BadInput
 
@@ -26,11 +27,12 @@ FEWEST_A_GROUP = 10  # users in the sample, however many lines they have
 
 @dataclass(frozen=True)
 class Placer(Packable):
-    """All that a worker needs to place a range of users. It holds nothing of any user."""
+    """All that a worker needs to place a range of users. It holds no user's history."""
 
     model: ResponseModel
     utility: FlyerUtility
     bonus: Floats
+    ties: Ties  # of everyone
     mover_share: float  # of a range's users, how many each group may need
 
     def place(self, history: History, indices: Ints) -> Placement | None:
@@ -38,7 +40,9 @@ class Placer(Packable):
         if not len(users := np.flatnonzero(history.users_with_entries())):
             return None
         with serial_blas():
-            utility, hits = self.utility.to_likely(_with_history(self.model, history), users, self.bonus)
+            utility, hits = self.utility.to_likely(
+                _with_history(self.model, history), users, self.ties.of_users(indices), self.bonus
+            )
         return place(indices[users], utility, hits, self.bonus, 1 + int(self.mover_share * len(users)))
 
 
@@ -73,19 +77,26 @@ def plan_on_samples(
             planner = ResponsePlanner(history, _with_history(planner.model, history), planner.period)
         known = int(mailed[turns].sum())
         run = max(1, rules.min_run * int(history.users_with_entries().sum()) // max(1, known))
-        narrowed = replace(request, rules=replace(rules, mailed=mailed[sample], min_run=run))
+        reach, ties = scaled(rules.reach, mailed[sample].sum() / mailed.sum()), request.ties(len(mailed), n_items)
+        narrowed = replace(
+            request,
+            rules=replace(rules, mailed=mailed[sample], min_run=run, reach=reach, ties=ties.of_users(sample)),
+            earlier=request.earlier and replace(request.earlier, groups=request.earlier.groups[sample]),
+        )
         draft, utility, bonus = planner.draft(narrowed, within(progress, 0.25, 0.55))
     del planner
     draft = replace(draft, model=(model := load(draft.model.arrays())))  # without the tables that scoring cached
-    placements = place_everyone(Placer(model, utility, bonus, rules.min_run / max(1, known)))
+    placements = place_everyone(Placer(model, utility, bonus, ties, rules.min_run / max(1, known)))
     everyone, placed = np.where(mailed, draft.fallback, UNKNOWN).astype(np.int32), np.zeros_like(mailed)
     for each in placements:
         everyone[each.users], placed[each.users] = each.groups, True
     if placements:
-        top_up(everyone, placements, rules.min_run)
+        if not request.earlier:
+            top_up(everyone, placements, rules.min_run)
         # The flyers were chosen for the sample, so its own hits would promise too much.
         draft = replace(draft, expected_hits=sum(each.hits for each in placements) / int(placed.sum()))
-    return SampledPlan(finish_plan(replace(draft, groups=everyone), mailed, notes), sample, history, placed)
+    everyone[~placed & (everyone == draft.fallback)] = UNKNOWN
+    return SampledPlan(finish_plan(replace(draft, groups=everyone), request, notes), sample, history, placed)
 
 
 def _with_history(model: ResponseModel, history: History) -> ResponseModel:

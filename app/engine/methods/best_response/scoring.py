@@ -10,6 +10,7 @@ from app.engine.methods.best_response.features import Columns, UserTable, pair_f
 from app.engine.methods.best_response.model import ResponseModel
 from app.engine.parallel import map_blocks
 from app.engine.plan import UNKNOWN
+from app.engine.ties import Ties
 from app.engine.types import Floats, Ints, Progress, silent
 
 T = TypeVar("T")
@@ -87,7 +88,7 @@ class ItemInputs(NamedTuple):
 
 
 class Scorer:
-    """Scores users on `items`, adding `shifts` to each item's log odds."""
+    """Scores users on `items` by the network alone, adding `shifts` to each item's log odds."""
 
     def __init__(self, model: ResponseModel, items: Ints, shifts: Floats) -> None:
         self.model, self.items, self.shifts = model, items, shifts
@@ -155,6 +156,33 @@ class Scorer:
         return _table(user_table.scalars) @ self._of_user + np.append(network.bias, network.thresholds).astype(
             np.float32
         )
+
+
+class Forecast:
+    """The chances that count for a flyer: with the model's outlook, and zero for what a user cannot get or buy."""
+
+    def __init__(self, model: ResponseModel, items: Ints, shifts: Floats, ties: Ties) -> None:
+        """`shifts` and `ties` cover the whole catalogue."""
+        self.model, self.items, self.shifts, self.ties = model, items, shifts, ties.of_items(items)
+        sources, self._mixing = model.outlook.sources(items)
+        self.scorer, self.borrows = (
+            Scorer(model, sources, shifts[sources]),
+            np.isin(items, model.outlook.borrowers).any(),
+        )
+        self._weights, self._binds = model.outlook.weights[items], self.ties.binds
+
+    def map(self, work: Callable[[slice, Floats], T], users: Ints, progress: Progress = silent) -> list[T]:
+        return self.scorer.map(lambda at, chances: work(at, self.adjusted(chances, users[at])), users, progress)
+
+    def adjusted(self, chances: Floats, users: Ints) -> Floats:
+        """From the scorer's chances, which may be overwritten."""
+        if self.borrows:
+            chances = np.ascontiguousarray((self._mixing @ chances.T).T)
+        elif self._weights.min() < 1:
+            chances *= self._weights
+        if self._binds:
+            chances *= self.ties.usable(users)
+        return chances
 
 
 def map_users(work: Callable[[slice], T], count: int, progress: Progress = silent) -> list[T]:

@@ -4,7 +4,6 @@ Alternately filling each group's flyer and reassigning users soon reaches a loca
 candidate flyer per group from a single user, and then drops the flyers, old or new, whose removal costs least.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +11,10 @@ from numba import njit
 from scipy import sparse
 
 from app.engine.grouping.assign import assign_groups
+from app.engine.methods.best_response.shortlist import Shortlist
+from app.engine.methods.steps import preferring
+from app.engine.plan import UNKNOWN
+from app.engine.ties import Ties
 from app.engine.types import Floats, Ints, Progress
 
 ROUNDS, PATIENCE, WORTHWHILE = 12, 2, 5e-4  # stop when this many rounds in a row each gain less than this share
@@ -37,10 +40,14 @@ def _utility(starts: Ints, users: Ints, values: Floats, flyers: Ints, utility: F
 
 
 @njit(nogil=True, cache=True)
-def _prune(utility: Floats, count: int) -> Ints:
-    """Greedily drop `count` flyers, each time the one whose users lose least by their second best. Return the rest."""
+def _prune(utility: Floats, count: int, spared: int) -> Ints:
+    """Greedily drop `count` flyers, each time the one whose users lose least by their second best. Return the rest.
+
+    The first `spared` flyers stay.
+    """
     n_flyers, n_users = utility.shape
     alive, losses = np.ones(n_flyers, np.bool_), np.zeros(n_flyers)
+    losses[:spared] = np.inf
     best, second = np.full(n_users, -1, np.int32), np.full(n_users, -1, np.int32)
     margins, dropped = np.zeros(n_users), -1
     for _ in range(count):
@@ -48,7 +55,7 @@ def _prune(utility: Floats, count: int) -> Ints:
             if best[user] != dropped and second[user] != dropped:
                 continue
             losses[best[user]] -= margins[user]
-            top = runner_up = np.float32(-1)
+            top = runner_up = np.float32(-1e6)
             for flyer in range(n_flyers):
                 value = utility[flyer, user]
                 if value > runner_up and alive[flyer]:
@@ -66,6 +73,7 @@ def _prune(utility: Floats, count: int) -> Ints:
 @dataclass(frozen=True)
 class _Outcome:
     flyers: Ints
+    labels: Ints
     current: Floats  # the utility of each user's flyer to them
 
     @property
@@ -74,55 +82,98 @@ class _Outcome:
 
 
 class Search:
-    """`columns` and `values` are (users, kept items): each user's best items, and the expected value of each."""
+    """`columns` and `values` are (users, kept items): each user's best items, and the expected value of each.
 
-    def __init__(self, columns: Ints, values: Floats, n_items: int, fill: Callable[[Floats], Ints], min_run: int):
-        self.columns, self.values, self.n_items, self.fill, self.min_run = columns, values, n_items, fill, min_run
-        self.everyone = np.arange(len(columns))
+    The first flyers each keep one of the shortlist's `covers`, so that every user may get some flyer.
+    """
+
+    def __init__(self, columns: Ints, values: Floats, shortlist: Shortlist, min_run: int, ties: Ties, covers: int):
+        self.columns, self.values, self.min_run, self.ties, self.covers = columns, values, min_run, ties, covers
+        self.n_items, self.fill, self.everyone = len(shortlist.items), shortlist.fill, np.arange(len(columns))
         starts = np.arange(len(columns) + 1, dtype=np.int32) * columns.shape[1]
-        self.by_item = sparse.csr_array((values.ravel(), columns.ravel(), starts), (len(columns), n_items)).tocsc()
+        self.by_item = sparse.csr_array((values.ravel(), columns.ravel(), starts), (len(columns), self.n_items)).tocsc()
 
     def run(self, labels: Ints, groups: int, rng: np.random.Generator, progress: Progress) -> Ints:
         """Return `groups` flyers, possibly with duplicates, from initial `labels` that may have fewer groups."""
-        best = self._alternate(self._fill_for(self.everyone, labels, groups), ROUND_STEPS)
+        best = self._alternate(self._refill(labels, groups), ROUND_STEPS)
         idle = 0
         for done in range(ROUNDS if groups > 1 else 0):
             progress(done / ROUNDS, "choosing flyers")
-            flyers = np.vstack([best.flyers, self._candidates(best.current, groups, rng)])
-            tried = self._alternate(flyers[_prune(self._utility(flyers), len(flyers) - groups)], ROUND_STEPS)
+            flyers = np.vstack([best.flyers, self._candidates(best.current, groups, rng), *self._unbarred(best)])
+            tried = self._alternate(
+                flyers[_prune(self.utility(flyers), len(flyers) - groups, self.covers)], ROUND_STEPS
+            )
             idle = 0 if tried.value > best.value * (1 + WORTHWHILE) else idle + 1
             best = tried if tried.value > best.value else best
             if idle == PATIENCE:
                 break
         return self._alternate(best.flyers, LAST_STEPS).flyers
 
+    def revise(self, flyers: Ints, labels: Ints) -> Ints:
+        """Change as few items as the rules require. `labels` is UNKNOWN for a new user."""
+        kept = np.flatnonzero(labels != UNKNOWN)
+        scores = preferring(self._scores(kept, labels[kept], len(flyers)), flyers)
+        flyers, untouched = self.fill(scores), np.ones(len(flyers), bool)
+        for cover in range(self.covers):
+            if not self.serves_everyone(flyers):
+                clean = self.fill(scores, cover)
+                changes = (clean[:, :, None] != flyers[:, None, :]).all(axis=2).sum(axis=1)
+                group = np.flatnonzero(untouched)[changes[untouched].argmin()]
+                flyers[group], untouched[group] = clean[group], False
+        return flyers
+
+    def serves_everyone(self, flyers: Ints) -> bool:
+        return bool(self.ties.allows(flyers).any(axis=1).all())
+
+    def assign(self, flyers: Ints) -> _Outcome:
+        utility = self.utility(flyers).T
+        labels = assign_groups(utility, self.min_run)
+        return _Outcome(flyers, labels, utility[self.everyone, labels])
+
     def _alternate(self, flyers: Ints, steps: int) -> _Outcome:
         while True:
-            utility = self._utility(flyers).T
-            labels = assign_groups(utility, self.min_run)
-            outcome = _Outcome(flyers, utility[self.everyone, labels])
+            outcome = self.assign(flyers)
             if steps == 0:
                 return outcome
-            steps, flyers = steps - 1, self._fill_for(self.everyone, labels, len(flyers))
+            steps, flyers = steps - 1, self._refill(outcome.labels, len(flyers))
             if np.array_equal(flyers, outcome.flyers):
                 return outcome
 
     def _candidates(self, current: Floats, count: int, rng: np.random.Generator) -> Ints:
         best_values = self.values.max(axis=1).astype(np.float64) + 1e-30
         seed_users = rng.choice(len(current), count, p=best_values / best_values.sum())
-        flyers = self._fill_for(seed_users, np.arange(count), count)
+        flyers = self.fill(self._scores(seed_users, np.arange(count), count))
         for _ in range(GROWTH_STEPS):
-            groups, users = np.divmod(np.flatnonzero(self._utility(flyers) > NEAR_BEST * current), len(current))
-            flyers = self._fill_for(users, groups, count)
+            groups, users = np.divmod(np.flatnonzero(self.utility(flyers) > NEAR_BEST * current), len(current))
+            flyers = self.fill(self._scores(users, groups, count))
         return flyers
 
-    def _fill_for(self, users: Ints, groups: Ints, count: int) -> Ints:
+    def _unbarred(self, outcome: _Outcome) -> list[Ints]:
+        """More candidates: each group's flyer as it would be if no member were barred from anything."""
+        return [self.fill(self.totals(self.everyone, outcome.labels, len(outcome.flyers)))] if self.covers else []
+
+    def _refill(self, labels: Ints, count: int) -> Ints:
+        scores = self._scores(self.everyone, labels, count)
+        covering = (self.fill(scores[cover : cover + 1], cover) for cover in range(self.covers))
+        return np.vstack([*covering, self.fill(scores)[self.covers :]])
+
+    def _scores(self, users: Ints, groups: Ints, count: int) -> Floats:
+        """The totals, but an item from which any member is barred comes last."""
+        totals = self.totals(users, groups, count)
+        if self.covers:
+            present = np.zeros((count, len(self.ties.barred)), np.float32)
+            present[groups, self.ties.kinds[users]] = 1
+            totals[present @ self.ties.barred > 0] = -1e-6
+        return totals
+
+    def totals(self, users: Ints, groups: Ints, count: int) -> Floats:
         totals = np.zeros((count, self.n_items), np.float32)
         _totals(self.columns, self.values, users, groups.astype(np.int64), totals)
-        return self.fill(totals)
+        return totals
 
-    def _utility(self, flyers: Ints) -> Floats:
+    def utility(self, flyers: Ints) -> Floats:
         """(flyers, users)"""
         utility = np.zeros((len(flyers), len(self.columns)), np.float32)
         _utility(self.by_item.indptr, self.by_item.indices, self.by_item.data, flyers, utility)
+        self.ties.penalise(utility.T, slice(None), flyers)
         return utility

@@ -1,0 +1,63 @@
+"""A mailing's days, and the dataset as it stands for them."""
+
+from dataclasses import dataclass, replace
+from datetime import date, datetime, timedelta
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from app.services.campaigns.settings import CampaignSettings
+from app.services.common.fields import Day, Strict
+from app.services.datasets.offers import read_offers, with_offers
+from app.services.datasets.snapshot import Snapshot
+from app.services.datasets.views import TableView
+from app.storage.backend import Backend
+
+LONGEST_DAYS = 366
+
+
+class Dates(Strict):
+    starts: Day | None = Field(None, description="The first day on which the flyer is valid.", examples=[None])
+    ends: Day | None = Field(None, description="The last.", examples=[None])
+
+    @model_validator(mode="after")
+    def _is_a_range(self) -> Self:
+        if (self.starts is None) != (self.ends is None):
+            raise ValueError("give both the first and the last day, or neither")
+        if self.starts and self.ends and not 0 <= (self.ends - self.starts).days < LONGEST_DAYS:
+            raise ValueError("the last day must be on or after the first, and within a year of it")
+        return self
+
+
+@dataclass(frozen=True)
+class Mailing:
+    snapshot: Snapshot
+    starts: date | None
+    ends: date | None
+    notes: list[str]
+
+
+def priced_days(starts: date | None, ends: date | None, data_until: datetime | None, built: date) -> tuple[date, date]:
+    """The days that an offer must cover. With no dates, that is the first day after the data."""
+    first = data_until.date() + timedelta(1) if data_until else built
+    return starts or first, ends or first
+
+
+def for_mailing(
+    backend: Backend, view: TableView, snapshot: Snapshot, settings: CampaignSettings, asked: Dates
+) -> Mailing:
+    starts, ends, notes = asked.starts, asked.ends, []
+    first, _ = priced_days(None, None, snapshot.data_until, date.today())
+    if starts is None and (timing := settings.timing):
+        starts = first + timedelta(timing.lead_days)
+        ends = starts + timedelta(timing.length_days - 1)
+    days = priced_days(starts, ends, snapshot.data_until, date.today())
+    with backend.db.read() as session:
+        offers, partly = read_offers(session, view, *days)
+    if partly:
+        notes.append(
+            f"Items whose offers hold on only some of the days from {days[0]} to {days[1]}, and are not used: {partly:,}."
+        )
+    epoch = date(1970, 1, 1)
+    ahead = ((starts - epoch).days, (ends - epoch).days + 1) if starts and ends else None
+    return Mailing(replace(snapshot, items=with_offers(snapshot.items, offers), ahead=ahead), starts, ends, notes)
