@@ -39,7 +39,7 @@ class Ties(Packable):
 
     def allows(self, flyers: Ints) -> Mask:
         """(kinds, flyers)"""
-        return ~self.barred[:, flyers].any(axis=2)
+        return self.barred[:, flyers].sum(axis=2) == 0
 
     def penalise(self, utility: Floats, users: Ints | slice, flyers: Ints) -> None:
         """Make a flyer with a barred item worse than any other. `utility` is (users, flyers), at most 1 an item."""

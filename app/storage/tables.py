@@ -316,6 +316,16 @@ class JobRow(NumberedRow):
     finished_at: Mapped[float | None]
 
 
+class NotificationRow(NumberedRow):
+    """An event that is still to be sent to the operator's URL."""
+
+    __tablename__ = "notifications"
+    uid: Mapped[str]
+    body: Mapped[Document]
+    attempts: Mapped[int] = mapped_column(default=0)
+    due_at: Mapped[float]
+
+
 class PartRow(NumberedRow):
     __tablename__ = "job_parts"
     owner: Mapped[str] = mapped_column(index=True)

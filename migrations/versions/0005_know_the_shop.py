@@ -15,6 +15,16 @@ def upgrade() -> None:
     op.add_column("members", sa.Column("addressee_key", sa.Integer()))
     _name_confirmed_prices()
     _create_handovers()
+    op.create_table(
+        "notifications",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("uid", sa.Text(), nullable=False),
+        sa.Column("body", sa.JSON(), nullable=False),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("due_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_notifications"),
+        sqlite_autoincrement=True,
+    )
 
 
 def _name_confirmed_prices() -> None:

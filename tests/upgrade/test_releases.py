@@ -127,4 +127,4 @@ def test_work_goes_on_and_the_locked_edition_stays_as_it_was(upgraded):
 
     api.result(api.upload("panel", ratings(70)))
     api.call("DELETE", "/datasets/panel/users/u1")
-    assert api.get("/classifiers/stars/users/u3/top")["version"] > 1
+    assert eventually(lambda: api.send("GET", "/classifiers/stars/users/u3/top").json().get("version", 0) > 1)

@@ -114,7 +114,7 @@ def backtest(holdout: Holdout, method: str, requests: list[PlanRequest], progres
 def with_break_even(
     result: BacktestResult, per_piece: float, per_version: float, value_per_hit: float | None
 ) -> BacktestResult:
-    """Fill in each row's cost, and the share of its hits that must be extra to pay for it. A tie goes to fewer flyers."""
+    """Fill in each row's cost, and the share of its hits that must be extra to pay for it."""
     if not value_per_hit or not (per_piece or per_version):
         return result
     rows, notes = [row.copy() for row in result["rows"]], list(result["notes"])
@@ -122,8 +122,11 @@ def with_break_even(
         row["cost"] = cost = result["pieces"] * per_piece + row["flyers"] * per_version
         hits = row["hits"]["mean"] * result["customers"]
         row["break_even_share"] = cost / (hits * value_per_hit) if hits else None
-    best = min(rows, key=lambda row: (row["break_even_share"] or inf, row["groups"]))["groups"]
-    if best == max(row["groups"] for row in rows):
+    # With no postage to spread over more hits, one flyer would always break even first.
+    best = min(rows, key=lambda row: (row["break_even_share"] or inf, row["groups"]))["groups"] if per_piece else None
+    if not per_piece:
+        notes.append("These costs omit print and postage. With a cost per piece, the best number of flyers is named.")
+    elif best == max(row["groups"] for row in rows):
         notes.append(f"{best:,} is the most that was tried, so more flyers may break even sooner still.")
     return {**result, "rows": rows, "best_groups": best, "value_per_hit": value_per_hit, "notes": notes}
 

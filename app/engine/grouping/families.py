@@ -67,7 +67,7 @@ def word_matrix(titles: list[str | None], categories: Iterable[Ints]) -> "sparse
     for item, title in enumerate(titles):
         for word in _words(title or ""):
             having[word].append(item)
-    columns = [*having.values(), *categories]
+    columns: list[list[int] | Ints] = [*having.values(), *categories]
     starts, items = np.cumsum([0, *map(len, columns)]), np.concatenate([np.zeros(0, int), *columns])
     return sparse.csc_array((np.ones(len(items), np.float32), items, starts), (len(titles), len(columns))).tocsr()
 

@@ -48,7 +48,7 @@ class Repair:
 
     def _fill_short_groups(self) -> None:
         least = self._rules.min_run
-        while len(short := np.flatnonzero((0 < (sizes := self._sizes())) & (sizes < least))):
+        while len(short := np.flatnonzero(((sizes := self._sizes()) > 0) & (sizes < least))):
             group = int(short[sizes[short].argmin()])
             if len(movers := self._movers(group, sizes - least)[: least - sizes[group]]) == least - sizes[group]:
                 self.groups[movers] = group

@@ -55,9 +55,7 @@ def for_mailing(
     with backend.db.read() as session:
         offers, partly = read_offers(session, view, *days)
     if partly:
-        notes.append(
-            f"Items whose offers hold on only some of the days from {days[0]} to {days[1]}, and are not used: {partly:,}."
-        )
+        notes.append(f"Items whose offers are not used, as they cover only part of {days[0]} to {days[1]}: {partly:,}.")
     epoch = date(1970, 1, 1)
     ahead = ((starts - epoch).days, (ends - epoch).days + 1) if starts and ends else None
     return Mailing(replace(snapshot, items=with_offers(snapshot.items, offers), ahead=ahead), starts, ends, notes)

@@ -54,7 +54,7 @@ def stock_of(users: Vocabulary, items: Vocabulary, stocked: Stocked | None) -> t
     for row, cell in zip(carried, distinct, strict=True):
         for store in cell.split(SEVERAL):
             row[by_store.get(store.strip(), [])] = True
-    stores, unknown = distinct.search_sorted(cells).to_numpy().astype(np.int32), ~carried.any(axis=1)
+    stores, unknown = distinct.search_sorted(cells).to_numpy().astype(np.int32), carried.sum(axis=1) == 0
     if unknown.all() and len(users) > 1:
         raise BadInput(
             f"rules.stocked: no customer's {stocked.customers!r} is among the items' {stocked.items!r}, "

@@ -40,7 +40,8 @@ class EditionResult(EditionSummary):
 
 def build_edition(context: JobContext) -> None:
     campaign, settings = read_campaign(context)
-    asked, revised = EditionRequest(**context.job.arguments), None
+    asked = EditionRequest(**context.job.arguments)
+    revised: EditionRow | None = None
     dates = Dates(starts=asked.starts, ends=asked.ends)
     if asked.revise:
         with context.backend.db.read() as session:
@@ -54,7 +55,7 @@ def build_edition(context: JobContext) -> None:
     require_lines(view, snapshot)
     mailing = for_mailing(context.backend, view, snapshot, settings, dates)
     snapshot, notes = mailing.snapshot, [*mailing.notes, *check_rules(mailing.snapshot, settings.rules)]
-    revision = revised and Revision.of(context.backend, revised, snapshot)
+    revision = None if revised is None else Revision.of(context.backend, revised, snapshot)
     audience = choose_audience(snapshot, settings, mailing.starts, revision.members if revision else None)
     follows = summary_of(revised).follows if revised else last_mailed(context, campaign)
     request, more = translate(snapshot, settings, audience, flyers_in(context, campaign, follows), campaign.sold_out)

@@ -6,14 +6,15 @@ from functools import cache
 import numpy as np
 import pytest
 
-from app.engine.evaluation.backtest import backtest, hold_out, with_advice
+from app.engine.evaluation.backtest import backtest, hold_out, with_break_even
 from app.engine.history import make_history
 from app.engine.holdout import calendar_of
 from app.engine.methods.best_response import utility
-from app.engine.methods.best_response.scoring import Scorer
+from app.engine.methods.best_response.scoring import Forecast, Scorer
 from app.engine.methods.best_response.utility import FlyerUtility
 from app.engine.methods.registry import build_plan, fit
 from app.engine.plan import PlanRequest, Quota, Rules
+from app.engine.ties import Ties
 from app.engine.types import silent
 from app.errors import BadInput
 from tests.engine.histories import from_matrix, planted, random_ratings
@@ -138,16 +139,19 @@ def test_the_kernel_agrees_with_the_network_and_can_run_elsewhere(kind):
     expected = model.predict(np.repeat(users, 30), np.tile(items, 500)).reshape(500, 30)
     assert len(model.network.outputs)
     np.testing.assert_allclose(scorer.block(users), expected, rtol=1e-3, atol=1e-9)
-    flyers = np.array([[0, 4], [4, 9]])
-    elsewhere = FlyerUtility.from_arrays(FlyerUtility.of_flyers(scorer, flyers, np.ones(30)).arrays())
-    np.testing.assert_allclose(elsewhere.to(model, users[7:90])[0], expected[7:90, flyers].sum(2), rtol=1e-3, atol=1e-9)
+    flyers, ties = np.array([[0, 4], [4, 9]]), Ties.none(500, ITEMS)
+    forecast = Forecast(model, items, np.zeros(ITEMS, np.float32), ties)
+    elsewhere = FlyerUtility.from_arrays(FlyerUtility.of_flyers(forecast, flyers, np.ones(30)).arrays())
+    found = elsewhere.to(model, users[7:90], ties)[0]
+    np.testing.assert_allclose(found, expected[7:90, flyers].sum(2), rtol=1e-3, atol=1e-9)
 
 
 def test_scoring_only_the_likely_flyers_loses_almost_nothing(monkeypatch):
     monkeypatch.setattr(utility, "FEW_ITEMS", 0)
     planner, users = tried(True)[0].planner, np.arange(USERS)
+    ties = Ties.none(USERS, ITEMS)
     _, flyers, bonus = planner.draft(PlanRequest(40, 6), silent)
-    (exact, _), (likely, _) = flyers.to(planner.model, users), flyers.to_likely(planner.model, users, bonus)
+    (exact, _), (likely, _) = flyers.to(planner.model, users, ties), flyers.to_likely(planner.model, users, ties, bonus)
     chosen = likely.argmax(axis=1)
     assert (likely < 0.9 * exact).any() and (likely <= 1.001 * exact).all()
     assert exact[users, chosen].sum() > 0.99 * exact.max(axis=1).sum()
@@ -159,7 +163,7 @@ def test_a_backtest_finds_no_gain_in_noise_and_advises_one_flyer():
     noise = make_history("purchases", USERS, ITEMS, users, items, np.ones(20_000), rng.uniform(0, 240, 20_000))
     result = backtest(hold_out(noise, 0)[0], "best-response", [PlanRequest(1, 8), PlanRequest(20, 8)])
     assert all(row["gain"]["low"] < 0 < row["gain"]["high"] for row in result["rows"])
-    assert with_advice(result, cost_per_version=10, value_per_hit=1)["best_groups"] == 1
+    assert with_break_even(result, per_piece=0.5, per_version=10, value_per_hit=1)["best_groups"] == 1
 
 
 @pytest.mark.parametrize("method", ["best-response", "best-rating"])

@@ -14,7 +14,7 @@ def dataset(service):
 
 
 def test_a_backtest_names_the_number_of_flyers_that_pays(api, dataset):
-    campaign = api.campaign(dataset, flyer_size=8)
+    campaign = api.campaign(dataset, flyer_size=8, costs={"per_piece": 1, "margin": 0.3})
     asked = {"groups": [6, 1, 60], "cost_per_version": 10, "value_per_hit": 1}
     result = api.result(api.call("POST", f"{campaign}/backtests", asked))
     one, six, sixty = result["rows"]

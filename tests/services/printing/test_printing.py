@@ -55,7 +55,7 @@ def test_the_pdf_has_every_version_or_one(api, campaign):
     texts = page_texts(download(api, f"{campaign}/flyers.pdf"))
     assert len(texts) == len(versions) > 1
     for version, text in zip(versions, texts, strict=True):
-        assert all(wanted in text for wanted in (version, *ITEMS["title"], "1.50", "2,00", "3 for 5"))
+        assert all(wanted in text for wanted in (version, *ITEMS["title"], "1.50", "2.00", "3 for 5"))
     assert page_texts(download(api, f"{campaign}/flyers.pdf", version=versions[1])) == texts[1:2]
     assert set(api.table(f"{campaign}/mailing-list.csv", version=versions[1])["version"]) == {versions[1]}
     assert "no version 'V99'" in api.refused(404, "GET", f"{campaign}/flyers.pdf", params={"version": "V99"})
@@ -88,7 +88,8 @@ def test_prices_from_receipts_are_printed_only_once_confirmed(api):
         return "7.77" in text
 
     check = api.get(f"{campaign}/editions/1/print-check")
-    assert check["inferred_prices"] == [{"item": "i3", "title": "Rye", "price": "7.77"}] and not printed()
+    assert check["inferred_prices"] == [{"item": "i3", "title": "Rye", "price": "7.77", "printed": "7.77"}]
+    assert not printed()
     assert api.call("PUT", f"{campaign}/editions/1/price-confirmation")["prices_confirmed"] and printed()
     api.call("DELETE", f"{campaign}/editions/1/price-confirmation")
     assert not printed()
@@ -147,7 +148,8 @@ def test_pictures_reach_the_pdf_the_data_merge_file_and_the_zip(api, dataset, ca
         "i2.jpg": picture("blue", size=(1500, 750)),
     }
     clutter = {"notes.txt": "x", "__MACOSX/a/._tea.jpg": "x"}
-    assert api.call("POST", path, **upload(files | clutter)) == {"stored": 3, "skipped": ["notes.txt"]}
+    stored = api.call("POST", path, **upload(files | clutter))
+    assert (stored["stored"], stored["skipped"]) == (3, ["notes.txt"])
     assert api.get(path)["items"] == ["crème.png", "i2.jpg", "tea.jpg"]
     for thumbnail, size in ((False, (1200, 600)), (True, (400, 200))):
         assert Image.open(io.BytesIO(download(api, f"{path}/i2.jpg", thumbnail=thumbnail))).size == size

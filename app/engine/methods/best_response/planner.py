@@ -200,7 +200,7 @@ def _assign(
     search: Search, flyers: Ints, utility: Floats, reach: Sequence[Reach], min_run: int
 ) -> tuple[Ints, Ints, Floats]:
     """Return the flyers that some member wants or a rule needs, each member's index among them, and their bonuses."""
-    wanted = np.isin(flyers, [each.item for each in reach]).any(axis=1)
+    wanted = np.isin(flyers, [each.item for each in reach]).sum(axis=1) > 0
     wanted[utility.argmax(axis=1)] = True
     for allowed in search.ties.allows(flyers):
         wanted[allowed.argmax()] |= not wanted[allowed].any()
