@@ -45,9 +45,22 @@ def thirty_days(data, days_back):
         item="StockCode",
         quantity=pl.col("Quantity").cast(pl.Float64),
         timestamp=pl.col("InvoiceDate").str.to_datetime(),
+        title="Description",
     )
     lines = lines.drop_nulls().filter(pl.col("quantity") > 0, pl.col("item").str.contains(r"^\d"))
     end = lines["timestamp"].dt.truncate("1d").max() + timedelta(days=1 - days_back)
     start = end - timedelta(days=30)
     later = lines.filter(pl.col("timestamp").is_between(start, end, closed="left"))
     return Trial("purchases", lines.filter(pl.col("timestamp") < start), later, later.select("user", "item").unique())
+
+
+def two_years(data):
+    """Both files of Online Retail: every line of a known customer, with returns and postage."""
+    names = ["order", "item", "title", "quantity", "timestamp", "price", "user"]
+    first = pl.read_parquet(data / "online-retail/online_retail_2009_2010.parquet").cast(pl.String)
+    first, second = (
+        each[:, :7].rename(dict(zip(each.columns, names, strict=False))).cast({"quantity": float, "price": float})
+        for each in (first, pl.read_csv(data / RETAIL, infer_schema=False, null_values=["", "NA"]))
+    )
+    lines = pl.concat([first.filter(pl.col("timestamp") < "2010-12-01"), second]).drop_nulls("user")
+    return lines.with_columns(pl.col("timestamp").str.head(16).str.to_datetime("%Y-%m-%d %H:%M"))

@@ -10,6 +10,7 @@ from cachetools import TTLCache, cached
 from app.services.admin.health import report_alive, report_gone
 from app.services.admin.recovery import open_stores
 from app.services.admin.retention import prune
+from app.services.jobs.notifications import send_due
 from app.services.jobs.scheduler import tick
 from app.storage.backend import Backend
 from workers.failures import logging_failure
@@ -33,7 +34,8 @@ def run_scheduler(backend: Backend, stop: threading.Event) -> None:
         tick(backend)
         check_in()  # after the tick, so that a scheduler that hangs or keeps failing counts as dead
 
-    # Pruning can take long, and lost jobs must not wait for it.
+    # Pruning and notifying can take long, and lost jobs must not wait for them.
+    threading.Thread(target=repeat, args=(lambda: send_due(backend), TICK_SECONDS, stop), daemon=True).start()
     threading.Thread(target=repeat, args=(tidy, lease, stop), daemon=True).start()
     try:
         repeat(step, min(TICK_SECONDS, lease / 4), stop)

@@ -1,4 +1,4 @@
-"""Editions: build, list, lock, compare and measure."""
+"""Editions: build, list, lock and compare."""
 
 from typing import Annotated
 
@@ -6,7 +6,7 @@ from fastapi import Query
 
 from app.api.routing import router
 from app.services.common.paging import Page
-from app.services.editions import comparison, editions, effect, swaps
+from app.services.editions import comparison, editions, swaps
 from app.services.editions.editions import Edition, EditionReport
 from app.services.editions.requests import EditionRequest, queue_edition
 from app.services.jobs import jobs
@@ -80,11 +80,3 @@ def compare(
 ) -> comparison.Comparison:
     """By default against the edition before it."""
     return comparison.compare(backend, campaign, number, against, paging)
-
-
-@admin.get(f"{ONE}/effect")
-def measure_effect(
-    backend: Stores, campaign: Named, number: Numbered, period: Annotated[effect.Period, Query()]
-) -> effect.Effect:
-    """What the held-out and the targeted customers went on to buy."""
-    return effect.measure_effect(backend, campaign, number, period)

@@ -22,6 +22,7 @@ from app.services.campaigns import campaigns
 from app.services.campaigns.settings import CampaignSettings
 from app.services.datasets import datasets, imports, pictures
 from app.services.editions.build_job import EditionResult
+from app.services.editions.editions import get_edition
 from app.services.editions.requests import EditionRequest, queue_edition
 from app.services.evaluation import requests
 from app.services.jobs import jobs
@@ -79,6 +80,7 @@ def write_edition(
         campaigns.put_campaign(backend, NAME, settings)
         result = EditionResult(**_finish(backend, queue_edition(backend, NAME, asked)))
         check = checks.confirm_prices(backend, NAME, None, checks.Confirmation() if out.confirm_prices else None)
+        control_group = get_edition(backend, NAME, None).control_group
         for_printer = [name for name, export in exports.EXPORTS.items() if export.for_printer]
         names = for_printer if out.for_print else BY_DEFAULT
         for name in [*names, *(["control-list.csv"] if settings.holdout.no_flyer else [])]:
@@ -96,6 +98,8 @@ def write_edition(
         console.print(
             f"Expected hits a piece: {result.expected_hits:.2f}, probably from {span[0]:.2f} to {span[1]:.2f}."
         )
+    if control_group:
+        console.print(control_group.summary)
     if check.withheld_columns:
         left_off = ", ".join(check.withheld_columns)
         console.print(f"Left off the mailing list, unless `customer_attributes` in --settings names them: {left_off}")

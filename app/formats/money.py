@@ -86,6 +86,14 @@ class PriceList:
             number = format_decimal(value, "#,##0" + re.sub(r"\d", "0", str(value)).lstrip("0"), locale)
         return f"{prefix}{number}{suffix}"
 
+    def sum(self, value: float) -> str:
+        """A total, which may be negative. From 100 up it is whole, since it is an estimate."""
+        whole, locale = abs(value) >= 100, self._locale(self.currency)
+        if not self.currency:
+            return format_decimal(value, "#,##0" if whole else "#,##0.00", locale)
+        pattern = locale.currency_formats["standard"].pattern.replace(".00", "") if whole else None
+        return format_currency(value, self.currency, pattern, locale, currency_digits=not whole)
+
     def _rounded(self, price: Price) -> Decimal:
         currency = self.currency or currency_of(price.sign, None)
         places = get_currency_precision(currency) if currency else 2 * self.has_fractions

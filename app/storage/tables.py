@@ -395,4 +395,5 @@ members = _bulk(
     Column("arm", Text),  # null for a customer whom the rules leave out
     Column("fallback", Boolean, nullable=False),
     Column("addressee_key", Integer),  # who gets their household's piece, if not they themselves
+    Column("expected_spend", Double),  # an addressee's household's, in no fixed unit
 )

@@ -13,6 +13,7 @@ def upgrade() -> None:
     op.add_column("interactions", sa.Column("cancelled", sa.Integer()))
     op.add_column("attributes", sa.Column("timestamp", sa.BigInteger()))
     op.add_column("members", sa.Column("addressee_key", sa.Integer()))
+    op.add_column("members", sa.Column("expected_spend", sa.Double()))
     _name_confirmed_prices()
     _create_handovers()
     op.create_table(

@@ -11,7 +11,7 @@ import psycopg
 import pytest
 
 from app.services.admin.retention import prune
-from tests.harness import COMMAND, Api, Service, environment, stack_settings
+from tests.harness import COMMAND, Api, Service, environment, eventually, stack_settings
 from tests.samples import ratings
 from tests.upgrade.answers import answers, edition
 

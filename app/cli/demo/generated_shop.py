@@ -1,6 +1,6 @@
 """A generated grocer: a catalogue, households with tastes and habits, half a year of receipts, and a tasting panel."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import numpy as np
 import polars as pl
@@ -104,12 +104,26 @@ def _receipts(rng: np.random.Generator, users: pl.Series, items: pl.DataFrame) -
     return lines.sort("timestamp", maintain_order=True)
 
 
+def generate_offers(items: pl.DataFrame, seed: int = 0) -> pl.DataFrame:
+    """For the last weeks of the receipts and for as many after them: half the items each time, at 10 to 30% off."""
+    rng, length = np.random.default_rng(seed), timedelta(RESPONSE_DAYS)
+    return pl.concat(
+        items.select(
+            "item",
+            price=((pl.col("price").cast(float) * rng.uniform(0.7, 0.9, items.height) * 20).round() / 20).round(2),
+            starts=starts,
+            ends=starts + length - timedelta(1),
+        ).filter(rng.random(items.height) < 0.5)
+        for starts in (LAST_DAY.date() - length, LAST_DAY.date())
+    )
+
+
 def generate_response(rng: np.random.Generator, members: list[str], chances: dict[str, float]) -> pl.DataFrame:
-    """A planted effect of one flyer: each member buys each of its items once more, with that item's chance."""
+    """A planted effect of one flyer: each member buys more of each of its items, with that item's chance."""
     member, item = np.nonzero(rng.random((len(members), len(chances))) < list(chances.values()))
-    times = np.datetime64(LAST_DAY, "ms") - rng.integers(RESPONSE_DAYS, size=len(member)).astype("timedelta64[D]")
+    times = np.datetime64(LAST_DAY, "ms") - (12 + 24 * rng.integers(RESPONSE_DAYS, size=len(member))).astype("m8[h]")
     items = pl.Series(list(chances))
-    return pl.DataFrame({"user": pl.Series(members)[member], "item": items[item], "quantity": 1, "timestamp": times})
+    return pl.DataFrame({"user": pl.Series(members)[member], "item": items[item], "quantity": 3, "timestamp": times})
 
 
 def generate_panel(tasters: int = 240, seed: int = 0) -> dict[TableName, pl.DataFrame]:

@@ -12,7 +12,15 @@ from urllib.parse import urlencode
 import numpy as np
 import polars as pl
 
-from app.cli.demo.generated_shop import LAST_DAY, RESPONSE_DAYS, generate_panel, generate_response, generate_shop
+from app.cli.demo.drawings import draw_pictures
+from app.cli.demo.generated_shop import (
+    LAST_DAY,
+    RESPONSE_DAYS,
+    generate_offers,
+    generate_panel,
+    generate_response,
+    generate_shop,
+)
 from app.engine.types import Kind
 from app.errors import FlyerkitError
 from app.formats.read.options import ReadOptions, TableName
@@ -20,7 +28,7 @@ from app.services.campaigns import campaigns
 from app.services.campaigns.settings import CampaignSettings
 from app.services.classifiers import classifiers
 from app.services.common.paging import Paging
-from app.services.datasets import datasets, imports
+from app.services.datasets import datasets, imports, pictures
 from app.services.editions import editions, flyers
 from app.services.editions.requests import queue_edition
 from app.services.evaluation import requests
@@ -35,12 +43,16 @@ SETTINGS = {
     "rules": {
         "items": {"where": [{"attribute": "in_stock", "one_of": ["yes"]}]},
         "limits": [{"attribute": "category", "most": 4}],
+        "offers_only": True,
+        "max_pieces": 2000,
         "min_run": 100,
     },
     "holdout": {"no_flyer": 0.15, "single_flyer": 0.1},
-    "print": {"price_prefix": "£"},
+    "timing": {"lead_days": 0, "length_days": RESPONSE_DAYS},
+    "costs": {"per_piece": 0.45, "per_version": 40, "margin": 0.3},
+    "print": {"headline": "Offers at the generated shop"},
 }
-BACKTEST = requests.BacktestSettings(groups=[1, 2, 4, 8, 12, 20], cost_per_version=300, value_per_hit=2.5)
+BACKTEST = requests.BacktestSettings(groups=[1, 2, 4, 8, 12, 20])
 EVALUATION = requests.EvaluationSettings(groups=[2, 5, 10, 20], folds=3)
 LEARNING = classifiers.ClassifierSettings(dataset=PANEL, features=["aisle", "category"], folds=3)
 BEFORE_MAILING = pl.col("timestamp") <= LAST_DAY - timedelta(days=RESPONSE_DAYS)
@@ -83,14 +95,20 @@ def _finish(backend: Backend, job: jobs.Job) -> None:
 
 
 def _load(backend: Backend, name: str, kind: Kind, tables: Mapping[TableName, pl.DataFrame]) -> None:
-    datasets.put_dataset(backend, name, datasets.DatasetSettings(kind=kind))
+    datasets.put_dataset(backend, name, datasets.DatasetSettings(kind=kind, currency="GBP"))
     for table, rows in tables.items():
         imports.queue_import(backend, name, io.BytesIO(rows.write_csv().encode()), ReadOptions(table=table), "replace")
 
 
 def _build_first_edition(backend: Backend, shop: dict[TableName, pl.DataFrame]) -> None:
     if CAMPAIGN not in campaigns.campaign_names(backend):
-        _load(backend, SHOP, "purchases", shop | {"interactions": shop["interactions"].filter(BEFORE_MAILING)})
+        items = shop["items"].with_columns(image=pl.col("title").str.split(",").list.first() + ".jpg")
+        known: dict[TableName, pl.DataFrame] = {
+            "interactions": shop["interactions"].filter(BEFORE_MAILING),
+            "items": items,
+        }
+        _load(backend, SHOP, "purchases", {**shop, **known, "offers": generate_offers(items)})
+        pictures.upload_pictures(backend, SHOP, draw_pictures(items))
         campaigns.put_campaign(backend, CAMPAIGN, CampaignSettings.model_validate(SETTINGS))
     if not campaigns.get_campaign(backend, CAMPAIGN).live_edition:
         job = jobs.last_job(backend, SHOP, "edition", CAMPAIGN)
@@ -111,7 +129,8 @@ def _queue_second_edition(backend: Backend, shop: dict[TableName, pl.DataFrame])
     for flyer in previews.list_previews(backend, CAMPAIGN, None, EVERYONE).items:
         members = flyers.list_members(backend, CAMPAIGN, None, flyer.profile.group, EVERYONE).items
         responses.append(generate_response(rng, members, {entry.item: entry.score for entry in flyer.items}))
-    extra = pl.concat(responses).join(shop["items"].select("item", "price"), on="item", maintain_order="left")
+    offers = generate_offers(shop["items"]).filter(pl.col("ends") < LAST_DAY).select("item", "price")
+    extra = pl.concat(responses).join(offers, on="item", maintain_order="left")
     later = pl.concat([shop["interactions"].filter(~BEFORE_MAILING), extra], how="vertical_relaxed")
     imports.queue_import(backend, SHOP, io.BytesIO(later.write_csv().encode()), ReadOptions(), "append")
     return [queue_edition(backend, CAMPAIGN)]

@@ -1,4 +1,4 @@
-"""An edition: its flyers, what changed, and what the mailing did."""
+"""An edition: its flyers, and what changed."""
 
 from typing import Annotated, Any
 
@@ -7,11 +7,10 @@ from fastapi import Query, Response
 from app.console.forms import REFUSALS, Form
 from app.console.rendering import go_to, render, url
 from app.console.routing import Posted, Rows, router
-from app.errors import Conflict, NotFound
+from app.errors import NotFound
 from app.services.campaigns import campaigns
 from app.services.common.paging import Paging
-from app.services.editions import comparison, editions, effect, flyers, swaps
-from app.services.editions.effect import Contrast, Effect, Period
+from app.services.editions import comparison, editions, flyers, swaps
 from app.services.printing import previews
 from app.services.serving import lookups
 from app.storage.backend import Backend
@@ -109,35 +108,6 @@ def _other_editions(backend: Backend, campaign: str, number: int) -> list[int]:
     """Newest first."""
     page = editions.list_editions(backend, campaign, Paging())
     return [each.edition for each in page.items if each.edition != number]
-
-
-@pages.get(f"{ONE}/results")
-def show_results(
-    backend: Stores, campaign: Named, number: Numbered, since: str = "", until: str = "", now: bool = False
-) -> Response:
-    form = Form.of([("since", since), ("until", until)])
-    figures: dict[str, Any] = {"effect": None, "waiting": None}
-    try:
-        days = {"since": since and f"{since}T00:00:00Z", "until": until and f"{until}T23:59:59.999Z"}
-        period = Period.model_validate({name: moment for name, moment in days.items() if moment})
-        if now:
-            figures |= _arranged(effect.cached_effect(backend, campaign, number, period))
-    except Conflict as reason:
-        earlier = next((other for other in _other_editions(backend, campaign, number) if other < number), None)
-        figures |= {"waiting": str(reason), "earlier": earlier}
-    except REFUSALS as error:
-        form.refused(error)
-    return edition_page("results", backend, campaign, number, form, **figures)
-
-
-def _arranged(report: Effect) -> dict[str, Any]:
-    """The contrasts by pair of arms, and for each outcome the reach of the scale that its charts share."""
-    contrasts: dict[tuple[str, str], list[Contrast]] = {}
-    furthest: dict[str, float] = {}
-    for each in sorted(report.contrasts, key=lambda each: (each.arm != "targeted", each.against != "no-flyer")):
-        contrasts.setdefault((each.arm, each.against), []).append(each)
-        furthest[each.outcome] = max(furthest.get(each.outcome, 0), *map(abs, each.interval or [each.difference]))
-    return {"effect": report, "contrasts": contrasts, "furthest": furthest}
 
 
 @pages.post(f"{ONE}/live")

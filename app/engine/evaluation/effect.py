@@ -1,10 +1,13 @@
 """Compare the randomised arms of a mailing. scipy.stats is slow to import, so it is loaded on first use."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from app.engine.types import Floats
+from app.engine.types import Floats, Ints, Mask
 
 CONFIDENCE, POWER = 0.95, 0.8
 FEWEST_RESPONSES = 10  # in each arm; with fewer, the normal approximation does not hold
@@ -12,10 +15,70 @@ FEWEST_RESPONSES = 10  # in each arm; with fewer, the normal approximation does 
 
 @dataclass(frozen=True)
 class Difference:
-    difference: float
-    interval: tuple[float, float] | None  # 95%; None when an arm is too small to give one
-    detectable: float | None  # the smallest true difference that arms of this size detect with 80% power
-    verdict: str
+    """Between two arms' means. Its variance is Σ error², which is s₁²/n₁ + s₂²/n₂."""
+
+    mean: float
+    units: Ints  # who was compared
+    errors: Floats  # per unit
+    responses: int  # in the arm that has fewer
+
+    def times(self, factor: float) -> Self:
+        return replace(self, mean=self.mean * factor, errors=self.errors * factor)
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        margin = self._errors_wide((1 + CONFIDENCE) / 2)
+        return None if margin is None else (self.mean - margin, self.mean + margin)
+
+    @property
+    def detectable(self) -> float | None:
+        """The smallest true difference whose interval would usually leave out zero."""
+        return self._errors_wide((1 + CONFIDENCE) / 2, POWER)
+
+    def _errors_wide(self, *levels: float) -> float | None:
+        from scipy.stats import t
+
+        if self.responses < FEWEST_RESPONSES:
+            return None
+        return float(t.ppf(levels, self.responses - 1).sum() * np.linalg.norm(self.errors))
+
+
+def adjusted(outcomes: Floats, expected: Floats) -> Floats:
+    """CUPED: outcome − slope × (expected − its mean). What was known before the draw is then no part of the noise."""
+    centred = expected - expected.mean()
+    return outcomes - centred * (outcomes @ centred / (centred @ centred)) if centred.any() else outcomes
+
+
+def compare_arms(units: Ints, outcomes: Floats, expected: Floats | None, treated: Mask, control: Mask) -> Difference:
+    values, errors = outcomes if expected is None else adjusted(outcomes, expected), np.zeros(len(units))
+    for arm, sign in ((treated, 1), (control, -1)):
+        errors[arm] = sign * (values[arm] - values[arm].mean()) / math.sqrt(max(1, arm.sum() * (arm.sum() - 1)))
+    responses = min(np.count_nonzero(outcomes[arm]) for arm in (treated, control))
+    return Difference(float(values[treated].mean() - values[control].mean()), units, errors, int(responses))
+
+
+def summed(differences: Sequence[Difference]) -> Difference:
+    """Each unit's errors add up before they are squared, since a standing control group errs the same way each time."""
+    units, rows = np.unique(np.concatenate([each.units for each in differences]), return_inverse=True)
+    errors = np.bincount(rows, np.concatenate([each.errors for each in differences])).astype(float)
+    return Difference(
+        sum(each.mean for each in differences), units, errors, sum(each.responses for each in differences)
+    )
+
+
+def detectable(deviation: float, treated: int, control: int) -> float:
+    """`Difference.detectable`, before the mailing: from the standard deviation of the adjusted outcomes."""
+    from scipy.stats import norm
+
+    return float(norm.ppf([(1 + CONFIDENCE) / 2, POWER]).sum() * deviation * math.sqrt(1 / treated + 1 / control))
+
+
+def control_needed(deviation: float, units: int, effect: float) -> tuple[int, int]:
+    """The fewest mailings, and then the smallest control group among `units`, that detect this effect."""
+    least = (detectable(deviation, 2, 2) / effect) ** 2  # 1 / (1/treated + 1/control) must reach this
+    mailings = max(1, math.ceil(4 * least / units))
+    control = (units - math.sqrt(max(0, units * (units - 4 * least / mailings)))) / 2
+    return mailings, max(FEWEST_RESPONSES, math.ceil(control))
 
 
 def mean_interval(outcomes: Floats) -> tuple[float, float] | None:
@@ -23,20 +86,6 @@ def mean_interval(outcomes: Floats) -> tuple[float, float] | None:
         return None
     mean, margin = float(outcomes.mean()), normal_margin(outcomes)
     return mean - margin, mean + margin
-
-
-def compare_arms(treated: Floats, control: Floats) -> Difference:
-    """Return the difference of the means, with a normal interval from the standard error √(s₁²/n₁ + s₂²/n₂)."""
-    from scipy.stats import norm, sem
-
-    difference = float(treated.mean() - control.mean())
-    if min(np.count_nonzero(treated), np.count_nonzero(control)) < FEWEST_RESPONSES:
-        return Difference(difference, None, None, "too small to tell")
-    margin = float(np.hypot(normal_margin(treated), normal_margin(control)))
-    low, high = difference - margin, difference + margin
-    verdict = "better" if low > 0 else "worse" if high < 0 else "too small to tell"
-    detectable = margin + float(norm.ppf(POWER) * np.hypot(sem(treated), sem(control)))
-    return Difference(difference, (low, high), detectable, verdict)
 
 
 def normal_margin(values: Floats, confidence: float = CONFIDENCE) -> float:

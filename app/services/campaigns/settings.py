@@ -155,6 +155,9 @@ class Costs(Strict):
     per_version: Number = Field(0, ge=0, description="Plates, set-up and design.", examples=[150])
     margin: Number = Field(gt=0, le=1, description="The share of sales that the shop keeps.", examples=[0.3])
 
+    def of(self, pieces: int, versions: int) -> float:
+        return pieces * self.per_piece + versions * self.per_version
+
 
 class CampaignSettings(Strict):
     dataset: Id = Field(examples=["shop"])

@@ -28,7 +28,7 @@ def count_by_day(timestamps: pl.Series) -> pl.DataFrame:
     return timestamps.drop_nulls().dt.date().alias("day").value_counts(name="lines")
 
 
-def _last_day(lines_by_day: pl.DataFrame) -> date:
+def last_day(lines_by_day: pl.DataFrame) -> date:
     days = lines_by_day.group_by("day").agg(pl.col("lines").cast(pl.Int64).sum()).sort("day")
     last = last_regular_day(days["day"].to_physical().to_numpy(), days["lines"].to_numpy())
     return pl.Series([last], dtype=pl.Date).item()
@@ -37,7 +37,7 @@ def _last_day(lines_by_day: pl.DataFrame) -> date:
 def stray_dates(lines_by_day: pl.DataFrame) -> StrayDates | None:
     if lines_by_day.is_empty():
         return None
-    end = _last_day(lines_by_day)
+    end = last_day(lines_by_day)
     late = lines_by_day.filter(pl.col("day") > end)
     dates = late["day"].unique().sort().head(EXAMPLES).to_list()
     return StrayDates(data_ends=end, lines=int(late["lines"].sum()), dates=dates) if dates else None

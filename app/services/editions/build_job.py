@@ -20,11 +20,12 @@ from app.services.common.rows import by_id, find
 from app.services.datasets.ids import erased_since
 from app.services.datasets.snapshot import Snapshot, load_snapshot
 from app.services.datasets.views import TableView
-from app.services.editions.editions import EditionSummary, find_edition, is_live_locked, summary_of
+from app.services.editions.editions import EditionSummary, find_edition, go_live, is_live_locked, summary_of
 from app.services.editions.members import change_print_runs, forget_members
 from app.services.editions.ranges import Ranges
 from app.services.editions.requests import EditionRequest
 from app.services.editions.revision import Revision, check_revisable, members_in
+from app.services.editions.spending import expected_spending
 from app.services.editions.storing import Build, store
 from app.services.editions.swaps import swap_out_sold_out
 from app.services.jobs.context import JobContext
@@ -69,7 +70,11 @@ def build_edition(context: JobContext) -> None:
     notes += [*audience.notes, *more, *([snapshot.strays.note] if snapshot.strays else [])]
     context.progress(0.9, "storing the edition")
     earlier = revision.members if revision else members_in(context.backend, campaign.live_edition_id, snapshot)
-    build = Build(settings, mailing, audience, request, planned, notes, follows, earlier["group"], revised, revision)
+    is_measured = settings.costs or settings.holdout.no_flyer or settings.holdout.single_flyer
+    spending = expected_spending(context.backend.db, view, mailing, audience) if is_measured else None
+    build = Build(
+        settings, mailing, audience, request, planned, spending, notes, follows, earlier["group"], revised, revision
+    )
     edition = store(context, campaign, build)
     with context.write() as session:
         context.succeed(session, _publish(context, session, by_id(session, EditionRow, edition.id), campaign))
@@ -118,7 +123,8 @@ def _publish(context: JobContext, session: Session, edition: EditionRow, campaig
     live = not is_live_locked(session, campaign)
     campaign.editions_made += 1
     edition.number, edition.token = campaign.editions_made, None
-    campaign.live_edition_id = edition.id if live else campaign.live_edition_id
+    if live:
+        go_live(session, edition)
     is_current = campaign.sold_out == campaign_then.sold_out
     campaign.built_from = inputs_digest(context.revision, campaign_then.settings) if is_current else None
     _catch_up(context, session, edition)

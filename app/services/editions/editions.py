@@ -8,6 +8,7 @@ from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
 
 from app.errors import Conflict, NotFound
+from app.formats.money import PriceList
 from app.services.campaigns.audience import Arm
 from app.services.campaigns.campaigns import settings_of
 from app.services.campaigns.settings import CampaignSettings
@@ -17,6 +18,8 @@ from app.services.datasets.ids import normal_id
 from app.services.datasets.pictures import freeze_pictures, unfreeze_pictures
 from app.services.datasets.snapshot import NonMerchandise
 from app.services.editions.present import present_items
+from app.services.editions.spending import ControlGroup, SpendNoise, control_group
+from app.services.jobs.notifications import announce
 from app.services.jobs.schedules import PRINT_FIELDS
 from app.storage.backend import Backend
 from app.storage.tables import CampaignRow, DatasetRow, EditionRow, FlyerRow, StoredItem
@@ -43,6 +46,7 @@ class EditionSummary(BaseModel):
         None, description="The edition that was last mailed, or else live, when it was planned."
     )
     reach: list[ReachResult] = []
+    spend_noise: SpendNoise | None = None
     expected_hits: float | None = Field(
         description="Items per flyer that customers are expected to pick anyway. Only a hold-out measures extra sales."
     )
@@ -96,6 +100,7 @@ class GroupProfile(BaseModel):
 class EditionReport(Edition):
     settings: CampaignSettings
     profiles: list[GroupProfile]
+    control_group: ControlGroup | None = Field(None, description="What it can detect. Needs a `holdout` or `costs`.")
 
 
 def summary_of(edition: EditionRow) -> EditionSummary:
@@ -192,6 +197,11 @@ def get_edition(backend: Backend, name: str, number: int | None) -> EditionRepor
     )
     for each in report.reach:  # swaps and suppressions change it
         each.pieces = sum(flyer.print_run for flyer in flyers if normal_id(each.item) in map(normal_id, flyer.item_ids))
+    dataset, pieces = edition.campaign.dataset, sum(flyer.print_run for flyer in flyers)
+    if report.spend_noise and pieces:
+        costs, versions = settings_of(edition.campaign).costs, len({flyer.version for flyer in flyers})
+        money = PriceList(dataset.currency, dataset.locale)
+        report.control_group = control_group(report.spend_noise, pieces, versions, costs, money)
     return report
 
 
@@ -224,5 +234,10 @@ def make_live(backend: Backend, name: str, number: int) -> EditionReport:
                 raise Conflict(
                     f"Edition {number} holds {gone[0]!r}, which is sold out. Swap it out there, or release it."
                 )
-        campaign.live_edition_id = edition.id
+            go_live(session, edition)
     return get_edition(backend, name, number)
+
+
+def go_live(session: Session, edition: EditionRow) -> None:
+    edition.campaign.live_edition_id = edition.id
+    announce(session, "edition.live", {"campaign": edition.campaign.name, "edition": edition.number})

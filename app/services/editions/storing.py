@@ -24,6 +24,7 @@ from app.services.datasets.zones import zone_of
 from app.services.editions.editions import EditionSummary, ReachResult, version_codes
 from app.services.editions.files import EditionFiles, rounded, stored_items
 from app.services.editions.revision import Revision
+from app.services.editions.spending import Spending
 from app.services.jobs.context import Interrupted, JobContext
 from app.storage.bulk import BATCH_ROWS, insert_frame
 from app.storage.tables import CampaignRow, Document, EditionRow, FlyerRow, members
@@ -36,6 +37,7 @@ class Build:
     audience: Audience
     request: PlanRequest
     planned: SampledPlan
+    spending: Spending | None
     notes: list[str]
     follows: int | None
     earlier_groups: pl.Series  # per user: the numbers that groups should keep
@@ -93,6 +95,7 @@ def _summary(context: JobContext, build: Build, groups: _Groups) -> EditionSumma
         non_merchandise=snapshot.non_merchandise,
         data_until=snapshot.data_until and snapshot.data_until.replace(tzinfo=zone_of(context.dataset)),
         heeds_consent=True,
+        spend_noise=build.spending.noise if build.spending else None,
         expected_hits=plan.expected_hits,
         expected_hits_range=plan.hits_range and tuple(np.multiply(plan.hits_range, plan.expected_hits or 0)),
         single_flyer_hits=plan.single_flyer_hits,
@@ -181,5 +184,6 @@ def _member_rows(build: Build, groups: _Groups) -> pl.DataFrame:
         arm=arms,
         fallback=pl.Series(~build.planned.placed[addressees]) & arms.eq_missing("targeted"),
         addressee_key=pl.when(key.gather(addressees) != key).then(key.gather(addressees)),
+        expected_spend=pl.Series(build.spending.expected) if build.spending else pl.lit(None, pl.Float64),
     )
     return rows.sort("customer_key")

@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, SQLColumnExpression, exists, or_, select, update
 from sqlalchemy.orm import Session, aliased
 
+from app.services.jobs.notifications import announce
 from app.storage.tables import DatasetRow, Document, JobRow
 
 RUN_JOB, HELP_JOB = "flyerkit.run_job", "flyerkit.help_job"  # the Celery tasks
@@ -63,12 +64,16 @@ def claim(session: Session, uid: str, lease_seconds: float) -> JobRow | None:
 
 def update_held(session: Session, job: JobRow, **values: Any) -> bool:
     """Returns False, and changes nothing, once the job was cancelled or given to another worker."""
-    held = update(JobRow).filter_by(id=job.id, token=job.token)
-    return session.scalar(held.values(values).returning(JobRow.id)) is not None
+    return update_where(session, values, JobRow.id == job.id, JobRow.token == job.token)
 
 
-def update_where(session: Session, values: dict[str, Any], *conditions: ColumnElement[bool]) -> None:
-    session.execute(update(JobRow).where(*conditions).values(values))
+def update_where(session: Session, values: dict[str, Any], *conditions: ColumnElement[bool]) -> bool:
+    """Returns whether there was such a job."""
+    changed = update(JobRow).where(*conditions).values(values)
+    jobs = session.execute(changed.returning(JobRow.uid.label("job"), JobRow.kind, JobRow.subject)).all()
+    for job in jobs if values.get("state") == "failed" else ():
+        announce(session, "job.failed", job._asdict())  # not the error, which may quote a customer
+    return bool(jobs)
 
 
 def ended(state: str, **values: Any) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from app.errors import BadInput, Conflict
 from app.services.admin import backups
 from app.services.admin.recovery import open_stores
 from app.services.admin.retention import prune
+from app.services.campaigns.campaigns import delete_campaign
 from app.services.common.paging import Paging
 from app.services.datasets import datasets, imports, pictures
 from app.services.datasets.undo import undo_import
@@ -208,5 +209,7 @@ def test_replaced_rows_are_kept_for_a_week_and_a_locked_editions_for_good(backen
         undo_import(backend, "shop", replacement)
     assert mailed(backend)["street"][0] == "Old Road" and len(backend.files.names("pictures")) == 2
     editions.set_locked(backend, "spring", 1, False)
+    assert weeks_later(0) == 3 and len(backend.files.names("pictures")) == 2  # as they were handed over
+    delete_campaign(backend, "spring")
     assert weeks_later(0) == imports.list_imports(backend, "shop", Paging()).total == 2
     assert len(backend.files.names("pictures")) == 1

@@ -139,7 +139,7 @@ def test_the_effect_report_finds_a_planted_effect_and_no_other(api, effect, verd
     }
     bought, spend = (contrasts["targeted", "no-flyer", outcome] for outcome in ("bought", "spend"))
     assert bought["verdict"] == verdict and bought["interval"][0] < effect < bought["interval"][1]
-    assert spend["difference"] == pytest.approx(5 * bought["difference"])
+    assert spend["difference"] == pytest.approx(5 * bought["difference"], abs=0.02)
     assert contrasts["single-flyer", "no-flyer", "bought"]["verdict"] == "too small to tell"
 
 

@@ -9,7 +9,7 @@ from app import failpoints
 from app.engine.methods.best_response import sampled
 from app.services.datasets import tallies
 from app.services.datasets.datasets import DatasetSettings, put_dataset
-from app.services.editions.requests import queue_edition
+from app.services.editions.requests import EditionRequest, queue_edition
 from app.services.jobs import queue
 from app.services.jobs.context import Interrupted
 from app.services.jobs.runner import run_job
@@ -99,3 +99,22 @@ def test_another_attempt_reuses_the_finished_ranges(large, monkeypatch):
         queue.update_where(session, queue.REQUEUED, queue.IS_RUNNING)
     finish(large, job)
     assert parts > 6 and len(claimed) == parts + 1
+
+
+def test_ranges_keep_the_rules_on_people_and_a_revision_keeps_their_groups(large):
+    items, number = shop(600)["items"], pl.int_range(pl.len())
+    users = shop(600)["users"].with_columns(street=pl.format("{} Mill Lane", number % 500), dry=number % 9 == 0)
+    for name, rows in (("items", items), ("users", users)):
+        finish(large, upload(large, rows, name))
+    never = {"customers": where("dry", one_of=["true"])["where"], "items": where("brand", one_of=["Finest"])["where"]}
+    rules = {"never": [never], "reach": [{"item": "10001", "at_least": 200}], "household": ["street"], "min_run": 30}
+    put_campaign(large, method="best-response", groups=6, flyer_size=8, rules=rules)
+    build(large)
+    mailed = table(large, "mailing-list.csv")
+    got = mailed.join(table(large, "flyers.csv"), on="group")
+    dry = got["street"].is_in(users.filter("dry")["street"].implode())
+    assert mailed["street"].drop_nulls().is_unique().all() and mailed["street"].count() == 500
+    assert "Finest" in got["brand"] and "Finest" not in got.filter(dry)["brand"]
+    assert got.filter(item="10001").height >= 200 and mailed["group"].value_counts()["count"].min() >= 30
+    finish(large, queue_edition(large, "spring", EditionRequest(revise=1)))
+    assert table(large, "mailing-list.csv").equals(mailed)

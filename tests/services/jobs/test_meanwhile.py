@@ -69,6 +69,10 @@ def test_an_item_that_sells_out_meanwhile_is_not_on_the_new_edition(backend):
     open_shop(backend)
     build(backend)
     item = table(backend, "flyers.csv")["item"][0]
-    run_with(backend, queue_edition(backend, "spring"), lambda: swaps.swap_out(backend, "spring", 1, item))
+    run_with(
+        backend,
+        queue_edition(backend, "spring"),
+        lambda: swaps.swap_out(backend, "spring", 1, swaps.SwapRequest(item=item)),
+    )
     live = json.loads(flyers.list_flyers(backend, "spring", None, Paging()))
     assert live["edition"] == 2 and item not in table(backend, "flyers.csv")["item"]

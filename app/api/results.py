@@ -1,0 +1,26 @@
+"""What mailings brought in."""
+
+from typing import Annotated
+
+from fastapi import Query
+
+from app.api.routing import router
+from app.services.results import effect
+from app.services.results.period import Period
+from app.web.requests import Named, Numbered, Stores
+
+admin = router("results")
+
+
+@admin.get("/campaigns/{campaign:id}/editions/{number}/effect")
+def measure_effect(
+    backend: Stores, campaign: Named, number: Numbered, period: Annotated[Period, Query()]
+) -> effect.Effect:
+    """Did it pay? From what the held-out and the mailed customers went on to buy."""
+    return effect.measure_effect(backend, campaign, number, period)
+
+
+@admin.get("/campaigns/{campaign:id}/effect")
+def pool_effects(backend: Stores, campaign: Named) -> effect.PooledEffect:
+    """The same for all finished mailings together: the editions whose mailing lists were exported."""
+    return effect.pool_effects(backend, campaign)

@@ -1,0 +1,57 @@
+"""Pictures for the generated shop: a pack in its department's shape, in a colour of its own."""
+
+import colorsys
+import io
+import zipfile
+import zlib
+
+import polars as pl
+from PIL import Image, ImageDraw
+
+SIDE = 900
+# Rounded boxes in hundredths of the picture: left, top, right, bottom, radius. The first is the body.
+BOTTLE = [(33, 34, 67, 94, 10), (44, 10, 56, 44, 4), (42, 6, 58, 14, 2)]
+JAR = [(22, 28, 78, 92, 10), (26, 16, 74, 30, 3)]
+CARTON = [(28, 22, 72, 94, 2), (28, 10, 72, 23, 2)]
+BAG = [(20, 16, 80, 92, 12), (18, 10, 82, 19, 2)]
+TRAY = [(8, 30, 92, 80, 12), (5, 26, 95, 34, 4)]
+LOAF = [(8, 32, 92, 82, 25)]
+FRUIT = [(14, 22, 86, 94, 36), (48, 8, 53, 26, 2)]
+SHAPES = {
+    "Bakery": LOAF,
+    "Fruit and veg": FRUIT,
+    "Dairy": CARTON,
+    "Meat and fish": TRAY,
+    "Plant-based": CARTON,
+    "Pantry": JAR,
+    "Drinks": BOTTLE,
+    "Wine and beer": BOTTLE,
+    "Baby": JAR,
+}
+
+
+def draw_pictures(items: pl.DataFrame) -> io.BytesIO:
+    """A zip with each `image` that the items name."""
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, category in items.select("image", "category").unique(maintain_order=True).iter_rows():
+            with archive.open(name, "w") as picture:
+                _pack(SHAPES.get(category, BAG), zlib.crc32(name.encode()) % 100 / 100).save(
+                    picture, "JPEG", quality=90
+                )
+    file.seek(0)
+    return file
+
+
+def _pack(shape: list[tuple[int, int, int, int, int]], hue: float) -> Image.Image:
+    body, dark = (tuple(round(255 * each) for each in colorsys.hls_to_rgb(hue, light, 0.5)) for light in (0.55, 0.3))
+    left, top, right, bottom, _ = shape[0]
+    x, y = (left + right) // 2, (top + bottom) // 2 + 3
+    boxes = [(box, body if at == 0 else dark) for at, box in reversed(list(enumerate(shape)))]
+    boxes += [((x - 13, y - 12, x + 13, y + 12, 4), (250, 247, 240)), ((x - 5, y - 8, x + 5, y + 2, 5), body)]
+    boxes += [((x - 9, y + 5, x + 9, y + 7, 1), dark)]
+    picture = Image.new("RGB", (SIDE, SIDE), "white")
+    for box, colour in boxes:
+        *corners, radius = (each * SIDE / 100 for each in box)
+        ImageDraw.Draw(picture).rounded_rectangle(corners, radius, colour)
+    return picture
