@@ -5,10 +5,12 @@ import re
 from datetime import date, datetime, timedelta
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 from app.errors import BadInput, TooLarge
 from app.formats.read import text
+from app.formats.read.destination import StoredIds
 from app.formats.read.options import Ambiguous
 from tests.formats.reading import read
 
@@ -254,3 +256,100 @@ def test_gorse_items():
         table="items",
     )
     assert {"hidden": "yes", "category": "a|b", "title": "Mug"}.items() <= found.extras[0].items()
+
+
+SHOPIFY = "Handle,Title,Option1 Value,Variant SKU,Variant Price"
+SQUARE = "Token,Item Name,Variation Name,SKU,Price"
+SQUARE_SALES = "Date,Time,Time Zone,Item,Qty,Price Point Name,Customer ID\n"
+
+
+def attribute(content, name):
+    return {id: each.get(name) for id, each in by_id(read(content, table="items")).items()}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        f"{SHOPIFY},Variant Inventory Tracker,Variant Inventory Qty,Variant Inventory Policy\n"
+        "m,Mug,S,OUT,5,shopify,0,deny\nm,,M,B,5,shopify,0,continue\nm,,L,C,5,,0,deny\nm,,XL,D,5,shopify,3,deny\n",
+        "URL handle,Title,Option1 value,SKU,Inventory tracker,Inventory quantity,Continue selling when out of stock\n"
+        "m,Mug,S,OUT,shopify,-2,DENY\nm,,M,B,shopify,0,CONTINUE\n",
+        "SKU,Name,Regular price,In stock?,Stock\nOUT,Mug,5,0,\nB,Cup,5,backorder,-1\nC,Pot,5,1,\n",
+        "sku,name,product_online,qty,is_in_stock,manage_stock,use_config_manage_stock\n"
+        "OUT,Mug,1,4.0000,0,0,1\nB,Cup,1,0.0000,1,1,1\nC,Pot,1,0.0000,0,0,0\n",
+        f"{SQUARE},Current Quantity Quay,Current Quantity Mall\nt,Mug,S,OUT,5,0,\nu,Mug,M,B,5,-1,1\nv,Mug,L,C,5,,\n",
+        "SKU,TITLE,QUANTITY\nOUT,Mug,0\nB,Cup,10\n",
+        "item,availability\nOUT,out of stock\nB,preorder\n",
+    ],
+)
+def test_an_item_is_sold_out_only_if_it_cannot_be_ordered(content):
+    found = attribute(content, "sold_out")
+    assert found.pop("OUT") == "yes" and set(found.values()) == {"no"}
+
+
+@pytest.mark.parametrize(
+    ("content", "products"),
+    [
+        (f"{SHOPIFY}\nmug,Mug,S,A,5\nmug,,L,B,6\ncup,Mug,S,C,5\n", ["mug", "mug", "cup"]),
+        (f"{SQUARE}\nt,Tee | Red,S,A,5\nu,Tee | Red,L,B,6\n", ["Tee / Red", "Tee / Red"]),
+        ("ID,SKU,Name,Regular price,Parent\n1,H,Hat,,\n2,A,Hat S,5,H\n3,B,Hat L,5,id:1\n4,C,Cap,5,\n", [*"HHH", None]),
+        ('sku,name,product_online,configurable_variations\nA,Tee S,1,\nT,Tee,1,"sku=A,size=S"\n', ["T", "T"]),
+        ("sku,title,parent_sku\nA,Tee S,T\nB,Tee L,T\n", ["T", "T"]),
+        ("sku,title,parent_sku,product\nA,Tee S,T,own\n", ["own"]),
+    ],
+)
+def test_variants_name_their_product(content, products):
+    assert list(attribute(content, "product").values()) == products
+
+
+def test_a_price_that_is_keyed_in_at_the_till_is_none():
+    assert attribute(f"{SQUARE}\nt,Cake,Regular,A,variable\nu,Bun,Regular,B,2.00\n", "price") == {
+        "A": None,
+        "B": "2.00",
+    }
+
+
+@pytest.mark.parametrize(
+    ("content", "categories"),
+    [
+        ("item,category\nA,Home > Kitchen > Mugs\n", "Mugs|Kitchen|Home"),
+        ("item,category\nA,Audio/Video\n", "Audio/Video"),
+        ('SKU,Name,Regular price,Categories\nA,Hat,5,"Men > Hats, Men, Odds\\, ends"\n', "Hats|Men|Odds, ends"),
+        ('sku,product_online,categories\nA,1,"Default Category/Men/Tops,Default Category"\n', "Tops|Men"),
+        (f'{SQUARE},Categories\nt,Gin,Regular,A,5,"Spirits > Gin, Gifts"\n', "Gin|Spirits|Gifts"),
+    ],
+)
+def test_an_item_is_in_each_level_of_its_category(content, categories):
+    assert attribute(content, "category") == {"A": categories}
+
+
+def test_a_line_is_read_in_the_zone_that_it_names():
+    zones = ["Pacific Time (US & Canada)", "London", "Asia/Tokyo", "", "Moon"]
+    content = SQUARE_SALES + "".join(f"2026-07-18,12:00:00,{zone},Bun,1,Regular,C1\n" for zone in zones)
+    found = read(content, shop={"time_zone": "Europe/Paris"})
+    assert ([each.hour for each in found.times], found.layout.time_zone) == ([19, 11, 3, 10, 10], "America/Los_Angeles")
+    assert any("time zone that is not known" in note for note in found.layout.notes)
+
+
+@pytest.mark.parametrize(("late", "early"), [("1631", "5"), ("163100", "000500")])
+def test_a_time_of_day_in_digits_is_added_to_the_date_and_is_never_one(late, early):
+    content = f"user,item,qty,DATE,TRANS_TIME\na,x,1,2026-03-01,{late}\nb,x,1,2026-03-02,{early}\n"
+    assert read(content).times == [datetime(2026, 3, 1, 16, 31), datetime(2026, 3, 2, 0, 5)]
+    assert read(f"user,item,qty,DAY,TRANS_TIME\na,x,1,7,{late}\n").layout.roles["timestamp"] == "DAY"
+    assert read(f"user,item,qty,TRANS_TIME\na,x,1,{late}\n").times == [None]
+    with pytest.raises(BadInput, match="times of day with no date"):
+        read(content, columns="timestamp=TRANS_TIME")
+
+
+class Cards(StoredIds):
+    def all(self, role):
+        return pl.Series(["007", "008", "100"])
+
+
+@pytest.mark.parametrize("heading", ["customer_id", "Kundenkarte"])
+@pytest.mark.parametrize("ids", [("7", "8"), ("7", "8", "100")])
+def test_dropped_zeros_are_named_and_the_advice_is_to_export_again(heading, ids):
+    content = f"Name,{heading}\n" + "".join(f"Ann {id},{id}\n" for id in ids)
+    with pytest.raises(BadInput, match=r"leading zeros.*'7' is not '007'.*formatted as text") as refused:
+        read(content, table="users", shop={"ids": Cards()})
+    assert not isinstance(refused.value, Ambiguous)

@@ -100,10 +100,10 @@ def test_na_is_a_missing_id_only_among_numbers():
 
 
 def test_attribute_numbers_stay_usable_and_prices_stay_as_written():
-    found = read("item;price;stock;weight\n1;2,50 €;1.200;0,5\n2;1.299,00 €;7;1,250\n", table="items")
+    found = read("item;price;sold;weight\n1;2,50 €;1.200;0,5\n2;1.299,00 €;7;1,250\n", table="items")
     assert found.extras[0]["price"] == "2,50 €"
     numbers = {name: parse_numbers(values).to_list() for name, values in pl.DataFrame(found.extras).to_dict().items()}
-    assert numbers == {"price": [2.5, 1299], "stock": [1200, 7], "weight": [0.5, 1.25]}
+    assert numbers == {"price": [2.5, 1299], "sold": [1200, 7], "weight": [0.5, 1.25]}
 
 
 def test_parse_numbers():

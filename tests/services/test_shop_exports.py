@@ -11,6 +11,8 @@ EXPORTS = {path.name: path.read_bytes() for path in (Path(__file__).parents[1] /
 ORDERS = EXPORTS["shopify-orders.csv"].decode()
 LINES = "user,item,qty\n" + "".join(f"{user},{item},1\n" for user in (1, 2, 3) for item in ("A1", "A2", "A3"))
 
+pytestmark = pytest.mark.parametrize("stack", ["embedded"], indirect=True, scope="session")
+
 
 def mailed(api, campaign, **query):
     return sorted(api.table(f"{campaign}/mailing-list.csv", **query)["user"])
@@ -36,11 +38,11 @@ def test_two_shopify_exports_give_priced_flyers_and_an_addressed_list(api):
         "Cup": ("Cup", "$3.50"),
     }
     listed = api.table(f"{campaign}/mailing-list.csv")
-    assert listed.select("user", "Shipping Name", "Shipping Street", "Shipping Zip").rows() == [
+    assert listed.select("user", "Post to name", "Post to street", "Post to postcode").rows() == [
         ("a@example.test", "Customer A", "9 New Street", "01009"),
         ("b@example.test", "Customer B", "2 Test Street", "20002"),
     ]
-    assert "Accepts Marketing" not in listed.columns
+    assert not {"Accepts Marketing", "Shipping Street"} & set(listed.columns)
     rules = {
         "not_about_post": ["Accepts Marketing"],
         "customers": {"where": [{"attribute": "Shipping Zip", "none_of": ["20002"]}]},

@@ -7,19 +7,30 @@ import polars as pl
 
 from app.errors import BadInput
 from app.formats.money import SIGN, currency_of
+from app.formats.read.clocks import zone_named
 from app.formats.read.columns import Columns
 from app.formats.read.grid import Grid
 from app.formats.read.headings import LINE_TOTAL, reads_as
 from app.formats.read.numbers import AMBIGUOUS_NUMBER, infer_decimal, normalised, to_numbers
 from app.formats.read.options import RECEIPT_COLUMNS, Ambiguous, DateOrder, DecimalMark, ReadOptions
 from app.formats.read.report import Layout
-from app.formats.read.times import NEEDS_ORDER, Numbering, is_local, numbering_of, orders_possible, parted, to_times
+from app.formats.read.times import (
+    NEEDS_ORDER,
+    TIME,
+    Numbering,
+    is_local,
+    numbering_of,
+    orders_possible,
+    parted,
+    to_times,
+)
 
 Scan = Callable[[], Iterator[pl.Series]]  # one column, through the whole file
 _NOTES = {
     "spreadsheet": "The times were read as a spreadsheet's day numbers.",
     "days": "The days are only numbered, so day 0 was taken as 1 January 1970.",
 }
+_UNKNOWN_ZONE = "Some lines name a time zone that is not known, so they were read in the dataset's."
 
 
 def attribute_marks(grid: Grid, columns: Columns, options: ReadOptions) -> dict[int, DecimalMark]:
@@ -108,20 +119,35 @@ class Conventions:
             self._money_mark = infer_decimal(text) or self._layout.decimal or self._decimal_elsewhere(text, lines)
         return to_numbers(text, self._money_mark or ".")
 
-    def times(self, text: pl.Series, lines: pl.Series, as_written: bool = False) -> pl.Series:
-        """In UTC, or `as_written`."""
+    def times(self, text: pl.Series, lines: pl.Series, zones: pl.Series | None = None) -> pl.Series:
+        """In UTC. One with no offset is in the zone that `zones` names for its line, or else in the dataset's."""
+        if zones is None:
+            return self._in_zone(text, lines, None)
+        times = pl.Series(dtype=TIME).clear(len(text))
+        for name in zones.filter(text.is_not_null()).unique(maintain_order=True):
+            zone = name and zone_named(name)
+            if name and not zone and _UNKNOWN_ZONE not in self._layout.notes:
+                self._layout.notes.append(_UNKNOWN_ZONE)
+            self._layout.time_zone = self._layout.time_zone or zone
+            times = times.fill_null(self._in_zone(text.set(zones.ne_missing(name), None), lines, zone))
+        return times
+
+    def days(self, text: pl.Series, lines: pl.Series) -> pl.Series:
+        return self._in_zone(text, lines, "UTC").dt.date()
+
+    def _in_zone(self, text: pl.Series, lines: pl.Series, zone: str | None) -> pl.Series:
         if self._numbering is None:
             self._numbering = numbering_of(text, reads_as(self._layout.roles.get("timestamp", ""), ".*day"))
             if self._numbering in _NOTES:
                 self._layout.notes.append(_NOTES[self._numbering])
         text, numbering = parted(text) if self._numbering == "digits" else text, self._numbering or "unix"
-        self._layout.local_times |= bool(is_local(text.head(1000), numbering).any())
-        times = to_times(text, self._layout.date_order, numbering, None if as_written else self._zone)
+        self._layout.local_times |= not zone and bool(is_local(text.head(1000), numbering).any())
+        times = to_times(text, self._layout.date_order, numbering, zone or self._zone)
         if self._layout.date_order is None and times.null_count() > text.null_count():
             undecided = text.str.contains(NEEDS_ORDER)
             if undecided.any():
                 self._layout.date_order = self._date_order(self._first(text, lines, undecided))
-                return self.times(text, lines, as_written)
+                return self._in_zone(text, lines, zone)
         return times
 
     def _decimal_elsewhere(self, text: pl.Series, lines: pl.Series) -> DecimalMark | None:

@@ -2,18 +2,18 @@
 
 import polars as pl
 
+from app.formats.read.clocks import date_and_time, zone_column
 from app.formats.read.columns import NO_TEXT, Columns
 from app.formats.read.conventions import Conventions, check_unit_prices, currency_column
 from app.formats.read.destination import Destination
 from app.formats.read.grid import Grid, cell
 from app.formats.read.numbers import to_numbers
-from app.formats.read.options import MONEY, RECEIPT_COLUMNS, ReadOptions
+from app.formats.read.options import FOR_GOOD, FOR_NOW, MONEY, RECEIPT_COLUMNS, ReadOptions
 from app.formats.read.report import EXAMPLES, Layout
-from app.formats.read.roles import clock_column
-from app.formats.read.rows import NOT_A_NUMBER, NOT_A_TIME, NOTHING, RowReader, encoded, fault, is_kept, skip
-from app.formats.read.statuses import CANCELLED, NO_PURCHASE, RETURNED, Statuses
+from app.formats.read.rows import NOT_A_NUMBER, NOT_A_TIME, RowReader, encoded, fault, is_kept, skip
+from app.formats.read.statuses import CANCELLED, FAILED, NO_PURCHASE, RETURNED, Statuses
 from app.formats.read.times import TIME
-from app.formats.read.values import as_written, without_currency
+from app.formats.read.values import NOTHING, as_written, without_currency
 
 _NO_TIME = [
     *NOTHING,
@@ -23,6 +23,7 @@ _NO_TIME = [
     "0001-01-01T00:00:00Z",
     "0001-01-01 00:00:00 +0000 UTC",
 ]
+_CANCELLED_AS = {CANCELLED: FOR_GOOD, FAILED: FOR_NOW}
 _LARGEST_VALUE = 1e15
 _OFF_SCALE = "a rating outside the dataset's scale"
 _FOREIGN = "Lines in another currency than {} count as purchases, but have no price or amount."
@@ -71,14 +72,16 @@ class LineReader(RowReader):
 
     def _of_the_order(self) -> dict[str, pl.Expr]:
         """The cells that an order's later lines may leave blank."""
-        columns, when = self._columns, self._columns.cell("timestamp")
+        columns = self._columns
         guest = columns.named(columns.export.guest) if "user" not in self._options.columns else []
         unnamed = pl.concat_str(map(cell, guest), separator=", ") if len(guest) > 1 else NO_TEXT
-        clock, currency = clock_column(columns), currency_column(columns)
+        zone, currency = zone_column(columns), currency_column(columns)
         found = {
             "user": pl.coalesce(self._ids("user"), unnamed) if guest else self._ids("user"),
-            "when": when if clock is None else pl.coalesce(when + " " + cell(clock), when),
+            "when": date_and_time(columns),
         }
+        if zone is not None and not self._options.wide:
+            found["zone"] = cell(zone)
         return found | (
             {} if currency is None or not self._currency else {"currency": cell(currency).str.to_uppercase()}
         )
@@ -88,7 +91,7 @@ class LineReader(RowReader):
         frame = frame.with_columns(item=self._ids("item"), text=value)
         if not (self._grid.hand_edited and "order" in self._columns.roles):
             return frame
-        own = frame.select("user", "when", pl.col("^currency$"), order=self._columns.cell("order"))
+        own = frame.select("user", "when", pl.col("^(currency|zone)$"), order=self._columns.cell("order"))
         lines = own if self._previous is None else pl.concat([self._previous, own])
         order = pl.col("order")
         continues = (order == order.shift()).fill_null(False)
@@ -101,12 +104,13 @@ class LineReader(RowReader):
     def _with_cancelled(self, frame: pl.DataFrame) -> pl.DataFrame:
         """A cancelled line counts as skipped. It is passed on if its order number can find an earlier one."""
         status, value = pl.col("status"), pl.col("value")
-        if len(lines := frame.filter(status == CANCELLED)["line"]):
+        is_off = status.is_in(list(_CANCELLED_AS)).fill_null(False)
+        if len(lines := frame.filter(is_off)["line"]):
             self.tally.skip(CANCELLED, len(lines), lines.head(EXAMPLES).to_list())
         return frame.with_columns(
             value=pl.when(status == RETURNED).then(-value.abs()).otherwise(value),
-            cancelled=pl.when(status == CANCELLED).then(pl.lit(1, pl.Int32)),
-        ).filter(status.ne_missing(CANCELLED) | self._columns.cell("order").is_not_null())
+            cancelled=status.replace_strict(_CANCELLED_AS, default=None, return_dtype=pl.Int32),
+        ).filter(~is_off | self._columns.cell("order").is_not_null())
 
     def _receipt(self, frame: pl.DataFrame) -> tuple[list[pl.Series], dict[str, pl.Expr]]:
         """A line's typed columns, and its attributes."""
@@ -168,7 +172,7 @@ class LineReader(RowReader):
         if "timestamp" not in self._columns.roles:
             return frame.with_columns(timestamp=pl.lit(None, TIME))
         text = _where_kept(frame, pl.when(~pl.col("when").is_in(_NO_TIME)).then("when"))
-        times = self._conventions.times(text, frame["line"])
+        times = self._conventions.times(text, frame["line"], frame.get_column("zone", default=None))
         frame = frame.with_columns(timestamp=times)
         return fault(frame, pl.lit(text.is_not_null() & times.is_null()), NOT_A_TIME, "when")
 

@@ -51,8 +51,13 @@ def take_id(columns: Columns, options: ReadOptions, stored: StoredIds) -> Match:
         others = [at for at in others if reads_as(columns.names[at], ANY_ID)]
     ids = _distinct_ids(columns, named + others)
     hits = {at: int(each.is_in(known.implode()).sum()) for at, each in ids.items()}
-    best = [at for at, count in hits.items() if count >= max(1, 0.9 * max(hits.values()))]
-    if best and not is_almost_nothing(hits[best[0]], len(ids[best[0]]), len(known)):
+    best = [at for at, count in hits.items() if not is_almost_nothing(count, len(ids[at]), len(known))]
+    if set(best) & (set(named) - {title := columns.roles.get("title")}):  # lines that go by a title join them later
+        best = [at for at in best if at != title]
+    best = [at for at in best if hits[at] >= 0.9 * max(map(hits.__getitem__, best))]
+    for at in [] if options.new_ids else best[:1] or ids:
+        _check_spelling(ids[at], known, f"the {len(ids[at]):,} ids in {columns.names[at]!r}", table)
+    if best:
         chosen = _the_one(columns, role, best, named, ids)
     elif named:
         chosen = named[0]
@@ -78,20 +83,26 @@ def is_almost_nothing(matched: int, *sizes: int) -> bool:
 
 def check_match(own: pl.Series, known: pl.Series, what: str, table: str) -> None:
     """Refuse ids that match almost nothing, or that a spreadsheet has respelt."""
+    _check_spelling(own, known, what, table)
+    strange = own.filter(~own.is_in(known.implode()))
+    matched = len(own) - len(strange)
+    if is_almost_nothing(matched, len(own), len(known)) and (len(own) > A_FEW_NEW or not _shapes(own) & _shapes(known)):
+        problem = f"{matched:,} of {what} match the dataset's {table}. They are like {_some(strange)}, and the "
+        problem += f"dataset's like {_some(known)}. Use the dataset's kind of id. Are these really new {table}?"
+        raise Ambiguous(problem, "new_ids", ["true"])
+
+
+def _check_spelling(own: pl.Series, known: pl.Series, what: str, table: str) -> None:
     strange, unlisted = own.filter(~own.is_in(known.implode())), known.filter(~known.is_in(own.implode()))
     matched = len(own) - len(strange)
     near = _bare(strange).join(_bare(unlisted), on="bare").sort("id")
-    if near.height > ALMOST_NOTHING * matched:
-        why = f"{near.height:,} more would but for leading zeros, decimals or letter case: "
-        why += f"{near['id'][0]!r} is not {near['id_right'][0]!r}"
-    elif is_almost_nothing(matched, len(own), len(known)) and (
-        len(own) > A_FEW_NEW or not _shapes(own) & _shapes(known)
-    ):
-        why = f"They are like {_some(strange)}, and the dataset's like {_some(known)}"
-    else:
-        return
-    problem = f"{matched:,} of {what} match the dataset's {table}. {why}. Mend the ids, unless they are new."
-    raise Ambiguous(problem, "new_ids", ["true"])
+    if not is_almost_nothing(near.height, matched or min(len(own), len(known))):
+        raise BadInput(
+            f"{matched:,} of {what} match the dataset's {table}. {near.height:,} more would but for leading zeros, "
+            f"decimals or letter case: {near['id'][0]!r} is not {near['id_right'][0]!r}. A spreadsheet may have "
+            "changed them. Export the changed file again, with its ids formatted as text. "
+            f"(`new_ids` would not join them: it would store them as other {table}.)"
+        )
 
 
 def _the_one(columns: Columns, role: Role, best: list[int], named: list[int], ids: dict[int, pl.Series]) -> int:

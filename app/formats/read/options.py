@@ -41,6 +41,7 @@ Role = Literal[
 ]
 RECEIPT_COLUMNS: tuple[Role, ...] = ("order", "title", "price", "amount")  # a line has these as typed columns
 MONEY: tuple[Role, ...] = ("price", "amount")
+FOR_GOOD, FOR_NOW = 1, 2  # the values of a line's `cancelled`: an order that only failed may yet be paid
 Scale = tuple[float, float]  # the lowest and highest rating allowed
 DateOrder = Literal["day-first", "month-first", "year-first"]
 DecimalMark = Literal[".", ","]

@@ -22,21 +22,36 @@ class Export(BaseModel, extra="forbid", frozen=True):
     children: str = ""
     skip: dict[str, str] = {}
     cancelled: list[str] = []
-    lists: bool = False
+    unlimited: list[dict[str, list[str]]] = []
+    lists: list[str] = []
+    levels: str = r"\s>\s|\b>\b"
+    complete: bool = False
     by_title: bool = False
     date_order: DateOrder | None = None
 
 
+class _Platforms(BaseModel, extra="forbid"):
+    export: list[Export]
+    zones: dict[str, str]
+
+
 @cache
-def _exports() -> list[Export]:
-    return [
-        Export(**each) for each in tomllib.loads((files(__package__) / "platforms.toml").read_text("utf-8"))["export"]
-    ]
+def _platforms() -> _Platforms:
+    return _Platforms(**tomllib.loads((files(__package__) / "platforms.toml").read_text("utf-8")))
+
+
+def zone_names() -> dict[str, str]:
+    return _platforms().zones
+
+
+def is_complete(name: str) -> bool:
+    return any(each.complete for each in _platforms().export if each.name == name)
 
 
 def recognise(names: list[str], table: TableName) -> Export:
     """The export that has these headings, or one of which nothing is known."""
     present = set(map(key, names))
     return next(
-        (each for each in _exports() if each.table == table and {*map(key, each.headings)} <= present), Export()
+        (each for each in _platforms().export if each.table == table and {*map(key, each.headings)} <= present),
+        Export(),
     )

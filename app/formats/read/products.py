@@ -7,18 +7,21 @@ import polars as pl
 
 from app.formats.read.columns import NO_TEXT, Columns
 from app.formats.read.grid import Chunk, cell
-from app.formats.read.headings import patterns_for, reads_as
+from app.formats.read.headings import key, patterns_for, reads_as
 from app.formats.read.options import DateOrder, Role
+from app.formats.read.stock import SOLD_OUT, is_sold_out
 from app.formats.read.times import to_times
-from app.formats.read.values import NO, YES, parse_numbers
+from app.formats.read.values import NO, NOTHING, YES, parse_numbers
 
 HIDDEN = "hidden"  # the attribute that keeps an item off every flyer
+PRODUCT = "product"  # the attribute that the variants of one product share
 _SHOWN = "(product|item|post|listing)?(status|state)|(is)?(published|active|enabled|visible)|publishedononlinestore|"
-_SHOWN += "visibilityincatalog|productonline"
+_SHOWN += "visibilityincatalog|productonline|sellable"
 _NOT_SHOWN = "(is)?(hidden|archived|draft|deleted|discontinued|disabled)"
 _OFF = [*NO, "-1", "2", "draft", "archived", "hidden", "private", "unlisted", "unpublished", "pending", "trash"]
 _OFF += ["deleted", "disabled", "inactive", "discontinued"]
 _SALE_DAY = "(date)?(sale|special)(price)?({})(date)?"
+_NO_PRICE = [*NOTHING, "variable", "Variable"]  # the last is keyed in at the till
 _INHERITED: tuple[Role, ...] = ("title", "category", "image")
 
 
@@ -60,8 +63,11 @@ class Products:
         shared = columns.named(self._export.shared)
         taken = {at: each for at, each in taken.items() if not (self._export.variant and at in self._sources("image"))}
         taken |= {at: cell(at).gather(parent).fill_null(cell(at)) for at in shared}
+        id = pl.coalesce(columns.cell("item"), columns.cell("title"))
+        is_parent = pl.int_range(pl.len()).is_in(parent.implode())
         return rows.with_columns(
             *taken.values(),
+            product=pl.coalesce(id.gather(parent), columns.cell("parent"), pl.when(is_parent).then(id)),
             hidden=pl.col("hidden") | pl.col("hidden").gather(parent).fill_null(False),
             skip=pl.coalesce("skip", pl.when(is_picture).then(pl.lit("another picture of a product"))),
         )
@@ -94,12 +100,27 @@ class Products:
         """The attributes as they are stored, from those that the cells give."""
         found = dict(given)
         for role in {"category", "image"} & set(self._columns.roles):
-            first = pl.coalesce(map(cell, self._sources(role)))  # type: ignore[arg-type]
-            found[role] = _as_list(first, role) if self._export.lists else first
+            found[role] = pl.coalesce(self._listed(at, role) for at in self._sources(role))  # type: ignore[arg-type]
+        if "category" in self._columns.roles:
+            found["category"] = _by_level(found["category"], self._export.levels)
         if self._shown or self._not_shown:
-            found[HIDDEN] = pl.when(HIDDEN).then(pl.lit("yes")).otherwise(pl.lit("no"))
+            found[HIDDEN] = _yes_or_no(pl.col(HIDDEN))
+        if (sold_out := is_sold_out(self._columns)) is not None:
+            found[SOLD_OUT] = _yes_or_no(sold_out)
+        if (self._export.variant or PRODUCT in rows) and PRODUCT not in map(key, given):
+            handle = pl.coalesce(self._columns.cell("parent"), self._columns.cell("title"))
+            product = handle if self._export.variant else pl.col(PRODUCT)
+            found[PRODUCT] = product.str.replace_all("|", "/", literal=True)  # a bar would part several values
+        if "price" in found:
+            found["price"] = found["price"].replace(_NO_PRICE, None)
         sale = found.pop("sale_price", None)
-        return found | self._prices(rows, sale, given, order)
+        return found | self._prices(rows, sale, found, order)
+
+    def _listed(self, at: int, role: str) -> pl.Expr:
+        if at not in self._columns.named(self._export.lists):
+            return cell(at)
+        parts = cell(at).str.replace_many({r"\,": ",", ",": "|"})
+        return parts.str.extract(r"^([^|]*)").str.strip_chars() if role == "image" else parts
 
     def _prices(
         self, rows: pl.DataFrame, sale: pl.Expr | None, given: dict[str, pl.Expr], order: DateOrder | None
@@ -121,7 +142,7 @@ class Products:
             pl.when((_number(each) > _number(price)).fill_null(each != price) | price.is_null()).then(each)
             for each in (regular, was)
         ]
-        has_price = "price" in given or "sale_price" in given
+        has_price = "price" in given or "sale_price" in self._columns.roles
         return ({"price": price} if has_price else {}) | {"was_price": pl.coalesce(higher)}
 
     def _is_sale_day(self, rows: pl.DataFrame, order: DateOrder | None) -> pl.Expr:
@@ -137,8 +158,12 @@ def _number(text: pl.Expr) -> pl.Expr:
     return text.map_batches(parse_numbers, return_dtype=pl.Float64)
 
 
-def _as_list(text: pl.Expr, role: str) -> pl.Expr:
-    parts = (
-        text.str.replace_all(r"\,", "\x1f", literal=True).str.replace_all(r"\s*,\s*", "|").str.replace_all("\x1f", ",")
-    )
-    return parts.str.split("|").list.first() if role == "image" else parts
+def _yes_or_no(holds: pl.Expr) -> pl.Expr:
+    return pl.when(holds).then(pl.lit("yes")).otherwise(pl.lit("no"))
+
+
+def _by_level(categories: pl.Expr, between: str) -> pl.Expr:
+    """`Clothing > Hats` is `Hats|Clothing`: a rule can name either, and a flyer prints the first."""
+    paths = categories.str.replace_all(between, "\x1f").str.split("|")
+    each = paths.list.eval(pl.element().str.split("\x1f").list.reverse().explode().str.strip_chars())
+    return each.list.filter(pl.element() != "").list.unique(maintain_order=True).list.join("|").replace("", None)

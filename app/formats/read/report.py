@@ -30,6 +30,7 @@ class Layout(BaseModel):
     local_times: bool = Field(
         False, description="Whether it has times with no offset, which are in the dataset's zone."
     )
+    time_zone: str | None = Field(None, description="The first zone that the file names in a column.")
     notes: list[str] = Field([], description="What else was decided about the file.")
 
 

@@ -4,6 +4,7 @@ import polars as pl
 
 from app.engine.types import Kind
 from app.errors import BadInput
+from app.formats.read.clocks import time_of_day
 from app.formats.read.columns import Columns
 from app.formats.read.destination import StoredIds
 from app.formats.read.grid import cell
@@ -20,7 +21,7 @@ from app.formats.read.headings import (
 )
 from app.formats.read.options import MAX_ID_LENGTH, RECEIPT_COLUMNS, Ambiguous, ReadOptions, Role, TableName
 from app.formats.read.report import Form
-from app.formats.read.times import CLOCK, has_dates
+from app.formats.read.times import has_dates
 
 _ATTRIBUTES: tuple[Role, ...] = (*RECEIPT_COLUMNS, "sale_price", "was_price", "category", "image", "starts", "ends")
 _KEPT_AS_NAMED: tuple[Role, ...] = ("status", "parent")
@@ -85,6 +86,8 @@ def _take_requested(columns: Columns, options: ReadOptions) -> None:
             raise BadInput(f"`columns` asks for {wanted!r}, but the file's columns are {columns.listed()}.")
         if role not in _ATTRIBUTES and any(at == found[0] and r not in _ATTRIBUTES for r, at in columns.roles.items()):
             raise BadInput(f"`columns` gives {wanted!r} two roles. Name a different column for each.")
+        if role == "timestamp" and not _suits(columns, role, found[0]):
+            raise BadInput(f"{wanted!r} holds times of day with no date. Name a column of dates as the timestamp.")
         columns.roles[role] = found[0]
 
 
@@ -119,7 +122,7 @@ def candidates(columns: Columns, role: Role, table: TableName, form: Form = "tex
 
 def _suits(columns: Columns, role: Role, at: int) -> bool:
     if role == "timestamp":
-        return not _is_clock(columns, at)
+        return time_of_day(columns, at) is None
     if role != "amount" or columns.names[at] == role or reads_as(columns.names[at], LINE_TOTAL):
         return True
     # An order's total stands on only its first line, or is repeated on each.
@@ -127,22 +130,6 @@ def _suits(columns: Columns, role: Role, at: int) -> bool:
     orders = columns.sample.group_by(each.alias(f"key {n}") for n, each in enumerate(order))
     values = orders.agg(pl.len(), values=cell(at).drop_nulls().n_unique()).filter(pl.col("len") > 1)["values"]
     return at in columns.named(columns.export.roles.get(role, [])) or 2 * (values <= 1).sum() <= len(values)
-
-
-def _is_clock(columns: Columns, at: int) -> bool:
-    return not columns.values(at).is_empty() and columns.values(at).str.contains(CLOCK).all()
-
-
-def clock_column(columns: Columns) -> int | None:
-    """The time of day, where it stands apart from the date."""
-    if (
-        "timestamp" not in columns.roles
-        or not columns.values(columns.roles["timestamp"]).str.contains("^[^:]+[-/. ][^:]+$").all()
-    ):
-        return None
-    return next(
-        (at for at in columns.free("(order|transaction|trans|sale)?time|(uhr)?zeit") if _is_clock(columns, at)), None
-    )
 
 
 def _take(columns: Columns, role: Role, tiers: list[list[int]], stored: StoredIds) -> None:
@@ -178,7 +165,10 @@ def _complete_interactions(columns: Columns, options: ReadOptions) -> None:
         _complete_purchases(columns, options)
     if "timestamp" not in roles:
         dates = [
-            at for at in columns.free() if has_dates(columns.values(at), reads_as(columns.names[at], ".*(date|time).*"))
+            at
+            for at in columns.free()
+            if has_dates(columns.values(at), reads_as(columns.names[at], ".*(date|time).*"))
+            and _suits(columns, "timestamp", at)
         ]
         if dates and "timestamp" not in options.columns:
             raise columns.ask(f"The dates in {columns.names[dates[0]]!r} may be the time.", "timestamp", dates, True)

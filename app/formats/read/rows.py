@@ -12,8 +12,7 @@ from app.formats.read.options import MAX_FIELD_LENGTH, MAX_ID_LENGTH, ReadOption
 from app.formats.read.products import HIDDEN, Products
 from app.formats.read.report import EXAMPLES, Tally
 from app.formats.read.roles import id_role
-
-NOTHING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N", "-", "?"]
+from app.formats.read.values import NOTHING
 
 _LONG_ID = f"an id of more than {MAX_ID_LENGTH} characters"
 _ROUNDED_ID = "an id that a spreadsheet has rounded"
@@ -135,7 +134,7 @@ class AttributeReader(RowReader):
         frame = skip(frame, columns.cell("price").is_null() & columns.cell("sale_price").is_null(), "no price")
         for at in (str(at) for role, at in columns.roles.items() if role in ("starts", "ends")):
             text = frame.select(pl.when(is_kept(), ~pl.col(at).is_in(NOTHING)).then(at)).to_series()
-            days = self._conventions.times(text, frame["line"], as_written=True).dt.date().cast(pl.String)
+            days = self._conventions.days(text, frame["line"]).cast(pl.String)
             frame = fault(frame, pl.lit(text.is_not_null() & days.is_null()), "not a date", at).with_columns(
                 days.alias(at)
             )

@@ -8,7 +8,7 @@ from app.formats.read.headings import key
 from app.formats.read.options import Ambiguous, ReadOptions
 from app.formats.read.values import YES
 
-BOUGHT, RETURNED, CANCELLED, NO_PURCHASE = "bought", "returned", "cancelled order", "not a purchase"
+BOUGHT, RETURNED, FAILED, CANCELLED, NO_PURCHASE = "bought", "returned", "failed", "cancelled order", "not a purchase"
 _WORDS = {
     BOUGHT: "purchase purchased buy bought order ordered transaction sale sold payment paid authorized authorised "
     "captured pending pendingpayment awaitingpayment unpaid due partiallypaid partiallyrefunded paymentreview new open "
@@ -16,8 +16,9 @@ _WORDS = {
     "shipped partiallyshipped dispatched delivered fulfilled unfulfilled complete completed success "
     "succeeded successful",
     RETURNED: "refund return credit creditnote",
-    CANCELLED: "cancelled canceled cancel void voided failed failure refunded fullyrefunded returned expired declined "
-    "rejected reversed chargeback fraud suspectedfraud draft checkoutdraft autodraft trash deleted abandoned",
+    CANCELLED: "cancelled canceled cancel void voided refunded fullyrefunded returned reversed chargeback deleted",
+    FAILED: "failed failure expired declined rejected fraud suspectedfraud draft checkoutdraft autodraft trash "
+    "abandoned",
     NO_PURCHASE: "view viewed pv pageview productview viewitem detail impression read click clicked search share cart "
     "addtocart addcart removefromcart viewcart begincheckout wishlist addtowishlist fav favorite favourite",
 }
@@ -36,14 +37,14 @@ class Statuses:
     def __init__(self, columns: Columns, options: ReadOptions) -> None:
         self._columns, self._options = columns, options
         self._meanings = _MEANINGS | dict.fromkeys(columns.export.cancelled, CANCELLED)
-        self._meanings |= {
-            key(value): BOUGHT if how == "count" else CANCELLED for value, how in options.statuses.items()
-        }
+        self._meanings |= {key(value): BOUGHT if how == "count" else FAILED for value, how in options.statuses.items()}
         self._seen: dict[int, dict[str, str]] = {at: {} for at in self._status_columns()}
         self._flags = {at: cell(at).str.contains("[1-9]") for at in columns.free(_CANCELLED_AT)}
         self._flags |= {at: cell(at).str.to_lowercase().is_in(YES) for at in columns.free(_IS_CANCELLED)}
         self._flags = {} if "status" in options.columns or columns.kind != "purchases" else self._flags
-        self._cancelled = {at: pl.Series(dtype=pl.String) for at in (*self._seen, *self._flags)}  # order numbers
+        self._cancelled = {
+            (at, how): pl.Series(dtype=pl.String) for at in (*self._seen, *self._flags) for how in (CANCELLED, FAILED)
+        }
         for rows in columns.scan() if self._cancelled else ():
             self._learn(rows)
 
@@ -70,9 +71,9 @@ class Statuses:
             if unknown := [value for value in values if self._meaning(value) is None]:
                 raise self._question(at, unknown)
             seen |= {value: self._meaning(value) or BOUGHT for value in values}
-        for at, orders in self._cancelled.items():
+        for (at, how), orders in self._cancelled.items():
             orders.append(
-                rows.filter(self._own(at) == CANCELLED)
+                rows.filter(self._own(at) == how)
                 .with_columns(order=self._columns.cell("order"))["order"]
                 .drop_nulls()
                 .unique()
@@ -95,18 +96,18 @@ class Statuses:
         else:
             own = cell(at).replace_strict(self._seen[at], default=None, return_dtype=pl.String)  # type: ignore[assignment]
         is_credit = self._columns.cell("quantity").str.contains(r"^[-−(]|-$").fill_null(False)
-        return pl.when(~(is_credit & (own == CANCELLED))).then(own)
+        return pl.when(~(is_credit & own.is_in([CANCELLED, FAILED]))).then(own)
 
     def meaning(self) -> pl.Expr:
         """Each line's, or null if it is an ordinary purchase."""
         order = self._columns.cell("order")
         each = [
-            pl.coalesce(self._own(at), pl.when(order.is_in(orders.implode())).then(pl.lit(CANCELLED)))
-            for at, orders in self._cancelled.items()
+            pl.coalesce(self._own(at), pl.when(order.is_in(orders.implode())).then(pl.lit(how)))
+            for (at, how), orders in self._cancelled.items()
         ]
         said = (
             pl.when(one == meaning).then(pl.lit(meaning))
-            for meaning in (NO_PURCHASE, CANCELLED, RETURNED)
+            for meaning in (NO_PURCHASE, CANCELLED, FAILED, RETURNED)
             for one in each
         )
         return pl.coalesce(*said, NO_TEXT)

@@ -25,7 +25,6 @@ _SPELLED = (
     r"(?: [a-z]{2,5}| [+-][0-9]{2,4})?(?: m=[+-][0-9.]+)?)?)?$"  # Go writes the zone's name after its offset
 )
 _HAS_OFFSET = r"(?i)[0-9][:.][0-5][0-9].*?(?:z|utc|gmt|[+-][0-9]{1,2}:?[0-9]{0,2})(?: [a-z]{2,5})?(?: m=.*)?$"
-CLOCK = r"(?i)^[0-9]{1,2}:[0-5][0-9](:[0-5][0-9](\.[0-9]+)?)? ?([ap]m)?$"
 _RUN_TOGETHER = r"^([0-3]?[0-9])([0-3][0-9])((?:19|20)[0-9]{2})$|^([0-9]{2})([0-3][0-9])([0-9]{2})$"
 # Matches all-numeric dates that do not start with a four-digit year, and so need a date order.
 NEEDS_ORDER = r"^(?:[A-Za-z]+,? )?[0-9]{1,2}[-/., ]+[0-9]{1,2}[-/., ]+[0-9]{2}"

@@ -10,6 +10,7 @@ from app.formats.read.times import numbering_of, to_times
 
 YES = ["yes", "y", "true", "t", "1", "1.0", "x", "ja", "oui", "si", "sí", "sì"]
 NO = ["no", "n", "false", "f", "0", "0.0", "nein", "non", "nee"]
+NOTHING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N", "-", "?"]
 _CURRENCY = r"^([-−(]?)\s*(?:[A-Z]{0,2}\p{Sc}|[A-Z]{3}\s)\s*|\s*(?:\p{Sc}|\s[A-Z]{3}|kr\.?|zł|Kč)(\)?)$"
 
 

@@ -29,6 +29,10 @@ _OF_GOODS, _UNCLEAR = (
     "title unit line add co flat cap",
     " name state region nom naam nome nombre company building house",
 )
+# What the list carries in place of a customer's several addresses.
+POST_TO = [
+    f"Post to {part}" for part in ("name", "company", "street", "street 2", "city", "region", "postcode", "country")
+]
 
 
 def _any_of(words: str) -> str:
@@ -38,21 +42,21 @@ def _any_of(words: str) -> str:
 _HEADING = f"^({_any_of(_QUALIFIERS)})*({_any_of(_PARTS)})({_any_of(_PARTS)}|{_any_of(_QUALIFIERS)})*$"
 
 
-def _letters(heading: str) -> str:
+def letters(heading: str) -> str:
     return "".join(filter(str.isalpha, unicodedata.normalize("NFKD", heading.lower())))
 
 
 @lru_cache(4096)
 def is_address(heading: str) -> bool:
-    return len(heading) < 80 and bool(pl.Series([_letters(heading)]).str.contains(_HEADING)[0])
+    return len(heading) < 80 and bool(pl.Series([letters(heading)]).str.contains(_HEADING)[0])
 
 
 def is_street(heading: str) -> bool:
     """Whether it is a part without which nothing can be delivered."""
     return (
         is_address(heading)
-        and bool(re.search(_STREET, _letters(heading)))
-        and not re.search(_NOT_STREET, _letters(heading))
+        and bool(re.search(_STREET, letters(heading)))
+        and not re.search(_NOT_STREET, letters(heading))
     )
 
 
@@ -62,9 +66,10 @@ def on_orders(columns: list[str]) -> list[str]:
     return [
         name
         for name in columns
-        if is_address(name) and not re.fullmatch(f"({_any_of(unclear)})+({_any_of(_QUALIFIERS)})*", _letters(name))
+        if is_address(name) and not re.fullmatch(f"({_any_of(unclear)})+({_any_of(_QUALIFIERS)})*", letters(name))
     ]
 
 
 def mailing_columns(columns: list[str], named: list[str]) -> list[str]:
-    return [name for name in columns if is_address(name) or name in named]
+    address = POST_TO if set(POST_TO) <= set(columns) else list(filter(is_address, columns))
+    return [name for name in columns if name in address or name in named]

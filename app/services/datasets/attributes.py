@@ -13,6 +13,7 @@ from app.storage.database import Database
 from app.storage.tables import BatchRow, DatasetRow, ImportRow, attributes
 
 SEVERAL = "|"  # between the values of an attribute that has more than one
+_FIRST_ONLY = ("title", "image")  # a flyer shows one, also where two products share an id
 OWNERS_AT_ONCE = 50_000
 KeyRange = tuple[int, int]  # both ends included
 Owners = KeyRange | list[int]
@@ -49,6 +50,11 @@ def owners(view: TableView) -> Select[int]:
     return select(attributes.c.owner_key).where(_in_view(view))
 
 
+def keys_in_import(session: Session, import_id: int) -> pl.Series:
+    batches = select(BatchRow.id).filter_by(import_id=import_id)
+    return read_frame(session, select(attributes.c.owner_key).where(attributes.c.batch_id.in_(batches)))["owner_key"]
+
+
 def listed_keys(session: Session, view: TableView, keys: pl.Series) -> pl.Series:
     """Those of the keys that have a row, sorted."""
     found = pl.concat(read_attributes(session, view, some, only=())[0] for some in ranges_over(keys))
@@ -60,7 +66,8 @@ def read_attributes(
 ) -> tuple[pl.Series, dict[str, pl.Series]]:
     """The keys of the owners in a range, and each attribute, or `only` these, in the same order.
 
-    Several rows of one file keep all their values. A later file replaces the columns that it has, for its ids.
+    Several rows of one file keep all their values, but for `_FIRST_ONLY`.
+    A later file replaces the columns that it has, for its ids.
     """
     names = view.extra_columns(session) if only is None else list(only)
     rows = read_rows(session, view, between, names)
@@ -71,22 +78,29 @@ def read_attributes(
     values = {}
     for name in names:
         having = [file.shown_at for file in files if name in file.extra_columns]
-        cells = rows.select("owner_key", "shown_at", value=pl.col("extra").struct[names.index(name)])
-        merged = _merge_values(cells.filter(pl.col("shown_at").is_in(having)))
+        cells = _of_first_product(rows) if name == "image" and "title" in names else rows
+        cells = cells.select("owner_key", "shown_at", "place", value=pl.col("extra").struct[names.index(name)])
+        merged = _merge_values(cells.filter(pl.col("shown_at").is_in(having)), name in _FIRST_ONLY)
         values[name] = found.join(merged, on="owner_key", how="left", maintain_order="left")["value"]
     return found["owner_key"], values
 
 
 def read_rows(session: Session, view: TableView, owners: Owners, names: Sequence[str]) -> pl.DataFrame:
-    """`owner_key`, and if there are `names`: `shown_at`, `timestamp`, and `extra` as a struct of those attributes."""
+    """`owner_key`, and if there are `names`: `shown_at`, `place` in the file, `timestamp`, and `extra` as a struct."""
     key = attributes.c.owner_key
-    query = select(key, *(attributes.c["batch_id", "timestamp", "extra"] if names else ()))
+    query = select(key, *(attributes.c["batch_id", "line", "timestamp", "extra"] if names else ()))
     query = query.where(_in_view(view), key.between(min(owners, default=0), max(owners, default=0)))
     rows = read_frame(session, query if isinstance(owners, tuple) else query.where(is_among(session, key, owners)))
     if not names:
         return rows
     rows = rows.join(read_frame(session, _batches(view, SHOWN_AT)), on="batch_id")
-    return rows.select("owner_key", "shown_at", "timestamp", decoded(names))
+    return rows.select(
+        "owner_key",
+        "shown_at",
+        "timestamp",
+        decoded(names),
+        place=pl.col("batch_id").cast(pl.Int64) * 2**32 + pl.col("line"),
+    )
 
 
 def ranges_over(keys: pl.Series) -> list[KeyRange]:
@@ -100,10 +114,19 @@ def decoded(names: Sequence[str]) -> pl.Expr:
     return pl.col("extra").fill_null("{}").str.json_decode(pl.Struct(dict.fromkeys(names, pl.String)))
 
 
-def _merge_values(cells: pl.DataFrame) -> pl.DataFrame:
+def _of_first_product(rows: pl.DataFrame) -> pl.DataFrame:
+    title = pl.col("extra").struct["title"]
+    titled = rows.select("owner_key", "shown_at", "place", title).drop_nulls().sort("place")
+    others = titled.filter(pl.col("title") != pl.col("title").first().over("owner_key", "shown_at"))
+    return rows.join(others, on="place", how="anti")
+
+
+def _merge_values(cells: pl.DataFrame, first_only: bool) -> pl.DataFrame:
     if cells["owner_key"].n_unique() == cells.height:
         return cells
     latest = cells.filter(pl.col("shown_at") == pl.col("shown_at").max().over("owner_key")).drop_nulls("value")
+    if first_only:
+        return latest.sort("place").unique("owner_key", keep="first")
     return latest.group_by("owner_key").agg(pl.col("value").unique().sort().str.join(SEVERAL))
 
 

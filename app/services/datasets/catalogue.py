@@ -24,9 +24,10 @@ PENDING_ROWS, ROWS_AT_ONCE = 1_500_000, 600_000
 _CHARGES = "postage shipping freight fee fees surcharge charges adjustment adjustments rounding gratuity vat "
 _CHARGES += "versandkosten porto verzendkosten"
 _PERHAPS_CHARGES = "carriage delivery handling packing charge commission discount manual sample samples refund "
-_PERHAPS_CHARGES += "voucher coupon deposit donation tip tax debt misc miscellaneous"
+_PERHAPS_CHARGES += "voucher coupon deposit donation tip tips tax debt misc miscellaneous"
 _QUALIFIERS = "and next same day standard express extra additional free flat rate international domestic local "
 _QUALIFIERS += "bank card payment service order sales staff gift cost costs adjust bad entry"
+_WHOLE_NAMES = ["tip", "tips", "add a tip", "trinkgeld", "pourboire", "donation", "custom amount", "custom sale"]
 _NOT_GOODS = "coupons fuel gas gasoline petrol diesel kiosk deposits services"  # in a category's name, like the charges
 _CATEGORY_QUALIFIERS = "item items tran other store"
 
@@ -131,10 +132,11 @@ def find_non_merchandise(sales: pl.DataFrame, items: pl.DataFrame) -> pl.DataFra
 
     nothing_else = (count(charges + perhaps) > 0) & (count(charges + perhaps + qualifiers) == words.list.len())
     is_book = words.list.last() == "manual"  # Service Manual, but not Manual Discount
-    certain = nothing_else & ((count(charges) > 0) | (words.list.len() > 1)) & ~is_book
+    is_till_key = words.list.join(" ").is_in(_WHOLE_NAMES)
+    certain = is_till_key | nothing_else & ((count(charges) > 0) | (words.list.len() > 1)) & ~is_book
     erratic = pl.col("erratic")
     signs = {
-        "named like a charge or an adjustment": nothing_else | words.list.last().is_in(charges),
+        "named like a charge or an adjustment": is_till_key | nothing_else | words.list.last().is_in(charges),
         "its id is unlike the catalogue's": _odd_id(),
         "its price varies erratically": erratic & (erratic.mean() < 0.2),
         "only ever credited, never sold": pl.col("only_credited"),

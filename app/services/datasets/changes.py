@@ -12,9 +12,11 @@ import polars as pl
 from sqlalchemy import BigInteger, ColumnElement, Select, or_, select, update
 from sqlalchemy.orm import Session
 
+from app.formats.read.options import FOR_GOOD
 from app.services.common.rows import by_id, raise_revision, refresh_editions
 from app.services.datasets import tallies
 from app.services.datasets.attributes import KeyRange
+from app.services.datasets.cancellations import cancelling_imports
 from app.services.datasets.interactions import (
     UNDATED,
     Customers,
@@ -26,7 +28,7 @@ from app.services.datasets.interactions import (
     stored_in,
     with_shelves,
 )
-from app.services.datasets.merging import COLUMNS, LINE, PAIR, as_lines, merge, replay
+from app.services.datasets.merging import COLUMNS, LINE, PAIR, as_lines, is_outdated, merge, replay
 from app.services.datasets.views import BUYERS, SHOWN_AT, TableView, columns_of, in_force
 from app.storage.bulk import BATCH_ROWS, LAST_KEY, insert_frame, is_among, read_frame
 from app.storage.tables import DatasetRow, GenerationRow, ImportRow, interactions
@@ -62,13 +64,14 @@ class Change:
 
     def __init__(self, dataset: DatasetRow, row: ImportRow, generation: GenerationRow, first_line: int = 0) -> None:
         self.dataset, self.id, self.undoes, self.generation = dataset, row.id, row.undoes, generation
-        self.added = self.corrected = self.growth = 0  # lines
+        self.added = self.corrected = self.outdated = self.growth = 0  # lines
         self.periods: set[int] = set()
         self._view = TableView(dataset, LAST_KEY, pending=row.id)  # all that is finished, and this
         self._rows_made = first_line
         self.tallies = tallies.Changes()
         self._removed = [NO_LINES["row"]]
         self._begun_at = dataset.revision
+        self._follows_cancellations: bool | None = None
 
     def append(self, session: Session, lines: pl.DataFrame) -> Edit:
         """Merge in all the import's lines of some customers."""
@@ -79,9 +82,24 @@ class Change:
         stored = (
             self._counting(session, returning, self._periods_near(session, returning)) if returning.height else NO_LINES
         )
-        merged = merge(self.dataset.kind, stored, new, self.dataset.time_zone)
+        merged = merge(self.dataset.kind, stored, self._without_outdated(session, new), self.dataset.time_zone)
         self.added, self.corrected = self.added + merged.added, self.corrected + merged.corrected
         return self._edit(stored, merged.lines, new)
+
+    def _without_outdated(self, session: Session, new: pl.DataFrame) -> pl.DataFrame:
+        if new["post"].count() or not new["order"].count():
+            return new
+        if self._follows_cancellations is None:  # most imports are spared the search for them
+            self._follows_cancellations = bool(cancelling_imports(session, self._view))
+        if not self._follows_cancellations:
+            return new
+        periods, for_good = self._periods_near(session, new), interactions.c.cancelled == FOR_GOOD
+        earlier = self.originals(session, self.generation, periods, _customers(new), for_good)
+        both = pl.concat([self._in_turn(session, earlier), new], how="diagonal_relaxed")
+        both = both.with_columns(pl.col("turn").fill_null(LAST_KEY))
+        outdated = both.select(is_outdated()).to_series().tail(new.height)
+        self.outdated += int(outdated.sum())
+        return new.filter(~outdated)
 
     def _whole_orders(self, session: Session, lines: pl.DataFrame) -> pl.DataFrame:
         """An order that a file has only as cancelled loses all its stored items, also those that the file lacks."""

@@ -6,44 +6,57 @@ An import of interactions stores the names, addresses and consent on its orders 
 import polars as pl
 from sqlalchemy.orm import Session
 
-from app.services.datasets.addresses import is_street, on_orders
+from app.services.datasets.addresses import POST_TO, is_address, is_street, on_orders
 from app.services.datasets.attributes import KeyRange, decoded, read_attributes, read_rows
 from app.services.datasets.consent import is_consent
+from app.services.datasets.post_to import addresses_in, post_to
 from app.services.datasets.views import BUYERS, TableView
 
 
 def known_columns(session: Session, view: TableView) -> list[str]:
-    """A table's columns, and for customers those from their orders."""
-    return list(dict.fromkeys([*view.extra_columns(session), *_from_orders(session, view)]))
+    """A table's columns. Customers also have those of their orders, and `POST_TO` if there are several addresses."""
+    own, ordered = view.extra_columns(session), _from_orders(session, view)
+    has_several = view.table_name == "users" and len(addresses_in(own) + addresses_in(ordered)) > 1
+    return list(dict.fromkeys([*own, *ordered, *(POST_TO if has_several else ())]))
 
 
 def _from_orders(session: Session, view: TableView) -> list[str]:
-    """Orders add no second address to that of the customers table."""
-    names = view.of(BUYERS).extra_columns(session) if view.table_name == "users" else []
-    return list(filter(is_consent, names)) if names and any(map(is_street, view.extra_columns(session))) else names
+    return view.of(BUYERS).extra_columns(session) if view.table_name == "users" else []
 
 
 def read_known(
     session: Session, view: TableView, between: KeyRange, names: list[str]
 ) -> tuple[pl.Series, dict[str, pl.Series]]:
     """`read_attributes`, for any of `known_columns`."""
-    owners, values = read_attributes(session, view, between, names)
-    wanted = _from_orders(session, view)
-    if not set(wanted) & set(names):
-        return owners, values
-    rows = read_rows(session, view.of(BUYERS), between, wanted)
-    listed = pl.concat([owners, rows["owner_key"]]).unique().sort().to_frame("owner_key")
+    own, ordered = view.extra_columns(session), _from_orders(session, view)
+    derived = [name for name in names if name in POST_TO and name not in own + ordered]
+    if not (derived or set(ordered) & set(names)):
+        return read_attributes(session, view, between, names)
+    address = list(filter(is_address if derived else is_street, own))
+    owners, values = read_attributes(session, view, between, list(dict.fromkeys(names + address)))
+    rows = read_rows(session, view.of(BUYERS), between, ordered)
+    listed = pl.concat([owners, rows["owner_key"]]).unique().sort()
 
-    def aligned(keys: pl.Series, column: pl.Series) -> pl.Series:
-        found = pl.DataFrame({"owner_key": keys, "value": column})
-        return listed.join(found, on="owner_key", how="left", maintain_order="left")["value"]
+    def aligned(keys: pl.Series, columns: pl.DataFrame) -> dict[str, pl.Series]:
+        at = listed.replace_strict(keys, pl.int_range(len(keys), eager=True), default=None, return_dtype=pl.Int64)
+        return {column.name: column.gather(at) for column in columns}
 
-    values = {name: aligned(owners, each) for name, each in values.items()}
-    for group in (group for group in _groups(wanted) if set(group) & set(names)):
+    values, of_orders = aligned(owners, pl.DataFrame(values)), dict[str, pl.Series]()
+    for group in (group for group in _groups(ordered) if derived or set(group) & set(names)):
         latest = _latest(rows, group)
-        for name in set(group) & set(names):
-            values[name] = values[name].fill_null(aligned(latest["owner_key"], latest["extra"].struct.unnest()[name]))
-    return listed["owner_key"], values
+        of_orders |= aligned(latest["owner_key"], latest["extra"].struct.unnest()[group])
+    table = pl.DataFrame({name: values[name] for name in address})
+    on_order = pl.DataFrame({name: each for name, each in of_orders.items() if not is_consent(name)})
+    # Under a heading that both have, the parts of two addresses must not mix.
+    has_street = pl.any_horizontal(False, *(table[name].is_not_null() for name in address if is_street(name)))
+    for name in of_orders.keys() & names:
+        is_settled = has_street & (name in own and name in on_order)
+        values[name] = pl.select(
+            pl.when(is_settled).then(values[name]).otherwise(values[name].fill_null(of_orders[name]))
+        ).to_series()
+    if derived and addresses_in(own) + addresses_in(ordered):
+        values |= post_to([table, on_order])
+    return listed, {name: values[name] for name in names}
 
 
 class Buyers:

@@ -132,14 +132,17 @@ def put_dataset(backend: Backend, name: str, settings: DatasetSettings) -> Datas
     return get_dataset(backend, name)
 
 
+def local_time_imports(session: Session, dataset: DatasetRow) -> list[int]:
+    """Those whose times were read in the dataset's zone."""
+    files = select(ImportRow).where(TableView.current(dataset).condition, ImportRow.report.is_not(None))
+    return [each.id for each in session.scalars(files) if each.report and each.report["layout"].get("local_times")]
+
+
 def _require_no_local_times(session: Session, dataset: DatasetRow) -> None:
     """They would fall on other days, and count twice if their file were sent again."""
     if uid := queue.unfinished_import(session, dataset.id):
         raise Conflict(f"Import job {uid} reads times in the present zone. Wait for it, or cancel it.")
-    files = select(ImportRow).where(TableView.current(dataset).condition, ImportRow.report.is_not(None))
-    if local := [
-        each.id for each in session.scalars(files) if each.report and each.report["layout"].get("local_times")
-    ]:
+    if local := local_time_imports(session, dataset):
         raise Conflict(
             f"The times of import {local[0]} have no offset, and were read in {dataset.time_zone or 'UTC'}. "
             "Undo the imports of such files, set the time zone, and import them again."

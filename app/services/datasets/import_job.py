@@ -17,6 +17,7 @@ from app.services.datasets import attributes, tallies
 from app.services.datasets.catalogue import Sales
 from app.services.datasets.changes import Change, Edit
 from app.services.datasets.data_end import stray_dates
+from app.services.datasets.datasets import local_time_imports
 from app.services.datasets.destination import destination_of
 from app.services.datasets.ids import ID_ROWS, OWNERS
 from app.services.datasets.imports import UNDO_SECONDS, Days, ImportReport
@@ -72,7 +73,9 @@ def _import_attributes(context: JobContext, table: Table, new: ImportRow) -> Non
     report.matched = table.match.matched
     if new.table_name != "offers" and (repeats := total - owners.keys.n_unique()):
         report.notes.insert(
-            0, f"{repeats:,} rows repeat an earlier row's id. All of an id's values are kept, parted by `|`."
+            0,
+            f"{repeats:,} rows repeat an earlier row's id. The first title and picture count, "
+            "and all of an id's other values are kept, parted by `|`.",
         )
     with context.write() as session:
         row = by_id(session, ImportRow, new.id)
@@ -193,7 +196,12 @@ def _account_for_purchases(report: ImportReport, lines: int, change: Change) -> 
     report.replaced = report.corrected = change.corrected
     if change.corrected:
         report.notes.append(f"Lines that correct an earlier quantity, price or amount: {change.corrected:,}.")
-    if repeated := lines - change.added - change.corrected:
+    if change.outdated:
+        report.skipped["cancelled in an earlier import"] = change.outdated
+        report.notes.append(
+            f"Lines of orders that an earlier import showed as cancelled, and that stay so: {change.outdated:,}."
+        )
+    if repeated := lines - change.added - change.corrected - change.outdated:
         report.skipped["already imported"] = repeated
 
 
@@ -202,6 +210,11 @@ def _succeed(context: JobContext, session: Session, new: ImportRow, report: Impo
     if report.layout.currency and not dataset.currency:
         dataset.currency = report.layout.currency
         report.notes.append(f"The dataset's currency is now {dataset.currency}, as in this file.")
+        refresh_editions(session, dataset)
+    zone = None if dataset.time_zone or report.layout.local_times else report.layout.time_zone
+    if zone and not local_time_imports(session, dataset):
+        dataset.time_zone = zone
+        report.notes.append(f"The dataset's time zone is now {dataset.time_zone}, as in this file.")
         refresh_editions(session, dataset)
     if new.replaces:
         new.undoable_until = time.time() + UNDO_SECONDS

@@ -1,7 +1,7 @@
 """Read the interactions that count. `changes.py` writes them."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import polars as pl
@@ -12,6 +12,7 @@ from app.engine.types import Kind
 from app.services.datasets import tallies
 from app.services.datasets.attributes import KeyRange
 from app.services.datasets.merging import DAY
+from app.services.datasets.namesakes import products_by_namesake
 from app.services.datasets.views import TableView
 from app.services.datasets.zones import local
 from app.storage.bulk import is_among, read_ahead, read_frame
@@ -91,10 +92,11 @@ class Interactions:
     view: TableView
     generation: GenerationRow
     zone: str | None = None  # times are read as its clocks showed them
+    read_as: dict[int, int] = field(default_factory=dict)  # the keys of items that stand for others
 
     @classmethod
     def of(cls, session: Session, view: TableView) -> Self:
-        return cls(view, view.generation(session), view.dataset.time_zone)
+        return cls(view, view.generation(session), view.dataset.time_zone, products_by_namesake(session, view))
 
     def present(self, columns: Iterable[str]) -> list[str]:
         """Those of these receipt columns that some import has."""
@@ -108,6 +110,7 @@ class Interactions:
         query = select(*interactions.c["customer_key", "item_key", "value", "timestamp", *columns])
         query = query.where(stored_in(session, self.generation.id, periods, customers), counts_in(self.view))
         lines = read_frame(session, query.where(interactions.c.timestamp.between(*during)) if during else query)
+        lines = lines.with_columns(pl.col("item_key").replace(self.read_as)) if self.read_as else lines
         return lines.with_columns(local(pl.col("timestamp"), self.zone).cast(pl.Datetime("ms")))
 
     def ranges(self, session: Session, during: Times | None = None) -> list[KeyRange]:

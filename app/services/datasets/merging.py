@@ -10,6 +10,7 @@ from typing import NamedTuple
 import polars as pl
 
 from app.engine.types import Kind
+from app.formats.read.options import FOR_GOOD
 from app.services.datasets.zones import local
 
 POSTED, POSTED_WITH_KEY = 1, 2  # the values of `post`
@@ -66,11 +67,22 @@ def merge(kind: Kind, stored: pl.DataFrame, new: pl.DataFrame, zone: str | None 
     return _merge_purchases(stored, new, zone)
 
 
+def is_outdated() -> pl.Expr:
+    """Whether an import of an earlier `turn` cancelled the line's order, and the line's own file does not know it.
+
+    That file is the older export, since a shop cannot take a cancellation back.
+    """
+    turn, cancelled = pl.col("turn"), pl.col("cancelled")
+    cancelled_in = pl.when(cancelled == FOR_GOOD).then(turn).min().over(*PAIR, order)
+    return (cancelled_in < turn).fill_null(False) & post.is_null() & cancelled.max().over(*PAIR, order, turn).is_null()
+
+
 def replay(kind: Kind, originals: pl.DataFrame, zone: str | None = None) -> pl.DataFrame:
     """The lines that count once these have been merged import by import, in the order of the column `turn`.
 
     Lines that cannot be the same purchase do not wait for each other, so there are few rounds however many imports.
     """
+    originals = originals.filter(~is_outdated()) if originals["cancelled"].count() else originals
     if originals["turn"].n_unique() == 1:
         return merge(kind, originals.clear(), originals.sort("row")).lines
     originals = originals.sort("turn", "row").with_row_index("cluster")

@@ -15,11 +15,13 @@ from app.engine.holdout import calendar_of
 from app.engine.plan import UNKNOWN
 from app.engine.types import Days, Floats, Ints, Kind, Mask
 from app.services.datasets.activity import ACTIVITY, COLUMNS_NEEDED, activity_of, as_attributes
-from app.services.datasets.attributes import SEVERAL, ranges_over
+from app.services.datasets.attributes import SEVERAL, listed_keys, ranges_over
+from app.services.datasets.cancellations import having_cancelled
 from app.services.datasets.catalogue import Sales, find_non_merchandise, infer_attributes
 from app.services.datasets.consent import consent_columns, refusing
 from app.services.datasets.customers import known_columns
 from app.services.datasets.data_end import StrayDates, stray_dates
+from app.services.datasets.listing import read_listing
 from app.services.datasets.merging import DAY
 from app.services.datasets.offers import offered_keys
 from app.services.datasets.survey import Survey, surveyed_lines, usable_lines
@@ -27,6 +29,7 @@ from app.services.datasets.views import TableView
 from app.services.datasets.vocabulary import (
     LazyAttributes,
     Vocabulary,
+    hiding,
     load_vocabulary,
     read_attributes_of,
     with_settled_prices,
@@ -149,9 +152,10 @@ def assemble(
     tables, kind = survey.tables(), view.dataset.kind
     with backend.db.read() as session:
         offered, has_orders = offered_keys(session, view), "order" in view.extra_columns(session)
-    users = load_vocabulary(backend, view.of("users"), tables["customers"]["key"])
+    users = _customers(backend, view, tables["customers"]["key"])
     items = load_vocabulary(backend, view.of("items"), pl.concat([tables["sales"]["item_key"].unique(), offered]))
     items, left_out = _without_fees(items, tables["sales"], merchandise) if kind == "purchases" else (items, [])
+    items = _hiding_unlisted(backend, view, items, tables["sales"], offered)
     data_until, strays = _end_of(tables, items)
     activity = _activity(backend, view, items, data_until, pl.lit(True))
     return Snapshot(
@@ -167,6 +171,28 @@ def assemble(
         refusals=partial(_refusals, backend, view, users),
         activity=activity,
     )
+
+
+def _customers(backend: Backend, view: TableView, with_lines: pl.Series) -> Vocabulary:
+    """A shop's table of customers also lists those whose only order was cancelled. They are left out."""
+    users = load_vocabulary(backend, view.of("users"), with_lines)
+    keys = users.table["key"]
+    with backend.db.read() as session:
+        gone = having_cancelled(session, view, keys.filter(~keys.is_in(with_lines.implode())))
+    return users.filter(~keys.is_in(gone.implode()).to_numpy()) if len(gone) else users
+
+
+def _hiding_unlisted(
+    backend: Backend, view: TableView, items: Vocabulary, sales: pl.DataFrame, offered: pl.Series
+) -> Vocabulary:
+    """Their purchases still count, unlike those of fees."""
+    keys = items.table["key"]
+    with backend.db.read() as session:
+        if not (listing := read_listing(session, view)).listed:
+            return items
+        described = pl.concat([listed_keys(session, view.of("items"), keys), offered])
+    goods = sales.filter(pl.col("item_key").is_in(keys.implode()))
+    return hiding(items, keys.is_in(listing.never_listed(goods, described).implode()))
 
 
 def _line_counts(users: Vocabulary, tables: dict[str, pl.DataFrame]) -> Ints:

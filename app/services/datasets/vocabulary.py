@@ -10,9 +10,13 @@ import polars as pl
 
 from app.engine.plan import UNKNOWN
 from app.engine.types import Ints
+from app.formats.read.products import HIDDEN
+from app.formats.read.stock import SOLD_OUT
+from app.formats.read.values import YES
 from app.services.datasets.attributes import SEVERAL, listed_keys, ranges_over
 from app.services.datasets.customers import known_columns, read_known
 from app.services.datasets.ids import ID_ROWS, normal_id, read_ids
+from app.services.datasets.listing import read_listing
 from app.services.datasets.prices import PRICES, settled
 from app.services.datasets.views import TableView
 from app.storage.backend import Backend
@@ -82,7 +86,9 @@ class Vocabulary:
         return found["index"].fill_null(UNKNOWN).to_numpy()
 
     def filter(self, kept: np.ndarray) -> Self:
-        attributes = {name: values.filter(kept) for name, values in self.attributes.items()}
+        readers = {name: partial(lambda name: self.attributes[name].filter(kept), name) for name in self.attributes}
+        is_lazy = isinstance(self.attributes, LazyAttributes)
+        attributes = LazyAttributes(readers) if is_lazy else {name: read() for name, read in readers.items()}
         return replace(self, table=self.table.filter(kept), attributes=attributes)
 
     def values_of(self, attribute: str) -> pl.DataFrame:
@@ -124,8 +130,26 @@ def load_vocabulary(backend: Backend, view: TableView, with_lines: pl.Series | N
     )
     read = partial(read_attributes_of, backend, view, table["key"])
     if view.table_name == "items":
-        return Vocabulary(table, read())
+        return _with_unavailable(backend, view, Vocabulary(table, read()))
     return Vocabulary(table, LazyAttributes({name: partial(lambda name: read([name])[name], name) for name in names}))
+
+
+def _with_unavailable(backend: Backend, view: TableView, items: Vocabulary) -> Vocabulary:
+    """Each reason is stored apart, so that a file of stock counts brings back no draft."""
+    with backend.db.read() as session:
+        gone = items.table["key"].is_in(read_listing(session, view).dropped)
+    return hiding(items, gone | _says_yes(items, SOLD_OUT))
+
+
+def hiding(items: Vocabulary, these: pl.Series) -> Vocabulary:
+    if not these.any():
+        return items
+    hidden = (these | _says_yes(items, HIDDEN)).replace_strict({True: "yes", False: "no"})
+    return replace(items, attributes={**items.attributes, HIDDEN: hidden})
+
+
+def _says_yes(items: Vocabulary, name: str) -> pl.Series:
+    return items.attributes.get(name, items.ids.clear(len(items))).str.to_lowercase().is_in(YES).fill_null(False)
 
 
 def read_attributes_of(

@@ -109,10 +109,13 @@ def expected(kind, imports):
                 for each in counting
             ]
         counting.append(lines)
-    pairs = {}
+    pairs, cancelled = {}, set()
     for lines in counting:
         for pair in {(line.user, line.item) for line in lines}:
             theirs = [line for line in lines if (line.user, line.item) == pair]
+            known = {(pair, line.order) for line in theirs if line.cancelled}
+            theirs = [line for line in theirs if line.posted or (pair, line.order) not in cancelled - known]
+            cancelled |= known
             pairs[pair] = (with_ratings if kind == "ratings" else with_purchases)(pairs.get(pair, []), theirs)
     return Counter((a.user, a.item, a.value, a.time, a.order, a.price) for held in pairs.values() for a in held)
 

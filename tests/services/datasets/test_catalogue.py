@@ -47,7 +47,8 @@ def test_lines_without_titles_or_prices():
 
 
 def items(ids, titles):
-    return pl.DataFrame([range(len(ids)), ids, titles], {"item_key": pl.Int32, "id": str, "title": str}, orient="col")
+    schema = {"item_key": pl.Int32, "id": str, "title": str, "category": str}
+    return pl.DataFrame([range(len(ids)), ids, titles, [None] * len(ids)], schema, orient="col")
 
 
 def flagged(catalogue, serial_ids=True):
@@ -65,6 +66,8 @@ def test_charges_and_adjustments_are_found():
     charges = [
         ("5001", "Next Day Delivery", STEADY),
         ("5002", "Postage", STEADY),
+        ("5004", "Tip", STEADY),
+        ("5005", "Custom Amount", STEADY),
         ("WEB", "Marketplace fee", STEADY),
         ("M", "Manual", STEADY),
         ("X", "Sundries", ERRATIC),
@@ -81,6 +84,7 @@ def test_products_with_one_suspicious_sign_are_kept():
         ("5003", "Baby Carriage", STEADY),
         ("5004", "The Shipping News", STEADY),
         ("5005", "Post Card", STEADY),
+        ("5008", "Felt Tip", STEADY),
         ("5006", "Cheese by weight", ERRATIC),
         ("5007", "Discontinued lamp", CREDITS),
     ]

@@ -137,7 +137,7 @@ def test_attributes_keep_all_of_a_files_values_and_a_later_files_columns(api):
         api.upload(dataset, "item,parking,area\n1,yes,open\n1,valet,open\n2,none,closed\n", table="items")
     )
     assert "repeat" in report["notes"][0]
-    api.result(api.upload(dataset, "item,area,stock\n2,,7\n3,open,0\n", table="items"))
+    api.result(api.upload(dataset, "item,area,seats\n2,,7\n3,open,0\n", table="items"))
     assert stored(api, dataset, "items").rows() == [
         ("1", "valet|yes", "open", None),
         ("2", "none", None, "7"),
