@@ -280,6 +280,7 @@ def attribute(content, name):
         f"{SQUARE},Current Quantity Quay,Current Quantity Mall\nt,Mug,S,OUT,5,0,\nu,Mug,M,B,5,-1,1\nv,Mug,L,C,5,,\n",
         "SKU,TITLE,QUANTITY\nOUT,Mug,0\nB,Cup,10\n",
         "item,availability\nOUT,out of stock\nB,preorder\n",
+        "item,stock\nOUT,(2)\nB,0.5\n",
     ],
 )
 def test_an_item_is_sold_out_only_if_it_cannot_be_ordered(content):
@@ -295,6 +296,8 @@ def test_an_item_is_sold_out_only_if_it_cannot_be_ordered(content):
         ("ID,SKU,Name,Regular price,Parent\n1,H,Hat,,\n2,A,Hat S,5,H\n3,B,Hat L,5,id:1\n4,C,Cap,5,\n", [*"HHH", None]),
         ('sku,name,product_online,configurable_variations\nA,Tee S,1,\nT,Tee,1,"sku=A,size=S"\n', ["T", "T"]),
         ("sku,title,parent_sku\nA,Tee S,T\nB,Tee L,T\n", ["T", "T"]),
+        ("parent,price\nT,5\nT,6\n", ["T", "T"]),
+        ("ID,price,parent\n1,5,\n2,6,1\n", ["1", "1"]),
         ("sku,title,parent_sku,product\nA,Tee S,T,own\n", ["own"]),
     ],
 )
@@ -313,6 +316,7 @@ def test_a_price_that_is_keyed_in_at_the_till_is_none():
     ("content", "categories"),
     [
         ("item,category\nA,Home > Kitchen > Mugs\n", "Mugs|Kitchen|Home"),
+        ("ITEM_ID,CATEGORY_L1,CATEGORY_L2\nA,Home,Mugs\n", "Home"),
         ("item,category\nA,Audio/Video\n", "Audio/Video"),
         ('SKU,Name,Regular price,Categories\nA,Hat,5,"Men > Hats, Men, Odds\\, ends"\n', "Hats|Men|Odds, ends"),
         ('sku,product_online,categories\nA,1,"Default Category/Men/Tops,Default Category"\n', "Tops|Men"),

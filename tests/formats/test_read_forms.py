@@ -118,6 +118,18 @@ def test_everyday_forms(content):
     assert read(content).rows == ROWS
 
 
+def test_spaces_in_headings_are_no_separator():
+    found = read("Customer ID\tFirst Name\tStreet\n7\tAnn\t1 Old Street\n8\tBo\t2 Far Test Street\n", table="users")
+    assert found.layout.columns == ["Customer ID", "First Name", "Street"]
+
+
+def test_a_workbook_with_bytes_missing_is_refused():
+    book = workbook(Sheet=[["user", "item"], [1, 2]])
+    cut = book.index(b"PK\x01\x02")
+    with pytest.raises(BadInput, match="damaged"):
+        read(book[:100] + book[cut - 100 :])
+
+
 def test_a_formula_error_is_not_one_unit():
     buffer = io.BytesIO()
     with xlsxwriter.Workbook(buffer) as book:

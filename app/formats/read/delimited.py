@@ -42,6 +42,8 @@ def _separator(start: str, options: ReadOptions) -> str:
         return named, evenness if width > 1 else 0.0
 
     fits = {separator: fit(separator) for separator in _SEPARATORS if separator in start or separator == ","}
+    if any(all(each) for separator, each in fits.items() if separator != " "):
+        fits.pop(" ", None)  # the words of headings such as `Variant Price` are known names too
     best = max(fits, key=fits.__getitem__)
     return best if fits[best][1] else ","
 

@@ -11,7 +11,7 @@ from app.formats.read.headings import key, patterns_for, reads_as
 from app.formats.read.options import DateOrder, Role
 from app.formats.read.stock import SOLD_OUT, is_sold_out
 from app.formats.read.times import to_times
-from app.formats.read.values import NO, NOTHING, YES, parse_numbers
+from app.formats.read.values import NO, NOTHING, YES, number_in
 
 HIDDEN = "hidden"  # the attribute that keeps an item off every flyer
 PRODUCT = "product"  # the attribute that the variants of one product share
@@ -63,7 +63,7 @@ class Products:
         shared = columns.named(self._export.shared)
         taken = {at: each for at, each in taken.items() if not (self._export.variant and at in self._sources("image"))}
         taken |= {at: cell(at).gather(parent).fill_null(cell(at)) for at in shared}
-        id = pl.coalesce(columns.cell("item"), columns.cell("title"))
+        id = rows.with_columns(id=pl.coalesce(columns.cell("item"), columns.cell("title")))["id"]
         is_parent = pl.int_range(pl.len()).is_in(parent.implode())
         return rows.with_columns(
             *taken.values(),
@@ -134,12 +134,12 @@ class Products:
         sale = NO_TEXT if sale is None else sale
         holds = (
             sale.is_not_null()
-            & (_number(sale) > 0).fill_null(True)
-            & (_number(sale) < _number(regular)).fill_null(True)
+            & (number_in(sale) > 0).fill_null(True)
+            & (number_in(sale) < number_in(regular)).fill_null(True)
         )
         price = pl.when(holds & self._is_sale_day(rows, order)).then(sale).otherwise(regular)
         higher = [
-            pl.when((_number(each) > _number(price)).fill_null(each != price) | price.is_null()).then(each)
+            pl.when((number_in(each) > number_in(price)).fill_null(each != price) | price.is_null()).then(each)
             for each in (regular, was)
         ]
         has_price = "price" in given or "sale_price" in self._columns.roles
@@ -152,10 +152,6 @@ class Products:
                 days = to_times(rows[str(at)], order or "month-first", "spreadsheet").dt.date()
                 holds &= compare(days, today).fill_null(True)
         return holds
-
-
-def _number(text: pl.Expr) -> pl.Expr:
-    return text.map_batches(parse_numbers, return_dtype=pl.Float64)
 
 
 def _yes_or_no(holds: pl.Expr) -> pl.Expr:

@@ -5,14 +5,14 @@ import polars as pl
 from app.formats.read.columns import Columns
 from app.formats.read.grid import cell
 from app.formats.read.headings import key
-from app.formats.read.values import NO, YES
+from app.formats.read.values import NO, YES, number_in
 
 SOLD_OUT = "sold_out"
 _IN_STOCK = "(is)?instock|(stock|inventory)status|availability"
 _OUT_OF_STOCK = "(is)?(soldout|outofstock)"
 _COUNT = "(variant)?(stock|inventory)(qty|quantity|count|level)?|(qty|quantity|stock|units)(onhand|instock|available)|"
 _COUNT += "onhand|qty|quantity|currentquantity.*"  # Square has a column for each location
-_NONE_LEFT = rf"^(?:[-−][0-9].*|0+(?:[.,]0*)?|out.?of.?stock|sold.?out|{'|'.join(NO)})$"
+_NONE_LEFT = f"^(?:out.?of.?stock|sold.?out|{'|'.join(NO)})$"
 
 
 def is_sold_out(columns: Columns) -> pl.Expr | None:
@@ -21,13 +21,17 @@ def is_sold_out(columns: Columns) -> pl.Expr | None:
     def words(pattern: str) -> list[pl.Expr]:
         return [cell(at).str.to_lowercase() for at in columns.free(pattern)]
 
-    verdicts = [each.str.contains(_NONE_LEFT) for each in words(_IN_STOCK)]
+    verdicts = [*map(_is_none_left, words(_IN_STOCK))]
     verdicts += [each.is_in(YES) for each in words(_OUT_OF_STOCK)]
-    if counts := [each.str.contains(_NONE_LEFT) for each in words(_COUNT)]:
+    if counts := [*map(_is_none_left, words(_COUNT))]:
         verdicts.append(pl.min_horizontal(counts))
     if not verdicts:
         return None
     return pl.coalesce(*verdicts, False) & ~pl.any_horizontal(False, *_unlimited(columns))
+
+
+def _is_none_left(text: pl.Expr) -> pl.Expr:
+    return (number_in(text) <= 0).fill_null(text.str.contains(_NONE_LEFT))
 
 
 def _unlimited(columns: Columns) -> list[pl.Expr]:

@@ -1,6 +1,8 @@
 """Unpacks a gzipped or zipped file, and detects its format from its content."""
 
+import errno
 import gzip
+import lzma
 import zipfile
 import zlib
 from io import BufferedIOBase
@@ -39,7 +41,9 @@ def open_grid(path: Path, options: ReadOptions, scratch: Path) -> tuple[Grid, Pa
     try:
         packing = _unpack(path, unpacked, options.sheet)
         return _grid(unpacked if packing else path, options), packing
-    except (gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+    except (OSError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError) as error:
+        if getattr(error, "errno", None) not in (None, errno.EINVAL):  # the disk's fault, unlike a bad offset
+            raise
         raise BadInput(f"The archive is damaged or cut short ({error}). Pack it and send it again.") from error
 
 

@@ -22,6 +22,10 @@ def parse_numbers(text: pl.Series) -> pl.Series:
     return to_numbers(without_currency(text), None)
 
 
+def number_in(text: pl.Expr) -> pl.Expr:
+    return text.map_batches(parse_numbers, return_dtype=pl.Float64)
+
+
 def without_currency(text: pl.Series) -> pl.Series:
     return text.cast(pl.String).str.strip_chars().str.replace_all(_CURRENCY, "${1}${2}")
 
