@@ -38,11 +38,21 @@ def test_two_shopify_exports_give_priced_flyers_and_an_addressed_list(api):
         "Cup": ("Cup", "$3.50"),
     }
     listed = api.table(f"{campaign}/mailing-list.csv")
-    assert listed.select("user", "Post to name", "Post to street", "Post to postcode").rows() == [
+    assert listed.select("user", "Shipping Name", "Shipping Street", "Shipping Zip").rows() == [
         ("a@example.test", "Customer A", "9 New Street", "01009"),
         ("b@example.test", "Customer B", "2 Test Street", "20002"),
     ]
-    assert not {"Accepts Marketing", "Shipping Street"} & set(listed.columns)
+    assert "Accepts Marketing" not in listed.columns
+    customers = "Email,First Name,Last Name,Default Address Address1,Default Address Zip\n"
+    api.result(
+        api.upload(dataset, customers + "a@example.test,Ann,Lee,5 Own Road,555\nb@example.test,,,,\n", table="users")
+    )
+    listed = api.table(f"{campaign}/mailing-list.csv")
+    assert listed.select("Post to name", "Post to street", "Post to postcode").rows() == [
+        ("Ann Lee", "5 Own Road", "555"),
+        ("Customer B", "2 Test Street", "20002"),
+    ]
+    assert not {"Shipping Street", "Default Address Zip"} & set(listed.columns)
     rules = {
         "not_about_post": ["Accepts Marketing"],
         "customers": {"where": [{"attribute": "Shipping Zip", "none_of": ["20002"]}]},
