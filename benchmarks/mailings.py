@@ -1,4 +1,4 @@
-"""Mailings on two years of Online Retail: seasons, the budget, every rule at once, and the effect report's intervals."""
+"""Mailings on two years of Online Retail: seasons, the budget, every rule at once, and the intervals of effects."""
 
 from datetime import date, timedelta
 

@@ -44,9 +44,14 @@ class Difference:
 
 
 def adjusted(outcomes: Floats, expected: Floats) -> Floats:
-    """CUPED: outcome − slope × (expected − its mean). What was known before the draw is then no part of the noise."""
-    centred = expected - expected.mean()
-    return outcomes - centred * (outcomes @ centred / (centred @ centred)) if centred.any() else outcomes
+    """CUPED: outcome − slope × (expected − its mean). What was known before the draw is then no part of the noise.
+
+    slope = cov(z, outcome) / cov(z, expected), where z = ⁴√expected. Least squares would let the few largest customers
+    set it, and take their response for their habit. No expected value is negative.
+    """
+    centred, z = expected - expected.mean(), expected**0.25
+    z -= z.mean()
+    return outcomes - centred * (z @ outcomes) / (z @ centred) if np.ptp(expected) else outcomes
 
 
 def compare_arms(units: Ints, outcomes: Floats, expected: Floats | None, treated: Mask, control: Mask) -> Difference:

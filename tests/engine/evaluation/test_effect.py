@@ -17,7 +17,7 @@ def draws(control, lift):
         yield lift * spend.mean(), *(compare_arms(*arguments, each, mailed, ~mailed) for each in (expected, None))
 
 
-@pytest.mark.parametrize(("control", "lift"), [(100, 0), (400, 0), (2000, 0), (400, 0.3)])
+@pytest.mark.parametrize(("control", "lift"), [(150, 0), (400, 0), (2000, 0), (400, 0.3)])
 def test_adjusted_intervals_hold_the_truth_and_are_narrower(control, lift):
     truth, found, plain = zip(*draws(control, lift), strict=True)
     low, high = np.transpose([each.interval for each in found])

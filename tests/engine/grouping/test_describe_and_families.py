@@ -48,7 +48,13 @@ def test_groups_that_do_not_differ_sit_at_the_centre(shape):
         ([f"ALARM CLOCK {colour.upper()}" for colour in COLOURS], 2),
         (["Red alarm clock", "Alarm clock, green", "alarm clock 12 cm", "Blue Alarm-Clock"], 2),
         ([f"Стеклянная ваза {size} см" for size in range(5)], 2),
-        (["Jumbo bag", "Lunch bag", "Gift bag", "Bag for pegs", "Wash bag", "Tote bag"], 4),
+        (
+            [
+                "Bag for pegs",
+                *(f"{use} bag" for use in ["Jumbo", "Lunch", "Gift", "Wash", "Tote", "Shoe", "Bread", "Peg", "Sports"]),
+            ],
+            8,
+        ),
         (["The Sting (1973)", "The Birds (1963)", "The Fly (1986)", "The Kid (1921)", "The Piano (1993)"], 5),
     ],
 )
