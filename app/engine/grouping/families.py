@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 WORD = re.compile(r"[^\W\d_]{3,}")  # numbers and short words are sizes, years, articles and prepositions
 LINKING_WORDS = frozenset({"the", "and", "for", "with", "from", "les", "der", "die", "das", "und", "mit", "con"})
 WORDS_READ = 12
+MOST_VARIANTS = 100  # a product with more is a whole range
 COMMON_SHARE, COMMON_COUNT = 0.1, 30  # a word in more titles than both is the shop's brand or trade, not a product
 
 
@@ -48,6 +49,12 @@ def title_families(titles: list[str | None], flyer_size: int = 12) -> list[Quota
     for word, items in sharing.items():
         cap(items, max(3, 2 * flyer_size // 3), f"with the word “{word}”")
     return list(families.values())
+
+
+def variant_caps(products: dict[str, Ints]) -> list[Quota]:
+    """One size or colour of a product is enough."""
+    several = {name: items for name, items in products.items() if 1 < len(items) <= MOST_VARIANTS}
+    return [Quota(f"one variant of “{name}”", items, most=1, optional=True) for name, items in several.items()]
 
 
 def category_caps(categories: dict[str, Ints], flyer_size: int) -> list[Quota]:

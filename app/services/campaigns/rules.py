@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from app.engine.grouping.families import category_caps, title_families, word_matrix
+from app.engine.grouping.families import category_caps, title_families, variant_caps, word_matrix
 from app.engine.plan import PlanRequest, Quota, Reach, Rules
 from app.engine.types import Floats, Ints, Mask
 from app.errors import BadInput
 from app.formats.read.headings import reads_as
-from app.formats.read.products import HIDDEN
+from app.formats.read.products import HIDDEN, PRODUCT
 from app.formats.read.values import YES
 from app.services.campaigns.audience import Audience
 from app.services.campaigns.near_misses import check_ids, check_selection, items_with
@@ -99,7 +99,9 @@ def barring_quotas(items: Vocabulary, rules: ShopRules) -> Iterator[Quota]:
         yield Quota(name, np.flatnonzero(~passes), most=0)
     if HIDDEN in items.attributes:
         hidden = items.attributes[HIDDEN].str.to_lowercase().is_in(YES).fill_null(False).to_numpy()
-        yield Quota("no drafts, and no hidden or archived items", np.flatnonzero(hidden), most=0)
+        yield Quota(
+            "no items that are drafts, hidden, out of stock or no longer listed", np.flatnonzero(hidden), most=0
+        )
     if rules.offers_only:
         offered = _on_offer(items)
         yield Quota(
@@ -139,7 +141,7 @@ def _category_columns(items: Vocabulary) -> list[str]:
 
 
 def _similar_items(snapshot: Snapshot, settings: CampaignSettings) -> list[Quota]:
-    """By title, or else by the finest category."""
+    """By product, and by title or else the finest category."""
     items, untitled = snapshot.items, snapshot.items.titles.is_null().to_numpy()
     if not settings.rules.cap_similar_titles:
         return []
@@ -147,7 +149,11 @@ def _similar_items(snapshot: Snapshot, settings: CampaignSettings) -> list[Quota
         (items.by_value(name) for name in _category_columns(items) if untitled.any()), key=len, default={}
     )
     categories = {value: indices[untitled[indices]] for value, indices in finest.items()}
-    return title_families(items.titles.to_list(), settings.flyer_size) + category_caps(categories, settings.flyer_size)
+    return [
+        *variant_caps(items.by_value(PRODUCT) if PRODUCT in items.attributes else {}),
+        *title_families(items.titles.to_list(), settings.flyer_size),
+        *category_caps(categories, settings.flyer_size),
+    ]
 
 
 def _dormant(snapshot: Snapshot, settings: CampaignSettings) -> Iterator[Quota]:

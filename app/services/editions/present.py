@@ -11,6 +11,7 @@ from sqlalchemy.orm import Session
 
 from app.engine.plan import UNKNOWN
 from app.formats.money import PriceList, parse_price
+from app.formats.read.products import HIDDEN
 from app.formats.write.flyers import PrintSettings
 from app.services.campaigns.campaigns import settings_of
 from app.services.campaigns.mailing import priced_days
@@ -71,12 +72,12 @@ def _catalogue(backend: Backend, view: TableView, days: tuple[date, date], stamp
 
 
 def with_present_attributes(backend: Backend, edition: EditionRow, items: Vocabulary) -> Vocabulary:
-    """All an edition's items, for today's rules. A title or price that the tables lack stays the edition's."""
+    """All an edition's items, for today's rules. What was worked out from receipts stays the edition's."""
     with backend.db.read() as session:
         today = catalogue_of(backend, session, edition).items
     rows = pl.Series(today.indices_of_keys(items.table["key"])).replace(UNKNOWN, None)
     attributes = {name: values.gather(rows) for name, values in today.attributes.items()}
-    for name in items.attributes.keys() & {"title", "price"}:
+    for name in items.attributes.keys() & {"title", "price", HIDDEN}:
         attributes[name] = attributes.get(name, items.attributes[name]).fill_null(items.attributes[name])
     return with_settled_prices(replace(items, attributes=attributes))
 

@@ -197,3 +197,13 @@ def test_a_swap_names_its_replacement_and_one_version(api, dataset):
 )
 def test_a_rule_that_cannot_hold_is_refused_by_name(api, dataset, rules, named):
     assert named in api.failure(api.call("POST", f"{api.campaign(dataset, rules=rules)}/editions"))
+
+
+def test_a_flyer_has_one_variant_of_a_product_and_untitled_items_are_capped_by_the_finest_category(api):
+    kinds = ITEMS.select("item", "category", kind=pl.format("k{}", NUMBER // 6))
+    for items, column, most in (
+        (kinds.rename({"kind": "product"}).with_columns(title="item"), "product", 1),
+        (kinds.rename({"kind": "subcategory"}), "subcategory", 2),
+    ):
+        campaign = api.built(api.dataset("purchases", shop()["interactions"], items=items), groups=20, flyer_size=12)
+        assert api.table(f"{campaign}/flyers.csv").group_by("group", column).len()["len"].max() == most
