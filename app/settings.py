@@ -17,6 +17,7 @@ class Settings(BaseSettings):
     redis_prefix: str = "flyerkit"
     file_store_url: str | None = None
     font_dir: Path | None = None
+    profile_dir: Path | None = None
     log_level: Literal["INFO", "WARNING"] = "INFO"
     admin_key: SecretStr | None = None
     notify_url: HttpUrl | None = None

@@ -58,7 +58,7 @@ for name, export in exports.EXPORTS.items():
 
 @admin.get(f"{ONE}/print-check")
 def check_print(backend: Stores, campaign: Named, number: Numbered) -> PrintCheck:
-    """Copies by version, the prices that were read off receipts, and the items with no price or picture."""
+    """Copies by version, and all that is missing or doubtful in the prices, titles, pictures and addresses."""
     return checks.check_print(backend, campaign, number)
 
 
@@ -88,8 +88,8 @@ def upload_pictures(
     file: UploadFile,
     new_ids: Annotated[bool, Form(description="Take them though few belong to an item.")] = False,
 ) -> pictures.PictureUpload:
-    """A zip of pictures, each named as an item's `image` says, or after the item. All or nothing."""
-    return pictures.upload_pictures(backend, dataset, file.file, new_ids)
+    """A picture or a zip of them, each named as an item's `image` says, after the item, or `logo`. All or nothing."""
+    return pictures.upload_pictures(backend, dataset, file.file, new_ids, file.filename or "")
 
 
 @admin.get(PICTURES)

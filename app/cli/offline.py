@@ -28,6 +28,8 @@ from app.services.evaluation import requests
 from app.services.jobs import jobs
 from app.services.jobs.runner import run_job
 from app.services.printing import checks, exports
+from app.services.printing.flyer_files import picture_files
+from app.services.printing.order import open_order
 from app.settings import Settings
 from app.storage.backend import Backend
 from app.storage.tables import metadata
@@ -73,7 +75,7 @@ def write_edition(
     with _loaded(sources, _given(shop)) as backend:
         if out.pictures:
             with out.pictures.open("rb") as file:
-                upload = pictures.upload_pictures(backend, NAME, file)
+                upload = pictures.upload_pictures(backend, NAME, file, file_name=out.pictures.name)
             console.print(
                 f"{out.pictures.name}: {upload.stored:,} pictures, of which {upload.matched:,} belong to an item"
             )
@@ -88,6 +90,9 @@ def write_edition(
             chunks = exports.open_export(backend, NAME, name, audience="proof" if out.for_print else "shop").chunks
             with (out.folder / name).open("wb") as file:
                 file.writelines(chunks)
+        if out.for_print:  # the data-merge file names them
+            for name, chunks in picture_files(open_order(backend, NAME, None)).items():
+                (out.folder / name).write_bytes(b"".join(chunks))
     for item in result.non_merchandise:
         console.print(f"Left out as non-merchandise: {item.item} {item.title or ''} ({item.reason})")
     for note in (*result.notes, *(_print_notes(check, out) if out.for_print else ())):
@@ -103,7 +108,8 @@ def write_edition(
     if check.withheld_columns:
         left_off = ", ".join(check.withheld_columns)
         console.print(f"Left off the mailing list, unless `customer_attributes` in --settings names them: {left_off}")
-    console.print(f"Wrote {result.groups:,} flyers for {sum(check.copies.values()):,} customers to {out.folder}")
+    customers = sum(copies - check.seeds for copies in check.copies.values())
+    console.print(f"Wrote {result.groups:,} flyers for {customers:,} customers to {out.folder}")
 
 
 def _print_notes(check: checks.PrintCheck, out: Output) -> Iterator[str]:
@@ -112,9 +118,25 @@ def _print_notes(check: checks.PrintCheck, out: Output) -> Iterator[str]:
             f"Prices read off receipts, and left blank in print: {len(check.inferred_prices):,}. "
             "Check them in flyers.csv, then add --confirm-prices."
         )
-    for lack, items in (("price", check.without_price), ("picture", check.without_picture if out.pictures else [])):
+    faults = {
+        "no price": check.without_price,
+        "no title": check.without_title,
+        "a title that is cut": check.cut_titles,
+        "no picture": check.without_picture if out.pictures else [],
+        "a picture that will look blurred": [each.item or "the logo" for each in check.small_pictures],
+    }
+    for fault, items in faults.items():
         if items:
-            yield f"Items with no {lack}: {len(items):,}, such as {', '.join(items[:5])}"
+            yield f"Items with {fault}: {len(items):,}, such as {', '.join(items[:5])}"
+    if check.without_currency:
+        yield "Prices print with no currency. Add --currency."
+    if not check.address_columns:
+        yield "The mailing list has no addresses. Add them with --users."
+    if check.duplicate_pieces:
+        yield (
+            f"Pieces to an address that already gets one: {check.duplicate_pieces:,}. "
+            f"To send one, set rules.household in --settings to {json.dumps(check.address_columns)}."
+        )
 
 
 def print_evaluation(ratings: Source, chosen: dict[str, Any], as_json: bool) -> None:
@@ -136,8 +158,9 @@ def _loaded(sources: list[Source], shop: dict[str, Any]) -> Iterator[Backend]:
     kind = preview(sources[0].path, sources[0].options, Destination()).kind
     with tempfile.TemporaryDirectory(prefix="flyerkit-") as folder:
         keep_compiled_engine_in(Path(folder))
-        # Of the environment only the fonts count, never a database that it names.
-        backend = Backend(Settings.model_construct(data_dir=Path(folder), font_dir=Settings().font_dir))
+        # Of the environment only the fonts and profiles count, never a database that it names.
+        folders = Settings().model_dump(include={"font_dir", "profile_dir"})
+        backend = Backend(Settings.model_construct(data_dir=Path(folder), **folders))
         metadata.create_all(backend.db.engine)  # quicker than the migrations, and the same schema
         datasets.put_dataset(backend, NAME, datasets.DatasetSettings.model_validate({"kind": kind, **shop}))
         for each in sources:

@@ -66,7 +66,7 @@ def test_from_a_till_export_to_the_print_shop(page, api):
     press(page, "Save and build")
     shows(page, "Find their flyer")
     expect(page.locator(".rack .flyer")).to_have_count(2)
-    expect(page.locator(".rack .flyer").first).to_contain_text(f"{MARKUP} 10001")
+    assert f"{MARKUP} 10001" in page.locator(".rack .flyer img").first.get_attribute("alt")
     expect(page.locator(".map circle")).to_have_count(2)
     (saved,) = [each for each in api.get("/campaigns")["items"] if each["name"] == NAME]
     assert (saved["schedule"]["cron"], saved["holdout"]["no_flyer"]) == ("0 6 * * MON", 0.2)
@@ -153,8 +153,10 @@ def test_pictures_appear_on_the_flyers(page, api):
     expect(page.get_by_role("status")).to_contain_text("1 picture stored")
     page.goto(f"/console{campaign}")
     expect(page.locator(".flyer img")).to_have_count(3)
-    expect(page.locator(".flyer img").first).to_have_js_property("naturalWidth", 40)
-    assert page.locator(".flyer").evaluate_all("flyers => flyers.every(s => s.scrollHeight <= s.clientHeight + 1)")
+    page.locator(".flyer img").first.scroll_into_view_if_needed()
+    expect(page.locator(".flyer img").first).not_to_have_js_property("naturalWidth", 0)
+    drawn = Image.open(io.BytesIO(page.locator(".flyer img").first.screenshot())).convert("RGB")
+    assert any(red < 20 and abs(green - 128) + abs(blue - 128) < 20 for _, (red, green, blue) in drawn.getcolors(2**24))
 
 
 def test_an_evaluation_and_a_classifier(page, api):

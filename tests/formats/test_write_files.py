@@ -11,7 +11,7 @@ from PIL import Image, ImageCms
 from app.errors import BadInput
 from app.formats.write.archive import zip_chunks
 from app.formats.write.data_merge import data_merge
-from app.formats.write.flyers import PrintedItem
+from app.formats.write.flyers import Flyers, PrintedItem
 from app.formats.write.images import as_jpegs
 from app.formats.write.picture_zip import MAX_FILE_BYTES, MAX_FILES, PictureZip
 from app.formats.write.spool import Spool
@@ -32,19 +32,20 @@ def test_the_data_merge_file_has_a_record_for_each_version():
     tea = PrintedItem(
         "007", 'Thé "vert",\r\n\t茶', "1.50", "tea.jpg", {"category": "Drinks", "image": "x.png", "@x": "y"}
     )
-    jam = PrintedItem("jam", "Jam", "", "", {"image": "C:\\Photos\\jam.tif", "price": "9.99"})
-    content = b"".join(data_merge({"V01": [tea, jam], "V02": [jam]}))
+    jam = PrintedItem("jam", "Jam", "", "", {"image": "https://shop.example/jam.jpg", "price": "9.99"})
+    content = b"".join(data_merge(Flyers({"V01": [tea, jam], "V02": [jam]})))
     assert content.startswith(codecs.BOM_UTF16_LE) and content.decode("utf-16").count("\r\n") == 3
     first, second = merge_records(content)
-    assert [name for name in first if name.startswith("@")] == ["@image_1", "@image_2"]
+    assert [name for name in first if name.startswith("@")] == ["@logo", "@image_1", "@image_2"]
     assert [first[name] for name in ("version", "item_1", "price_1", "category_1")] == ["V01", "007", "1.50", "Drinks"]
     assert first["title_1"].split() == ["Thé", '"vert",', "茶"]
-    assert (first["@image_1"], first["@image_2"], first["price_2"]) == ("tea.jpg", "C:\\Photos\\jam.tif", "")
+    assert (first["@image_1"], first["@image_2"], first["price_2"]) == ("tea.jpg", "", "")
     assert (second["title_1"], second["title_2"]) == ("Jam", "")
 
 
 def test_data_merge_stops_formulas_with_nothing_that_prints():
-    [record] = merge_records(b"".join(data_merge({"V01": [PrintedItem("a", title) for title in FORMULAS + HARMLESS]})))
+    flyers = Flyers({"V01": [PrintedItem("a", title) for title in FORMULAS + HARMLESS]})
+    [record] = merge_records(b"".join(data_merge(flyers)))
     titles = [cell for name, cell in record.items() if name.startswith("title")]
     assert titles == [f"\u200b{cell.strip()}" for cell in FORMULAS] + HARMLESS
 

@@ -1,42 +1,39 @@
 import io
 import itertools
+from dataclasses import replace
 
 import pypdfium2
 import pytest
 from fontTools.fontBuilder import FontBuilder
 from fontTools.pens.ttGlyphPen import TTGlyphPen
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from PIL import Image
-from pypdf import PdfReader
 
 from app.errors import BadInput, TooLarge
-from app.formats.write.flyers import PrintedItem, PrintSettings
-from app.formats.write.pdf import MAX_ITEMS, pdf_chunks
-from tests.printed import page_texts, picture
+from app.formats.write.flyers import PAGE_SIZES, Dates, Flyers, PrintedItem, PrintSettings
+from app.formats.write.layout import every_page, pages_of
+from app.formats.write.pdf import MAX_ITEMS, Typesetter
+from app.formats.write.shapes import Panel
+from tests.printed import page_texts, picture, typeset
 
 MM = 72 / 25.4
 LONG = "SET OF 3 REGENCY CAKE TINS WITH WHITE HANGING HEART T-LIGHT HOLDER"
+WORDING = {
+    "headline": ("WOW MAMMOTH SAVINGS " * 4).strip(),
+    "subline": ("Hundreds of lines reduced in every department " * 3)[:120],
+    "small_print": ("OFFERS END ON SUNDAY. " * 18).strip(),
+    "back_text": ("Open every day, with free parking.\n" * 8).strip(),
+    "return_address": ("Return to the shop in the High Street " * 4).strip(),
+}
 
 
-def pdf(flyers, pictures=None, font_folder=None, **settings):
-    return b"".join(pdf_chunks(flyers, PrintSettings(**settings), pictures or {}, font_folder))
+def pdf(versions, pictures=None, font_folder=None, **chosen):
+    return typeset(Flyers(versions, PrintSettings(**chosen)), pictures, font_folder)
 
 
 def items(count, title="Lantern", picture=""):
     return [PrintedItem(f"{title}{picture}{n}", f"{title} no{n}", f"{n}.95", picture) for n in range(count)]
-
-
-@pytest.mark.parametrize(("size", "sides", "bleed"), [("A4", (210, 297), 3), ((200, 99), (200, 99), 0)])
-def test_every_page_states_its_boxes_and_embeds_its_fonts(size, sides, bleed):
-    content = pdf({"V01": items(4), "V02": items(5)}, page_size=size, bleed_mm=bleed)
-    pages = PdfReader(io.BytesIO(content), strict=True).pages
-    assert len(pages) == 2
-    for page in pages:
-        trim, outer = ([edge / MM for edge in page[box]] for box in ("/TrimBox", "/BleedBox"))
-        assert trim == pytest.approx([bleed, bleed, sides[0] + bleed, sides[1] + bleed], abs=0.01)
-        assert outer == pytest.approx([0, 0, sides[0] + 2 * bleed, sides[1] + 2 * bleed], abs=0.01)
-        fonts = [font["/DescendantFonts"][0]["/FontDescriptor"] for font in page["/Resources"]["/Font"].values()]
-        assert fonts and all("/FontFile3" in font for font in fonts)
-    assert pypdfium2.PdfDocument(content)[0].render().to_pil().getpixel((1, 1))[:3] == (0xC8, 0x32, 0x1E)
 
 
 def test_text_stays_text():
@@ -52,7 +49,7 @@ def test_text_stays_text():
 def test_from_4_to_24_long_titles_are_whole_apart_and_inside_the_margin(name):
     flyers = {f"V{count:02}": items(count, LONG, name) for count in range(4, 25)}
     flyers["V99"] = items(12, "W" * 70, name) + items(12, "word " * 100, name)
-    content = pdf(flyers, {"red.jpg": [picture("red")]})
+    content = pdf(flyers, {"red.jpg": picture("red")})
     for text, shown in zip(page_texts(content), list(flyers.values())[:-1], strict=False):
         assert all(
             printed.title.replace(" ", "") in text.replace(" ", "") and printed.price in text for printed in shown
@@ -60,14 +57,14 @@ def test_from_4_to_24_long_titles_are_whole_apart_and_inside_the_margin(name):
     for page in pypdfium2.PdfDocument(content):
         letters = page.get_textpage()
         lines = [letters.get_rect(n) for n in range(letters.count_rects())]
-        assert all(12 * MM < a[0] < a[2] < 204 * MM and 12 * MM < a[1] < a[3] < 291 * MM for a in lines)
+        assert all(8 * MM < a[0] < a[2] < 208 * MM and 8 * MM < a[1] < a[3] < 295 * MM for a in lines)
         for a, b in itertools.combinations(lines, 2):
             assert min(a[2], b[2]) - max(a[0], b[0]) < 1 or min(a[3], b[3]) - max(a[1], b[1]) < 1
 
 
 def test_a_picture_is_drawn_and_stored_once():
     jpeg = picture("blue")
-    content = pdf({"V01": items(1, picture="a.jpg"), "V02": items(4, picture="a.jpg")}, {"a.jpg": [jpeg]})
+    content = pdf({"V01": items(1, picture="a.jpg"), "V02": items(4, picture="a.jpg")}, {"a.jpg": jpeg})
     assert content.count(jpeg) == 1
     drawn = pypdfium2.PdfDocument(content)[0].render().to_pil()
     expected = Image.open(io.BytesIO(jpeg)).getpixel((0, 0))
@@ -75,15 +72,68 @@ def test_a_picture_is_drawn_and_stored_once():
 
 
 def test_the_same_flyers_give_the_same_bytes():
-    flyers, pictures = {"V01": items(4, picture="a.jpg")}, {"a.jpg": [picture("blue")]}
+    flyers, pictures = {"V01": items(4, picture="a.jpg")}, {"a.jpg": picture("blue")}
     assert pdf(flyers, pictures) == pdf(flyers, pictures)
 
 
-def test_a_large_flyer_is_spread_over_pages_and_small_print_is_whole():
-    terms = ("OFFERS END ON SUNDAY. " * 18).strip()
-    texts = page_texts(pdf({"V01": items(25)}, page_size="A6", small_print=terms))
-    assert [text.count("Lantern") for text in texts] == [12, 13]
-    assert "V01 · 2/2" in texts[1] and terms in texts[1]
+def test_a_large_flyer_is_spread_over_pages_and_with_a_back_fills_whole_sheets():
+    for back, sizes in ((False, [12, 13]), (True, [8, 8, 9, 25])):
+        pages = pages_of(Flyers({"V01": items(25)}, PrintSettings(back=back)), "V01")
+        assert [len(page.items) for page in pages] == sizes and pages[-1].is_back == back
+    assert pages[1].code == "V01 · 2/3"
+
+
+@pytest.mark.parametrize("size", ["A6", (90, 90), (210, 99)])
+def test_the_longest_wording_is_whole_and_the_address_panel_is_clear(size):
+    layout = PrintSettings(page_size=size, back=True, bleed_mm=0, **WORDING)
+    flyers = Flyers({"V01": items(12)}, layout, Dates(span="28 December 2026 – 10 January 2027"), "logo.jpg")
+    content = typeset(flyers, {"logo.jpg": picture("green")})
+    front, back = page_texts(content)
+    for name, words in (WORDING | {"dates": flyers.dates.span}).items():
+        assert " ".join(words.split()) in (back if name in ("back_text", "return_address") else front), name
+    drawn = pypdfium2.PdfDocument(content)[1].render(scale=1 / MM).to_pil().convert("L")  # a pixel to the millimetre
+    width, height = (90, 45) if size != (90, 90) else (90, 25)
+    assert drawn.crop((drawn.width - width, drawn.height - height, *drawn.size)).getextrema() == (255, 255)
+
+
+def test_exactly_the_titles_that_are_cut_are_reported():
+    shown = [*items(21, "Tea"), *items(1, LONG), PrintedItem("long", LONG * 3, "1.00"), PrintedItem("vast", "x " * 999)]
+    for size, expected in (("A6", {f"{LONG}0", "long", "vast"}), ("A3", {"vast"})):
+        flyers = Flyers({"V01": shown}, PrintSettings(page_size=size))
+        cut = Typesetter(flyers.settings, None, None).cut_titles(flyers, next(every_page(flyers)))
+        assert cut == expected and page_texts(typeset(flyers))[0].count("…") == len(cut)
+
+
+@settings(max_examples=150, deadline=None)
+@given(
+    size=st.sampled_from([*PAGE_SIZES, (90, 90), (600, 90), (90, 600)]),
+    runs=st.lists(st.integers(1, 9), min_size=1, max_size=24),
+    rest=st.integers(0, 12),
+    name=st.sampled_from(["", "a.jpg"]),
+    wording=st.sampled_from([{}, WORDING]),
+)
+def test_any_sections_give_cards_that_are_apart_and_on_the_page(size, runs, rest, name, wording):
+    headings = [f"Section {at}" for at, count in enumerate(runs) for _ in range(count)] + [""] * rest
+    shown = [
+        replace(each, heading=heading, was_price="9.99")
+        for each, heading in zip(items(len(headings), picture=name), headings, strict=True)
+    ]
+    flyers = Flyers({"V01": shown}, PrintSettings(page_size=size, bleed_mm=0, back=True, **wording))
+    width, height = flyers.settings.trimmed_mm
+    for page, shapes in zip(pages_of(flyers, "V01"), every_page(flyers), strict=True):
+        for x, y, across, down in (each.box for each in shapes if getattr(each, "text", True)):
+            assert 0 <= x < x + across <= width + 0.01 and 0 <= y < y + down <= height + 0.01
+        cards = [each.box for each in shapes if isinstance(each, Panel) and each.radius and each.fill != "tint"]
+        assert page.is_back or len(cards) == len(page.items)
+        for a, b in itertools.combinations(cards, 2):
+            assert a.x + a.width < b.x or b.x + b.width < a.x or a.y + a.height < b.y or b.y + b.height < a.y
+
+
+@pytest.mark.parametrize("count", [4, 12, 24])
+def test_the_lead_item_is_at_least_twice_as_large(count):
+    [shapes] = every_page(Flyers({"V01": items(count, picture="a.jpg")}))
+    lead, *others = (each.box.area for each in shapes if isinstance(each, Panel) and each.fill == "white")
+    assert lead > 2 * sum(others) / len(others)
 
 
 def test_what_cannot_be_printed_is_refused():
@@ -106,7 +156,15 @@ def test_missing_glyphs_name_the_item_until_the_font_folder_has_them(tmp_path):
     assert "茶" in page_texts(content)[0] and b"+Tea" in content
 
 
-def write_font(path, family, character):
+def test_a_font_that_may_not_be_embedded_is_neither_chosen_nor_borrowed_from(tmp_path):
+    write_font(tmp_path / "tea.ttf", "Tea", "茶", embedding=2)
+    with pytest.raises(BadInput, match="licence forbids embedding"):
+        pdf({"V01": items(1)}, font_folder=tmp_path, font="Tea")
+    with pytest.raises(BadInput, match="No font can draw 茶"):
+        pdf({"V01": items(1, "茶")}, font_folder=tmp_path)
+
+
+def write_font(path, family, character, embedding=0):
     pen = TTGlyphPen(None)
     pen.moveTo((0, 0))
     pen.lineTo((400, 700))
@@ -119,6 +177,6 @@ def write_font(path, family, character):
     font.setupHorizontalMetrics(dict.fromkeys(names, (900, 0)))
     font.setupHorizontalHeader(ascent=800, descent=-200)
     font.setupNameTable({"familyName": family, "styleName": "Regular", "psName": family})
-    font.setupOS2(fsType=0)
+    font.setupOS2(fsType=embedding)
     font.setupPost()
     font.save(path)

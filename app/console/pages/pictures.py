@@ -30,12 +30,9 @@ def pictures_page(backend: Stores, dataset: Named, paging: Rows) -> Response:
 def upload_pictures(backend: Stores, dataset: Named, posted: Posted) -> Response:
     form = Form(posted)
     try:
-        return _page(
-            backend,
-            dataset,
-            form,
-            upload=pictures.upload_pictures(backend, dataset, form.file(), bool(form.text("new_ids"))),
-        )
+        file, name = form.file(), getattr(posted["file"], "filename", "")
+        upload = pictures.upload_pictures(backend, dataset, file, bool(form.text("new_ids")), name)
+        return _page(backend, dataset, form, upload=upload)
     except REFUSALS as error:
         return _page(backend, dataset, form.refused(error))
 
@@ -54,7 +51,5 @@ def delete_pictures(backend: Stores, dataset: Named) -> Response:
 
 
 @pages.get("/datasets/{dataset:id}/picture")
-def thumbnail(backend: Stores, dataset: Named, name: Name, file: Name = "") -> Response:
-    """`file` changes with the picture's content, so an address that has it can be kept."""
-    jpeg = pictures.read_picture(backend, dataset, name, thumbnail=True, file=file)
-    return Response(jpeg, headers={"Cache-Control": "private, max-age=86400"} if file else {}, media_type="image/jpeg")
+def thumbnail(backend: Stores, dataset: Named, name: Name) -> Response:
+    return Response(pictures.read_picture(backend, dataset, name, thumbnail=True), media_type="image/jpeg")

@@ -1,45 +1,51 @@
 """The last look before print, and the printer's files."""
 
+from collections.abc import Callable
+from functools import partial
+
 from fastapi import Response
 from fastapi.responses import StreamingResponse
 from pydantic import TypeAdapter
 
-from app.console.forms import REFUSALS, Form, as_text
+from app.console import layout_form
+from app.console.forms import REFUSALS, Form
 from app.console.pages.editions import ONE, edition_page
 from app.console.rendering import go_to
 from app.console.routing import Posted, router
-from app.formats.write.flyers import PAGE_SIZES, PrintSettings
+from app.formats.write.flyers import PAGE_SIZES
 from app.services.campaigns import campaigns
 from app.services.campaigns.settings import CampaignSettings
 from app.services.common.fields import Count
 from app.services.common.paging import Paging
 from app.services.editions import editions, flyers
-from app.services.printing import checks, exports, handovers
+from app.services.printing import checks, exports, handovers, previews
 from app.storage.backend import Backend
 from app.web.requests import Named, Numbered, Stores
 
 pages = router()
-BY = " × "  # between the width and height of a page size that has no name
 
 
 @pages.get(f"{ONE}/print")
 def print_page(backend: Stores, campaign: Named, number: Numbered, saved: bool = False) -> Response:
-    edition = editions.get_edition(backend, campaign, number)
-    layout = (edition.settings if edition.locked else campaigns.get_campaign(backend, campaign)).print
-    size = layout.page_size if isinstance(layout.page_size, str) else BY.join(map(as_text, layout.page_size))
-    form = Form.of((dict(layout) | {"page_size": size}).items())
-    return _page(backend, campaign, number, form, saved)
+    return _page(backend, campaign, number, None, saved)
 
 
-def _page(backend: Backend, campaign: str, number: int, form: Form, saved: bool = False) -> Response:
+def _page(backend: Backend, campaign: str, number: int, form: Form | None, saved: bool = False) -> Response:
+    check = checks.check_print(backend, campaign, number)
+    if form is None:
+        edition = editions.get_edition(backend, campaign, number)
+        layout = (edition.settings if edition.locked else campaigns.get_campaign(backend, campaign)).print
+        form = layout_form.to_form(layout, [each.value for each in edition.settings.rules.sections], check.list_columns)
     return edition_page(
         "print",
         backend,
         campaign,
         number,
         form,
-        check=checks.check_print(backend, campaign, number),
+        check=check,
         titles=flyers.printed_titles(backend, campaign, [number]),
+        flyer=previews.list_previews(backend, campaign, number, Paging(limit=1)).items[0],
+        seeds=layout_form.seed_rows(form),
         exports=exports.EXPORTS,
         handovers=handovers.list_handovers(backend, campaign, number, Paging(limit=10)).items,
         page_sizes=PAGE_SIZES,
@@ -47,23 +53,40 @@ def _page(backend: Backend, campaign: str, number: int, form: Form, saved: bool 
     )
 
 
-@pages.post(f"{ONE}/print")
-def save_layout(backend: Stores, campaign: Named, number: Numbered, posted: Posted) -> Response:
-    form = Form(posted)
+@pages.get(f"{ONE}/groups/{{group}}/pages/{{page}}")
+def page_image(
+    backend: Stores,
+    campaign: Named,
+    number: Numbered,
+    group: Numbered,
+    page: Numbered,
+    large: bool = False,
+    stamp: str = "",
+) -> Response:
+    """`stamp` changes with the page, so an address that has the present one can be kept."""
+    image, present = previews.page_image(backend, campaign, number, group, page, large)
+    headers = {"Cache-Control": "private, max-age=86400"} if stamp == present else {}
+    return Response(image, headers=headers, media_type="image/webp")
+
+
+def _submit(
+    backend: Backend, campaign: str, number: int, form: Form, action: Callable[[], object] | None = None
+) -> Response:
+    """The checklist's buttons send the layout's form too. What was typed there is saved first, or shown again."""
     try:
-        given = {name: form.text(name) for name in PrintSettings.model_fields}
-        size = given["page_size"]
-        layout = PrintSettings.model_validate(given | {"page_size": size.split(BY) if BY in size else size})
-        _save(backend, campaign, print=layout)
+        present = campaigns.get_campaign(backend, campaign).print
+        layout = layout_form.from_form(form, present)
+        if layout != present:
+            _save(backend, campaign, print=layout)
+        if action:
+            action()
     except REFUSALS as error:
+        if "shown" not in form.values and action:
+            raise
         return _page(backend, campaign, number, form.refused(error))
-    return go_to("campaigns", campaign, "editions", number, "print", saved=1)
-
-
-@pages.post(f"{ONE}/columns")
-def save_columns(backend: Stores, campaign: Named, number: Numbered, posted: Posted) -> Response:
-    _save(backend, campaign, customer_attributes=Form(posted).texts("customer_attributes"))
-    return go_to("campaigns", campaign, "editions", number, "print")
+    return go_to(
+        "campaigns", campaign, "editions", number, "print", saved=1 if layout != present or not action else None
+    )
 
 
 def _save(backend: Backend, campaign: str, **changes: object) -> None:
@@ -71,18 +94,31 @@ def _save(backend: Backend, campaign: str, **changes: object) -> None:
     campaigns.put_campaign(backend, campaign, CampaignSettings.model_validate(kept | changes))
 
 
+@pages.post(f"{ONE}/print")
+def save_layout(backend: Stores, campaign: Named, number: Numbered, posted: Posted) -> Response:
+    return _submit(backend, campaign, number, Form(posted))
+
+
+@pages.post(f"{ONE}/columns")
+def save_columns(backend: Stores, campaign: Named, number: Numbered, posted: Posted) -> Response:
+    form = Form(posted)
+    save = partial(_save, backend, campaign, customer_attributes=form.texts("customer_attributes"))
+    return _submit(backend, campaign, number, form, save)
+
+
 @pages.post(f"{ONE}/prices")
 def confirm_prices(backend: Stores, campaign: Named, number: Numbered, posted: Posted) -> Response:
+    """Only the prices that the page showed are confirmed."""
     form = Form(posted)
     shown = checks.Confirmation(prices=dict(zip(form.texts("item"), form.texts("price"), strict=False)))
-    checks.confirm_prices(backend, campaign, number, shown if form.text("confirmed") else None)
-    return go_to("campaigns", campaign, "editions", number, "print")
+    confirm = partial(checks.confirm_prices, backend, campaign, number, shown if form.text("confirmed") else None)
+    return _submit(backend, campaign, number, form, confirm)
 
 
 @pages.post(f"{ONE}/lock")
 def set_lock(backend: Stores, campaign: Named, number: Numbered, posted: Posted) -> Response:
-    editions.set_locked(backend, campaign, number, bool(posted.get("locked")))
-    return go_to("campaigns", campaign, "editions", number, "print")
+    lock = partial(editions.set_locked, backend, campaign, number, bool(posted.get("locked")))
+    return _submit(backend, campaign, number, Form(posted), lock)
 
 
 @pages.post(f"{ONE}/files/{{name}}")

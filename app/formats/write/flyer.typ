@@ -1,154 +1,93 @@
-// A masthead, a grid of cards and a footer. pdf.py supplies the data.
+// Draws the shapes of shapes.py. layout.py says where they go, and pdf.py supplies them.
 #let data = json("data.json")
-#let (width, height) = data.size.map(side => side * 1mm)
-#let bleed = data.bleed * 1mm
-#let unit = calc.sqrt((width / 210mm) * (height / 297mm)) * 1mm // a millimetre on A4
-#let (margin, gap) = (calc.max(10 * unit, 5mm), 3 * unit)
-#let smallest = 5.5pt
-#let masthead = (if data.subline == "" { 34 } else { 40 }) * unit
-#let small-print = (size: calc.max(2.6 * unit, smallest), width: width - 2 * margin - calc.max(24 * unit, 16mm))
-// Terms must not be cut, so the footer has room for them even in capitals.
-#let footer-lines = calc.max(1, calc.ceil(0.8 * data.small_print.len() * small-print.size / small-print.width))
-#let footer = 4 * unit + 1.25 * footer-lines * small-print.size
-#let area = (width: width - 2 * margin, height: height - masthead - 6 * unit - footer - margin)
+#let smallest = data.smallest * 1mm
+// Smaller type is in black ink alone, since it would blur if the plates were slightly out of register.
+#let smallest-in-colour = 9pt
+#let palette = data.palette.pairs().map(((name, parts)) => {
+  (name, if parts.len() == 4 { cmyk(..parts.map(ink => ink / 255 * 100%)) } else { rgb(..parts) })
+}).to-dict()
+#let alignments = (left: left, right: right, top: top, horizon: horizon, bottom: bottom)
 
-#let colour = rgb(data.colour)
-#let (ink, muted) = (luma(0), luma(90))
-#let is-pale = oklab(colour).components().first() > 68%
-#let on-colour = if is-pale { ink } else { white }
-#let accent = if is-pale { ink } else { colour }
-#let tint = colour.lighten(if is-pale { 82% } else { 92% })
-
-#set document(title: data.headline, date: none)
-#set page(width: width, height: height, bleed: bleed, margin: 0pt)
+#set document(date: none)
+#set page(width: data.size.at(0) * 1mm, height: data.size.at(1) * 1mm, bleed: data.surround * 1mm, margin: 0pt)
 // Contextual alternates would turn 2x3 into 2×3, and -> into an arrow.
-#set text(font: data.fonts, weight: 500, fill: ink, features: (calt: 0), overhang: false)
-#set par(leading: 0.48em, linebreaks: "simple")
+#set text(font: data.fonts, fallback: false, fill: palette.black, features: (calt: 0), overhang: false)
+#set par(leading: 0.45em, linebreaks: "simple")
 #set block(spacing: 0pt)
 
-// Text as large as fits, up to `size`. Only what is still too long at the smallest size is cut.
-#let fitted(words, room, size) = context {
-  let parts = words.split(" ")
-  let size = calc.max(size, smallest)
-  let widest = calc.max(1pt, ..parts.map(word => measure(text(10pt, word)).width))
-  let unbroken = 9.9pt * (room.width / widest)
-  let body(words) = words
-  if unbroken >= calc.max(0.65 * size, smallest) { size = calc.min(size, unbroken) } else {
-    body = words => words.split(" ").map(word => {
-      if measure(text(size, word)).width > room.width { word.clusters().join(h(0pt) + box()) } else { word }
-    }).join(" ")
+// A word that is wider than the room may break anywhere.
+#let breakable(words, size, width) = words.split(" ").map(word => {
+  if measure(text(size, word)).width > width { word.clusters().join(h(0pt) + box()) } else { word }
+}).join(" ")
+
+// The largest size, down to `least`, at which the words fit. Also those words, cut if `may-cut` and they must be.
+#let fitted(words, width, height, size, may-cut) = {
+  let widest = calc.max(1pt, ..words.split(" ").map(word => measure(text(10pt, word)).width))
+  let unbroken = 9.9pt * (width / widest)
+  let must-break = unbroken < calc.max(0.65 * size, smallest)
+  if not must-break { size = calc.min(size, unbroken) }
+  let body(words, size) = if must-break { breakable(words, size, width) } else { words }
+  // The measured height ends at the last baseline.
+  let overflows(words, size) = measure(text(size, body(words, size)), width: width).height + 0.15 * size > height
+  let least = if may-cut { smallest } else { 1pt }
+  while size > least and overflows(words, size) {
+    size = calc.max(0.92 * size, if size > smallest { smallest } else { least })
   }
-  let overflows(words, size) = measure(text(size, body(words)), width: room.width).height > room.height
-  while size > smallest and overflows(words, size) { size = calc.max(0.9 * size, smallest) }
   let (shown, kept) = (words, words.clusters())
-  while kept.len() > 1 and overflows(shown, size) {
+  while may-cut and size <= least and kept.len() > 1 and overflows(shown, size) {
     kept = kept.slice(0, int(0.9 * kept.len()))
     shown = kept.join().trim() + "…"
   }
-  block(width: room.width, text(size, body(shown)))
+  (size: size, body: body(shown, size), is-cut: shown != words)
 }
 
-// One line, made smaller until it fits. Nothing is ever cut.
-#let single-line(words, room, size) = context {
-  let natural = calc.max(1pt, measure(text(size, words)).width)
-  box(text(size * calc.min(1, 0.99 * (room / natural)), words))
-}
+#let Panel(width, height, shape) = rect(
+  width: width, height: height, fill: palette.at(shape.fill), radius: shape.radius * 1mm,
+)
 
-#let price(card, room, size, fill) = text(weight: 800, fill: fill, single-line(card.price, room, size))
+#let Picture(width, height, shape) = image(shape.file + data.picture_ending, width: width, height: height, fit: "contain")
 
-#let text-card(card, room, scale, featured) = {
-  let top-space = 0pt
-  if card.category != "" {
-    let size = calc.max(0.052 * scale, smallest)
-    top-space = 0.73 * size + 0.065 * scale
-    let label = single-line(card.category, room.width, size)
-    place(text(weight: 800, tracking: 0.07em, fill: if featured { on-colour } else { muted }, label))
-  }
-  let bottom-space = if card.price == "" { 0pt } else { 0.23 * scale }
-  let rest = (width: room.width, height: room.height - top-space - bottom-space)
-  let strong = if featured { on-colour } else { accent }
-  set text(fill: on-colour) if featured
-  if card.price == "" {
-    let title = text(weight: 800, fill: strong, fitted(card.title, rest, 0.14 * scale))
-    place(if card.category == "" { horizon } else { bottom } + left, title)
-  } else {
-    place(dy: top-space, fitted(card.title, rest, 0.115 * scale))
-    place(bottom + left, price(card, room.width, 0.2 * scale, strong))
+#let Words(width, height, shape) = {
+  set text(weight: shape.weight)
+  context {
+    let (size, body, is-cut) = fitted(shape.text, width, height, shape.size * 1mm, shape.item != none)
+    let fill = if size < smallest-in-colour { "black" } else { shape.fill }
+    if is-cut { [#metadata(shape.item) <cut>] }
+    let placed = align(alignments.at(shape.across) + alignments.at(shape.down), text(size, palette.at(fill), body))
+    block(width: width, height: height, placed)
   }
 }
 
-#let picture(card, ..size) = image(card.picture, fit: "contain", ..size)
-
-#let picture-card(card, room, scale, has-prices) = {
-  if room.width > 1.35 * room.height {
-    let side = calc.min(room.height, 0.46 * room.width)
-    let rest = (width: room.width - side - 0.08 * scale, height: room.height)
-    place(picture(card, width: side, height: room.height))
-    place(right, block(..rest, align(left, text-card(card, rest, calc.min(scale, 1.2 * rest.width), false))))
-  } else {
-    let size = calc.max(calc.min(0.08 * scale, 0.07 * room.height, 5.5 * unit), 6.5pt)
-    let title = fitted(card.title, (width: room.width, height: calc.min(4.4 * size, 0.33 * room.height)), size)
-    let tag = block(height: 1.45 * size, align(bottom, price(card, room.width, 2 * size, accent)))
-    let picture = picture(card, width: 100%, height: 100%)
-    block(..room, grid(rows: (1fr, auto), row-gutter: 0.7 * size, picture, title, ..if has-prices { (tag,) }))
+#let Tag(width, height, shape) = context {
+  // One line, made smaller until it fits with its padding.
+  let fitting(body, size) = calc.min(size, size * (width / (measure(text(size, body)).width + 0.7 * size)))
+  let price = text(weight: 800, shape.price)
+  let size = fitting(price, shape.size * 1mm)
+  let (ground, ink) = if shape.on_brand or size < smallest-in-colour { ("highlight", "black") } else {
+    ("brand", "on-brand")
   }
-}
-
-#let framed(card, size, inset, featured, has-prices) = {
-  let scale = calc.min(size.width, calc.min(1.4, 0.75 + 0.3 * size.width / size.height) * size.height)
-  let room = (width: size.width - 2 * inset, height: size.height - 2 * inset)
-  let frame = block.with(..size, inset: inset, radius: 1.6 * unit)
-  if card.picture == "" {
-    frame(fill: if featured { colour } else { tint }, text-card(card, room, scale, featured))
-  } else {
-    frame(stroke: 0.5pt + luma(205), picture-card(card, room, scale, has-prices))
-  }
-}
-
-// The grid whose cells come nearest to the wanted shape, with few to spare.
-#let best-grid(count, shape) = range(1, count + 1).map(columns => {
-  let rows = calc.ceil(count / columns)
-  let spare = columns * rows - count
-  let off = calc.abs(calc.ln((area.width / columns) / (area.height / rows) / shape))
-  (columns: columns, rows: rows, spare: spare, cost: off + 0.8 * spare / count)
-}).sorted(key: grid => grid.cost).first()
-
-// Spare cells widen the first row's cards, which are the group's best.
-#let cards(shown) = {
-  let has-pictures = shown.any(card => card.picture != "")
-  let has-prices = shown.any(card => card.price != "")
-  let shape = if has-pictures { 0.74 } else if has-prices { 1.3 } else { 1.7 }
-  let (columns, rows, spare) = best-grid(shown.len(), shape)
-  let share(whole, parts) = (whole - (parts - 1) * gap) / parts
-  let cell = (width: share(area.width, columns), height: share(area.height, rows))
-  let inset = 0.075 * calc.min(cell.width, 1.15 * cell.height)
-  for (index, card) in shown.enumerate() {
-    let is-first = index < columns - spare
-    let slot = if is-first { index } else { index + spare }
-    let size = (..cell, width: if is-first { share(area.width, columns - spare) } else { cell.width })
-    place(
-      dx: calc.rem(slot, columns) * (size.width + gap),
-      dy: calc.quo(slot, columns) * (size.height + gap),
-      framed(card, size, inset, index == 0 and not has-pictures, has-prices),
+  let radius = 0.18 * size
+  let tag = box(
+    fill: palette.at(ground), radius: (rest: radius, top-right: if shape.was == "" { radius } else { 0pt }),
+    inset: (x: 0.3 * size, y: 0.28 * size), text(size, palette.at(ink), price),
+  )
+  let offer = if shape.was != "" {
+    let words = text(weight: 500, strike(stroke: 0.07em, shape.was))
+    let with-saving = words + h(0.45em) + text(weight: 800, shape.saving)
+    if shape.saving != "" and fitting(with-saving, shape.was_size * 1mm) >= smallest { words = with-saving }
+    let size = fitting(words, shape.was_size * 1mm)
+    box(
+      fill: palette.at(if ground == "brand" { "highlight" } else { "ground" }), radius: (top: radius),
+      inset: (x: 0.3 * size, y: 0.28 * size), text(size, words),
     )
   }
+  block(width: width, height: height, align(right + bottom, stack(offer, tag)))
 }
 
-#let surround = {
-  place(dx: -bleed, dy: -bleed, rect(width: width + 2 * bleed, height: masthead + bleed, fill: colour))
-  place(dx: margin, block(height: masthead - 8 * unit, align(bottom, {
-    set text(fill: on-colour)
-    text(weight: 800, tracking: -0.025em, fitted(data.headline, (..area, height: 15 * unit), 16 * unit))
-    if data.subline != "" { v(4.5 * unit) + fitted(data.subline, (..area, height: 5 * unit), 5 * unit) }
-  })))
-  let room = (width: small-print.width, height: footer - 3 * unit)
-  place(bottom + left, dx: margin, dy: -margin, text(fill: muted, fitted(data.small_print, room, small-print.size)))
-}
+#let draw = (Panel: Panel, Picture: Picture, Words: Words, Tag: Tag)
+// A shape that several pages share is made once.
+#let drawn = data.shapes.map(((kind, width, height, shape)) => draw.at(kind)(width * 1mm, height * 1mm, shape))
 
-#for flyer-page in data.pages {
-  page({
-    surround
-    place(dx: margin, dy: masthead + 6 * unit, block(..area, cards(flyer-page.cards)))
-    place(bottom + right, dx: -margin, dy: -margin, text(calc.max(2.8 * unit, 6pt), weight: 800, flyer-page.code))
-  })
+#for shapes in data.pages {
+  page(for (x, y, index) in shapes { place(dx: x * 1mm, dy: y * 1mm, drawn.at(index)) })
 }

@@ -1,6 +1,5 @@
 """What is printed, and how it should look."""
 
-import math
 import re
 import unicodedata
 from dataclasses import dataclass, field
@@ -10,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 CONTROLS = dict.fromkeys([*range(0x20), *range(0x7F, 0xA0), 0x2028, 0x2029], " ")
 PICTURE_ENDING = re.compile(r"\.(jpe?g|png|webp|tiff?|gif|bmp)$", re.IGNORECASE)
-PAGE_ITEMS = 24
+LOGO = "logo"
 PAGE_SIZES = {  # in millimetres, once trimmed
     "A3": (297, 420),
     "A4": (210, 297),
@@ -27,6 +26,7 @@ else:
 
 Side = Annotated[float, Field(ge=90, le=600)]
 Line = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")]
+Cell = Annotated[Line, Field(min_length=1, max_length=255)]
 
 
 class PrintSettings(BaseModel):
@@ -36,22 +36,41 @@ class PrintSettings(BaseModel):
 
     page_size: PageName | tuple[Side, Side] = Field("A4", description="A name, or width and height in millimetres.")
     bleed_mm: float = Field(3, ge=0, le=20)
+    crop_marks: bool = False
+    profile: Line = Field(
+        "", max_length=255, description="The printer's CMYK profile: a file in FLYERKIT_PROFILE_DIR.", examples=[""]
+    )
+    logo: Line = Field(LOGO, max_length=255, description="The name of one of the dataset's pictures.")
     headline: Line = Field("Picked for you", max_length=80)
-    subline: Line = Field("", max_length=120, examples=["In store from 2 to 15 March"])
+    subline: Line = Field("", max_length=120, examples=["In store and online"])
+    headings: dict[Cell, Annotated[Line, Field(max_length=60)]] = Field(
+        {}, max_length=50, description="By a section's value, which is otherwise its heading.", examples=[{}]
+    )
     small_print: Line = Field("", max_length=400, examples=["While stocks last."])
     colour: str = Field("#c8321e", pattern=r"^#[0-9a-fA-F]{6}$", description="Of the masthead and the prices.")
     price_prefix: Line = Field("", max_length=8, description="Printed before each price.", examples=["£"])
     price_suffix: Line = Field("", max_length=8, description="Printed after each price.")
     font: Line = Field("Inter", max_length=120, description="Inter, or a family in FLYERKIT_FONT_DIR.")
+    back: bool = Field(False, description="Add a back with a clear panel for the address and postage.")
+    back_text: Line = Field("", max_length=300, examples=["Open every day from 8 to 8."])
+    return_address: Line = Field("", max_length=160, description="Printed above the address panel.")
+    seeds: list[Annotated[dict[Cell, Cell], Field(min_length=1, max_length=30)]] = Field(
+        [],
+        max_length=50,
+        description="Addresses that get a copy of every version, each by the mailing list's columns.",
+        examples=[[]],
+    )
 
     @property
     def trimmed_mm(self) -> tuple[float, float]:
         return PAGE_SIZES[self.page_size] if isinstance(self.page_size, str) else self.page_size
 
-    def picture_pixels(self, flyer_size: int) -> int:
-        """Estimate the pixels that a picture's longest side needs for 300 dpi, on a flyer of this many items."""
-        on_a_page = flyer_size / math.ceil(flyer_size / PAGE_ITEMS)
-        return round(0.65 * math.sqrt(math.prod(self.trimmed_mm) / on_a_page) * 300 / 25.4)
+    @property
+    def wording(self) -> dict[str, str]:
+        """The texts that are printed, by the names that an error calls them."""
+        names = ("headline", "subline", "small_print", "price_prefix", "price_suffix", "back_text", "return_address")
+        texts = {f"the {name.replace('_', ' ')}": getattr(self, name) for name in names}
+        return texts | {f"the heading of {value!r}": heading for value, heading in self.headings.items()}
 
 
 @dataclass(frozen=True)
@@ -61,14 +80,37 @@ class PrintedItem:
     price: str = ""
     picture: str = ""  # a file name
     attributes: dict[str, str] = field(default_factory=dict)
+    was_price: str = ""
+    saving: str = ""
+    saving_percent: str = ""
+    heading: str = ""  # of its section
+
+    @property
+    def category(self) -> str:
+        """The first, if it has several."""
+        return one_line(self.attributes.get("category", "").partition("|")[0])
 
 
-Flyers = dict[str, list[PrintedItem]]  # by version code
+@dataclass(frozen=True)
+class Dates:
+    """As the shop's locale writes them. They are empty for an edition with no dates."""
+
+    starts: str = ""
+    ends: str = ""
+    span: str = ""
+
+
+@dataclass(frozen=True)
+class Flyers:
+    versions: dict[str, list[PrintedItem]]  # by code
+    settings: PrintSettings = field(default_factory=PrintSettings)
+    dates: Dates = Dates()
+    logo: str = ""  # a file name
 
 
 def one_line(text: str) -> str:
-    """Line breaks and other control characters become spaces."""
-    return text.translate(CONTROLS).strip()
+    """Line breaks, other control characters and runs of spaces become one space."""
+    return " ".join(filter(None, text.translate(CONTROLS).split(" "))).strip()
 
 
 def base_name(path: str) -> str:

@@ -11,10 +11,10 @@ UNREADABLE = (OSError, ValueError, SyntaxError, EOFError, ImageCms.PyCMSError)
 TooManyPixels = Image.DecompressionBombError
 
 
-def pixels(file: IO[bytes]) -> int:
-    """Count a picture's pixels from its header alone."""
+def size_of(file: IO[bytes]) -> tuple[int, int]:
+    """A picture's width and height in pixels, from its header alone."""
     with Image.open(file, formats=FORMATS) as image:
-        return image.width * image.height
+        return image.size
 
 
 def as_jpegs(file: IO[bytes], longest_sides: Sequence[int]) -> dict[int, bytes]:

@@ -1,6 +1,7 @@
 """An uploaded zip of pictures. Every limit is checked before the first picture is decoded."""
 
 import io
+import math
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -34,6 +35,14 @@ class PictureZip:
             with _opened(self._archive, member) as source:
                 jpegs = images.as_jpegs(source, sides)
             yield name, jpegs
+
+
+def zip_of(picture: IO[bytes], name: str) -> IO[bytes]:
+    """Pack one picture, so that it passes the same checks as many."""
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        archive.writestr(base_name(name), picture.read(MAX_FILE_BYTES + 1))
+    return packed
 
 
 def _members(archive: zipfile.ZipFile, most_bytes: int) -> tuple[dict[str, zipfile.ZipInfo], list[str]]:
@@ -76,7 +85,7 @@ def _check_pixels(archive: zipfile.ZipFile, members: Mapping[str, zipfile.ZipInf
     total = 0
     for name, member in members.items():
         with _opened(archive, member) as source:
-            total += (pixels := images.pixels(source))
+            total += (pixels := math.prod(images.size_of(source)))
         if pixels > MAX_PIXELS:
             raise _too_many_pixels(name)
         if total > MAX_ZIP_PIXELS:

@@ -1,14 +1,17 @@
-"""A script: typeset.py SOURCE TARGET FONT_FOLDER...
+"""A script: python -m app.formats.write.typeset SOURCE TARGET. The source has its data and pictures beside it.
 
 It runs in its own process because typst caches what its last ten documents needed, which is gigabytes with pictures.
 """
 
+import json
 import sys
 from pathlib import Path
 
 import typst
 from pikepdf import Dictionary, Name, Pdf
 from PIL import Image
+
+from app.formats.write.pdf_x import Standard, write_pdf_x
 
 
 def wrap_jpeg(path: Path) -> None:
@@ -26,18 +29,11 @@ def wrap_jpeg(path: Path) -> None:
     path.unlink()
 
 
-def add_page_boxes(source: Path, target: Path) -> None:
-    """Give every page an explicit BleedBox and TrimBox. Where typst leaves one out, it equals the MediaBox."""
-    with Pdf.open(source) as pdf:
-        for page in pdf.pages:
-            page.BleedBox, page.TrimBox = page.bleedbox, page.trimbox
-        pdf.save(target, deterministic_id=True)
-
-
 if __name__ == "__main__":
-    source, target, *font_folders = map(Path, sys.argv[1:])
+    source, target = map(Path, sys.argv[1:])
+    data = json.loads(source.with_name("data.json").read_bytes())
     for jpeg in list(source.parent.glob("*.jpg")):
         wrap_jpeg(jpeg)
-    draft = source.with_suffix(".draft")
-    typst.compile(source, draft, font_paths=typst.Fonts(False, False, [*font_folders]), format="pdf", pdf_tags=False)
-    add_page_boxes(draft, target)
+    draft, fonts = source.with_suffix(".draft"), typst.Fonts(False, False, data["font_folders"])
+    typst.compile(source, draft, font_paths=fonts, format="pdf", pdf_standards="1.6", pdf_tags=False)
+    write_pdf_x(draft, target, Standard(**data["standard"]))

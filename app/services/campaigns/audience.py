@@ -13,6 +13,7 @@ from app.errors import BadInput
 from app.services.campaigns.selection import require_attribute, selected
 from app.services.campaigns.settings import CampaignSettings, Holdout, ShopRules
 from app.services.datasets.addresses import is_street
+from app.services.datasets.postal import bare, has_street
 from app.services.datasets.snapshot import Snapshot
 
 Arm = Literal["targeted", "single-flyer", "no-flyer"]
@@ -73,28 +74,27 @@ def _allowed(snapshot: Snapshot, rules: ShopRules) -> tuple[Mask, list[str]]:
     why = "A column of consent that does not cover post can be named in rules.not_about_post."
     if not (meets & ~refusals).any():
         raise BadInput(f"Every customer who meets the rules has refused marketing. {why}")
-    return meets & ~refusals, [f"Not mailed, since they have refused marketing: {refusals.sum():,}. {why}"] * bool(
-        refusals.any()
-    )
+    allowed, notes = meets & ~refusals, []
+    if refusals.any():
+        notes.append(f"Not mailed, since they have refused marketing: {refusals.sum():,}. {why}")
+    streets = has_street(snapshot.users.attributes)
+    if streets is not None and streets.any() and (unreachable := allowed & ~streets.to_numpy()).any():
+        allowed &= ~unreachable
+        if not allowed.any():
+            raise BadInput("No customer who may be mailed has an address. Import their addresses.")
+        notes.append(f"Not mailed, since they have no address: {unreachable.sum():,}.")
+    return allowed, notes
 
 
 def _addressees(snapshot: Snapshot, columns: list[str], allowed: Mask, was_addressee: pl.Series) -> Ints:
     """At each address, the one who may be mailed and buys most. Someone with no street lives alone."""
     if not columns:
         return np.arange(len(allowed))
-    bare = {
-        name: require_attribute(snapshot.users, name, "customers")
-        .str.normalize("NFKC")
-        .str.to_lowercase()
-        .str.replace_all("ß", "ss")
-        .str.replace_all(r"[^\p{L}\p{N}]", "")
-        .fill_null("")
-        for name in columns
-    }
+    parts = {name: bare(require_attribute(snapshot.users, name, "customers")) for name in columns}
     people = pl.DataFrame(
         {
-            "address": pl.select(pl.concat_str(bare.values(), separator="|")).to_series(),
-            "has_street": bare[next(filter(is_street, columns), columns[0])] != "",
+            "address": pl.select(pl.concat_str(parts.values(), separator="|")).to_series(),
+            "has_street": parts[next(filter(is_street, columns), columns[0])] != "",
             "rank": pl.select(
                 pl.struct(allowed=pl.Series(allowed), was=was_addressee, lines=pl.Series(snapshot.line_counts))
             ).to_series(),

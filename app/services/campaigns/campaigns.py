@@ -10,6 +10,8 @@ from sqlalchemy.orm import Session
 
 from app.engine.methods.registry import check_kind
 from app.errors import BadInput, Conflict
+from app.formats.write.flyers import PrintSettings
+from app.services.campaigns.printable import require_printable
 from app.services.campaigns.selection import some
 from app.services.campaigns.settings import CampaignSettings
 from app.services.common.paging import Page, Paging
@@ -41,6 +43,7 @@ def put_campaign(backend: Backend, name: str, settings: CampaignSettings) -> Cam
         usable = {*columns, *saved.get("customer_attributes", [])}  # one that an import dropped blocks no other change
         if columns and (absent := [each for each in settings.customer_attributes if each not in usable]):
             raise BadInput(f"customer_attributes names {absent[0]!r}, but the customers have only {some(columns)}.")
+        require_printable(backend, settings, PrintSettings(**saved.get("print", {})), columns)
         campaign = subjects.save(session, CampaignRow, name, dataset, settings.model_dump(mode="json"))
         campaign.revision += 1
         return _show(session, campaign)

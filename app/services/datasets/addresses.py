@@ -23,6 +23,11 @@ _QUALIFIERS = (
     "first last middle given family full prefix suffix customer cust client member contact kunde kunden "
     "billing bill shipping ship to delivery mailing home default post code number no nr iso zusatz"
 )
+_OF_PEOPLE = (
+    "name surname forename initials salutation honorific title recipient addressee attention attn careof "
+    "anrede titel vorname nachname civilite prenom nom aanhef voornaam tussenvoegsel achternaam naam "
+    "nombre apellido apellidos nome cognome"
+)
 _STREET = "street|road|addr|pobox|str|postfach|adres|anschrift|rue|direccion|calle|indirizzo"
 _NOT_STREET = "city|country|province|state|zip|post(al)?code|company|district|addressee"
 _OF_GOODS, _UNCLEAR = (
@@ -58,6 +63,12 @@ def is_street(heading: str) -> bool:
         and bool(re.search(_STREET, letters(heading)))
         and not re.search(_NOT_STREET, letters(heading))
     )
+
+
+def is_place(heading: str) -> bool:
+    """Whether it is part of an address, and not of a person's name."""
+    name = f"({_any_of(_QUALIFIERS)})*({_any_of(_OF_PEOPLE)})({_any_of(_OF_PEOPLE)}|{_any_of(_QUALIFIERS)})*"
+    return is_address(heading) and not re.fullmatch(name, _letters(heading))
 
 
 def on_orders(columns: list[str]) -> list[str]:

@@ -1,12 +1,15 @@
-"""A dataset's pictures: upload them as a zip, find each item's, and read one. No URL is ever fetched."""
+"""A dataset's pictures: upload them, find each item's, and read one. No URL is ever fetched."""
 
 import hashlib
+import io
+import threading
 import zipfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import IO, Any
 from urllib.parse import unquote
 
+from cachetools import LRUCache, cached
 from pydantic import BaseModel, Field
 from sqlalchemy import CompoundSelect, Select, delete, insert, literal, select, union
 from sqlalchemy.orm import Session
@@ -15,7 +18,7 @@ from app.errors import NotFound
 from app.formats.read.matching import is_almost_nothing
 from app.formats.read.options import Ambiguous
 from app.formats.write.archive import zip_chunks
-from app.formats.write.flyers import PICTURE_ENDING, base_name
+from app.formats.write.flyers import LOGO, PICTURE_ENDING, base_name
 from app.services.common.folders import HOUR, Folder
 from app.services.common.paging import Page, Paging
 from app.services.common.rows import find, find_locked
@@ -59,13 +62,15 @@ class PictureUpload(BaseModel):
     skipped: list[str] = Field(description="Files that are not named like pictures.", examples=[["notes.txt"]])
 
 
-def upload_pictures(backend: Backend, dataset: str, file: IO[bytes], new_ids: bool = False) -> PictureUpload:
-    """All or nothing. A picture replaces an earlier one of the same name."""
-    from app.formats.write.picture_zip import PictureZip  # Pillow takes a while to import
+def upload_pictures(
+    backend: Backend, dataset: str, file: IO[bytes], new_ids: bool = False, file_name: str = ""
+) -> PictureUpload:
+    """A zip, or one picture. All or nothing. A picture replaces an earlier one of the same name."""
+    from app.formats.write.picture_zip import PictureZip, zip_of  # Pillow takes a while to import
 
     with backend.db.read() as session:
         row = find(session, DatasetRow, dataset)
-    archive = PictureZip(file, MAX_ZIP_BYTES)
+    archive = PictureZip(zip_of(file, file_name) if PICTURE_ENDING.search(file_name) else file, MAX_ZIP_BYTES)
     matched = _count_matches(backend, row, archive.names, new_ids)
     stored = [{"name": name, "file": _store(backend, jpegs)} for name, jpegs in archive.converted(SIDES)]
     with backend.db.write() as session:
@@ -82,7 +87,8 @@ def _count_matches(backend: Backend, dataset: DatasetRow, names: list[str], new_
     listed = load_vocabulary(backend, TableView.current(dataset, "items"))
     images = dict.fromkeys(ids) | dict(zip(listed.ids, listed.attributes.get("image", []), strict=False))
     matched = len(set(_by_item([Picture(name, "") for name in names], images).values()))
-    if is_almost_nothing(matched, len(names), len(ids)) and not new_ids:
+    names = [name for name in names if not name.casefold().startswith(LOGO)]  # a logo belongs to no item
+    if names and is_almost_nothing(matched, len(names), len(ids)) and not new_ids:
         example = next(filter(None, images.values()), f"{ids[0]}.jpg")
         raise Ambiguous(
             f"{matched:,} of the {len(names):,} pictures belong to an item. They are named like {names[0]!r}, where "
@@ -164,11 +170,10 @@ def prune_pictures(backend: Backend) -> None:
                 session.execute(delete(PictureFileRow).filter_by(file=file))
 
 
-def read_picture(backend: Backend, dataset: str, name: str, *, thumbnail: bool = False, file: str = "") -> bytes:
-    """Always a JPEG, whatever its name ends in. `file` asks for the content that a locked edition keeps."""
+def read_picture(backend: Backend, dataset: str, name: str, *, thumbnail: bool = False) -> bytes:
+    """Always a JPEG, whatever its name ends in."""
     with backend.db.read() as session:
-        frozen = session.scalar(select(LockedPictureRow).filter_by(name=name, file=file)) if file else None
-        row = frozen or session.scalar(_of(find(session, DatasetRow, dataset).id).filter_by(name=name))
+        row = session.scalar(_of(find(session, DatasetRow, dataset).id).filter_by(name=name))
     if row is None:
         raise NotFound(f"Dataset {dataset!r} has no picture named {name!r}.")
     return b"".join(picture_content(backend, Picture(row.name, row.file), SIDES[0] if thumbnail else SIDES[-1]))
@@ -179,3 +184,11 @@ def picture_content(backend: Backend, picture: Picture, pixels: int) -> Iterator
     side = next((side for side in SIDES if side >= pixels), SIDES[-1])
     with backend.files.read(f"{FOLDER.name}/{picture.file}") as file, zipfile.ZipFile(file) as sizes:
         yield sizes.read(f"{side}.jpg")
+
+
+@cached(LRUCache(50_000), key=lambda backend, picture: picture.file, lock=threading.Lock())
+def picture_size(backend: Backend, picture: Picture) -> tuple[int, int]:
+    """The width and height of its largest copy, in pixels."""
+    from app.formats.write.images import size_of
+
+    return size_of(io.BytesIO(b"".join(picture_content(backend, picture, SIDES[-1]))))

@@ -1,10 +1,15 @@
-"""What a customer may not get, by what is known today: any flyer if they have refused, or a `never` rule's items."""
+"""What a customer may not get, by what is known today: any flyer if they have refused or have no address, or a
+`never` rule's items.
+"""
 
+import threading
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache, partial
 
 import numpy as np
 import polars as pl
+from cachetools import LRUCache, cached
 from sqlalchemy.orm import Session
 
 from app.engine.types import Mask
@@ -18,10 +23,12 @@ from app.services.datasets.consent import consent_columns, refusing
 from app.services.datasets.customers import known_columns
 from app.services.datasets.ids import find_keys
 from app.services.datasets.interactions import Interactions
+from app.services.datasets.postal import address_columns, read_addresses
 from app.services.datasets.views import TableView
 from app.services.datasets.vocabulary import LazyAttributes, Vocabulary, read_attributes_of
 from app.services.editions.editions import flyers_of, summary_of
 from app.services.editions.files import files_of
+from app.services.editions.members import read_residents
 from app.services.editions.present import with_present_attributes
 from app.storage.backend import Backend
 from app.storage.bulk import chunks
@@ -95,15 +102,49 @@ def may_be_outdated(session: Session, edition: EditionRow) -> bool:
     return unchecked and bool(rules.never or consent_columns(session, view, rules.not_about_post))
 
 
-def left_off(backend: Backend, session: Session, edition: EditionRow, members: pl.DataFrame) -> pl.Series:
-    """The keys of those who must not be mailed after all. `members` has `key`, `group` and `addressee_key`."""
-    if members.is_empty():
-        return members["key"]
-    view, keys = TableView.current(edition.campaign.dataset), members["key"]
+def left_off(backend: Backend, session: Session, edition: EditionRow, people: pl.DataFrame) -> pl.Series:
+    """The keys of those who must not be mailed after all. `people` has `key`, `group` and `addressee_key`."""
+    if people.is_empty():
+        return people["key"]
+    view, keys = TableView.current(edition.campaign.dataset), people["key"]
     columns = consent_columns(session, view, settings_of(edition).rules.not_about_post)
     spans = [keys.to_list()] if len(keys) < 1000 else ranges_over(keys)
     found = [refusing(session, view, columns, some) for some in spans]
     for customers, groups in barred_groups(backend, session, edition, keys):
-        barred = members.filter(customers, pl.col("group").is_in(groups))
+        barred = people.filter(customers, pl.col("group").is_in(groups))
         found += [barred["key"], barred["addressee_key"].drop_nulls()]
     return pl.concat(found)
+
+
+@dataclass(frozen=True)
+class Addressing:
+    columns: list[str]  # those that make up an address; none while addresses are unknown
+    lacking: pl.Series  # the keys of the edition's customers who have no address, whether or not they were to be mailed
+    shared: pl.DataFrame  # the `key` and `address` of those at an address with several
+
+
+def addressing_of(backend: Backend, edition: EditionRow, view: TableView) -> Addressing:
+    """By the customers' table in `view`, since addresses may have come or gone after the build."""
+    columns = address_columns(backend, view)
+    if not columns:
+        return _NO_ADDRESSES
+    with backend.db.read() as session:
+        stamp = edition.cache_space, view.changed_at(session)
+    return _addressing(backend, edition, view, columns, stamp)
+
+
+_NO_ADDRESSES = Addressing([], pl.Series(dtype=pl.Int32), pl.DataFrame(schema={"key": pl.Int32, "address": pl.UInt64}))
+
+
+@cached(LRUCache(8), key=lambda backend, edition, view, columns, stamp: (backend, stamp), lock=threading.Lock())
+def _addressing(
+    backend: Backend, edition: EditionRow, view: TableView, columns: list[str], stamp: object
+) -> Addressing:
+    with backend.db.read() as session:
+        keys = read_residents(session, edition)["key"]
+    found = read_addresses(backend, view, keys, columns)
+    if found.is_empty():
+        return _NO_ADDRESSES
+    return Addressing(
+        columns, keys.filter(~keys.is_in(found["key"].implode())), found.filter(found["address"].is_duplicated())
+    )

@@ -1,5 +1,6 @@
 """The check before print, and the confirmation of prices that were read off receipts."""
 
+import re
 from collections.abc import Iterator
 
 from pydantic import BaseModel, Field
@@ -11,9 +12,13 @@ from app.services.datasets.prices import PRICES
 from app.services.editions.editions import find_edition, require_unlocked
 from app.services.editions.flyers import title_of
 from app.services.editions.present import catalogue_of
-from app.services.printing.order import open_order
+from app.services.printing.handovers import last_handed_items
+from app.services.printing.order import PrintOrder, open_order
+from app.services.printing.proof import Proof, proof_of
 from app.storage.backend import Backend
 from app.storage.tables import StoredItem
+
+BARE_NUMBER = re.compile(r"[\d\s.,'’]+")
 
 
 class InferredPrice(BaseModel):
@@ -30,19 +35,28 @@ class Difference(BaseModel):
     today: str | None = Field(examples=["£3.25"])
 
 
-class PrintCheck(BaseModel):
+class PrintCheck(Proof):
     """What to look over before an edition goes to print."""
 
     edition: int
-    copies: dict[str, int] = Field(description="By version.", examples=[{"V01": 1240}])
+    copies: dict[str, int] = Field(description="By version, with those for seeds.", examples=[{"V01": 1240}])
+    seeds: int = Field(description="The seed addresses. Each gets every version.")
     prices_confirmed: bool
     inferred_prices: list[InferredPrice] = Field(description="Read off receipts, and left blank until confirmed.")
     without_price: list[str]
-    changed: list[Difference] = Field(description="Titles and prices of a locked edition that are different today.")
+    without_currency: bool = Field(description="Whether some price prints as a bare number.")
+    changed: list[Difference] = Field(
+        description="Titles and prices that are different today than at the lock, or else at the last handover."
+    )
     hidden: list[str] = Field(description="Items on these flyers that have been hidden or archived since the build.")
-    left_off: int = Field(description="Members who have since refused marketing, or been barred from their flyer.")
-    without_picture: list[str]
     sold_out: list[str] = Field(description="Items on these flyers that were swapped out of another edition since.")
+    without_title: list[str] = Field(description="They show their ids.")
+    without_picture: list[str]
+    has_logo: bool
+    left_off: int = Field(description="Members who have since refused marketing, been barred, or lost their address.")
+    address_columns: list[str] = Field(description="Those that say where a customer lives. Empty if none is known.")
+    without_address: int = Field(description="Customers with no street. They are in neither list nor quantities.")
+    duplicate_pieces: int = Field(description="Pieces to an address that already gets one. See `rules.household`.")
     list_columns: list[str] = Field(description="The customers' columns that the mailing list carries.")
     withheld_columns: list[str] = Field(
         description="Those that stay in the shop, unless `customer_attributes` names them."
@@ -54,28 +68,53 @@ def check_print(backend: Backend, name: str, number: int | None) -> PrintCheck:
     items = dict(sorted(order.items.items()))
     with backend.db.read() as session:
         catalogue = catalogue_of(backend, session, order.edition)
+        earlier = items if order.edition.locked else last_handed_items(session, order.edition)
     today = catalogue.of(list(items.values()), order.settings.print)
     return PrintCheck(
         edition=order.edition.number,
         copies=order.copies,
-        prices_confirmed=order.edition.confirmed_prices is not None
-        and all(order.prints_price(each) for each in items.values() if "price" in each["inferred"]),
-        inferred_prices=[
-            InferredPrice(
-                item=id, title=title_of(each), price=each["attributes"]["price"], printed=each["printed"]["price"]
-            )
-            for id, each in items.items()
-            if "price" in each["inferred"]
-        ],
+        seeds=len(order.settings.print.seeds),
+        prices_confirmed=_are_confirmed(order),
+        inferred_prices=_inferred_prices(order),
         without_price=[id for id, each in items.items() if "price" not in each["attributes"]],
-        changed=[each for pair in zip(items.values(), today, strict=True) for each in _differences(*pair)],
+        without_currency=any(BARE_NUMBER.fullmatch(each["printed"].get("price", "")) for each in items.values()),
+        changed=[each for now in today if now["item"] in earlier for each in _differences(earlier[now["item"]], now)],
         hidden=[each["item"] for each in today if each["attributes"].get(HIDDEN, "").lower() in YES],
-        left_off=order.left_off["group"].count(),
-        without_picture=[id for id in items if id not in order.pictures],
         sold_out=[id for id in items if id in order.edition.campaign.sold_out],
+        without_title=[id for id, each in items.items() if "title" not in each["attributes"]],
+        without_picture=[id for id in items if id not in order.pictures],
+        has_logo=order.logo is not None,
+        left_off=len(order.left_off),
+        address_columns=order.addressing.columns,
+        without_address=len(order.addressing.lacking),
+        duplicate_pieces=_duplicate_pieces(order),
         list_columns=[name for name, carried in order.customer_columns.items() if carried],
         withheld_columns=[name for name, carried in order.customer_columns.items() if not carried],
+        **dict(proof_of(order)),
     )
+
+
+def _inferred_prices(order: PrintOrder) -> list[InferredPrice]:
+    return [
+        InferredPrice(
+            item=id, title=title_of(each), price=each["attributes"]["price"], printed=each["printed"]["price"]
+        )
+        for id, each in sorted(order.items.items())
+        if "price" in each["inferred"]
+    ]
+
+
+def _are_confirmed(order: PrintOrder) -> bool:
+    inferred = (each for each in order.items.values() if "price" in each["inferred"])
+    return order.edition.confirmed_prices is not None and all(map(order.prints_price, inferred))
+
+
+def _duplicate_pieces(order: PrintOrder) -> int:
+    if order.addressing.shared.is_empty():
+        return 0
+    mailed = order.addressees.join(order.left_off, on="key", how="anti")
+    addresses = order.addressing.shared.join(mailed, on="key")["address"]
+    return len(addresses) - addresses.n_unique()
 
 
 def _differences(printed: StoredItem, today: StoredItem) -> Iterator[Difference]:
@@ -95,13 +134,13 @@ class Confirmation(Strict):
 
 def confirm_prices(backend: Backend, name: str, number: int | None, confirmation: Confirmation | None) -> PrintCheck:
     """None withdraws the confirmation."""
-    check = check_print(backend, name, number)
+    order = open_order(backend, name, number)
     prices = None if confirmation is None else confirmation.prices
     if confirmation and prices is None:
-        prices = {each.item: each.price for each in check.inferred_prices}
+        prices = {each.item: each.price for each in _inferred_prices(order)}
     with backend.db.write() as session:
-        edition = find_edition(session, name, check.edition, lock=True)
-        if (confirmation is not None) != check.prices_confirmed:
+        edition = find_edition(session, name, order.edition.number, lock=True)
+        if (confirmation is not None) != _are_confirmed(order):
             require_unlocked(edition, "change which prices are printed")
         if not edition.locked:
             edition.confirmed_prices = prices

@@ -44,7 +44,7 @@ def _print_zip(order: PrintOrder) -> Iterator[bytes]:
 
 # The zip writes them in this order. The PDF is first since it can be refused, and the quantities use the list's count.
 EXPORTS = {
-    "flyers.pdf": Export("Every version, laid out for print, with bleed.", "application/pdf", flyers_pdf),
+    "flyers.pdf": Export("Every version, laid out for print as PDF/X-4.", "application/pdf", flyers_pdf),
     "data-merge.txt": Export(
         "A row for each version, to fill your own InDesign layout.", "text/plain; charset=utf-16", data_merge_txt
     ),

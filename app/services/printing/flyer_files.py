@@ -1,52 +1,33 @@
 """The files that show an edition's flyers: the PDF, the data-merge file, and the tables of items and quantities."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
 
 import polars as pl
 
 from app.formats.write.data_merge import data_merge
-from app.formats.write.flyers import Flyers, PrintedItem
 from app.formats.write.tables import beside, csv_chunks
+from app.services.campaigns.printable import typesetter_for
 from app.services.datasets.attributes import SEVERAL
 from app.services.datasets.pictures import SIDES, picture_content
-from app.services.editions.flyers import title_of, with_attributes
+from app.services.editions.flyers import with_attributes
+from app.services.printing.artwork import artwork_of
 from app.services.printing.order import PrintOrder
 from app.storage.tables import StoredItem
 
 
 def flyers_pdf(order: PrintOrder) -> Iterator[bytes]:
-    from app.formats.write.pdf import pdf_chunks  # typst takes a while to import
-
-    layout = order.settings.print
-    pictures = picture_files(order, layout.picture_pixels(len(order.flyers[0].items)))
-    return pdf_chunks(_versions(order), layout, pictures, order.backend.settings.font_dir)
+    built = datetime.fromtimestamp(order.edition.created_at, UTC)
+    return typesetter_for(order.backend, order.settings.print).pdf(artwork_of(order), order.jpeg, built)
 
 
 def data_merge_txt(order: PrintOrder) -> Iterator[bytes]:
-    return data_merge(_versions(order))
+    return data_merge(artwork_of(order))
 
 
-def picture_files(order: PrintOrder, pixels: int = SIDES[-1]) -> dict[str, Iterator[bytes]]:
-    """The pictures by file name. Each is read only when its chunks are."""
-    used = [order.pictures[item] for item in order.items if item in order.pictures]
-    return {each.print_name: picture_content(order.backend, each, pixels) for each in used}
-
-
-def _versions(order: PrintOrder) -> Flyers:
-    """Groups that share a version may rank its items differently. The first group's order is printed."""
-    return {code: [_printed(order, each) for each in flyers[0].items] for code, flyers in order.versions.items()}
-
-
-def _printed(order: PrintOrder, item: StoredItem) -> PrintedItem:
-    prices, picture = item["printed"] if order.prints_price(item) else {}, order.pictures.get(item["item"])
-    attributes = item["attributes"] | prices
-    return PrintedItem(
-        item=item["item"],
-        title=title_of(item),
-        price=prices.get("price", ""),
-        picture=picture.print_name if picture else "",
-        attributes={name: attributes[name] for name in order.settings.item_attributes if name in attributes},
-    )
+def picture_files(order: PrintOrder) -> dict[str, Iterator[bytes]]:
+    """The pictures that the data-merge file names. Each is read only when its chunks are."""
+    return {name: picture_content(order.backend, each, SIDES[-1]) for name, each in order.picture_files.items()}
 
 
 def _as_seen(order: PrintOrder, item: StoredItem) -> StoredItem:

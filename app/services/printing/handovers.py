@@ -8,6 +8,7 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 from sqlalchemy import select
+from sqlalchemy.orm import Session
 
 from app.errors import NotFound
 from app.services.campaigns.settings import CampaignSettings
@@ -19,7 +20,7 @@ from app.services.editions.flyers import with_attributes
 from app.services.jobs.schedules import PRINT_FIELDS
 from app.services.printing.order import PrintOrder
 from app.storage.backend import Backend
-from app.storage.tables import HandedPictureRow, HandoverRow
+from app.storage.tables import EditionRow, HandedPictureRow, HandoverRow, StoredItem
 
 
 class Handover(BaseModel, from_attributes=True):
@@ -70,6 +71,13 @@ def as_handed_over(order: PrintOrder, number: int) -> None:
     order.settings = CampaignSettings(**order.edition.settings | row.content["settings"])
     order.confirmed_prices, order.customers_at = row.content["confirmed_prices"], row.customers_at
     order.pictures = {each.item: Picture(each.name, each.file) for each in pictures}
+
+
+def last_handed_items(session: Session, edition: EditionRow) -> dict[str, StoredItem]:
+    """The items as the newest handover has them, by id."""
+    newest = select(HandoverRow.content).filter_by(edition_id=edition.id).order_by(HandoverRow.number.desc()).limit(1)
+    flyers = (session.scalar(newest) or {}).get("flyers", {})
+    return {each["item"]: each for _, items in flyers.values() for each in items}
 
 
 def list_handovers(backend: Backend, name: str, number: int, paging: Paging) -> Page[Handover]:

@@ -1,8 +1,8 @@
 """Who gets which version. It is read a slice of the customers at a time, so that memory stays bounded."""
 
 import time
-from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 
 import polars as pl
 from sqlalchemy import func, select
@@ -21,7 +21,7 @@ SLICE_CELLS = 400_000
 
 
 def mailing_list_csv(order: PrintOrder) -> Iterator[bytes]:
-    """A row for each customer who gets a flyer, in the order of their ids.
+    """A row for each customer who gets a flyer, in the order of their ids, then one for each seed and version.
 
     The order's copies are counted anew from these rows, so they add up even if someone is suppressed meanwhile.
     """
@@ -34,7 +34,7 @@ def mailing_list_csv(order: PrintOrder) -> Iterator[bytes]:
     mailed = members.c.group.in_(versions) if order.only_version else members.c.group.is_not(None)
     names = [name for name, carried in order.customer_columns.items() if carried]
     size = SLICE_CELLS // (len(order.customer_columns) + 5)
-    spool, left_off, order.copies = Spool(size), order.left_off, Counter()
+    spool, left_off, order.copies = Spool(size), order.left_off, order.seed_copies()
     with order.backend.db.read() as session:
         for keys in _slices(session, edition, size):
             people = read_members(session, edition, mailed, members.c.addressee_key.is_(None), between=keys).join(
@@ -46,12 +46,27 @@ def mailing_list_csv(order: PrintOrder) -> Iterator[bytes]:
             known = pl.DataFrame({"key": owners} | {f"attribute:{name}": values[name] for name in names})
             spool.add(people.join(known, on="key", how="left").rename({"user_index": "index"}))
 
+    # A column that only the seeds have is kept, since the customers' addresses may be added by the mailing house.
+    listed = list(dict.fromkeys(chain(names, *order.settings.print.seeds)))
+
     def columns(people: pl.DataFrame) -> pl.DataFrame:
-        known = {name: people[f"attribute:{name}"] for name in names}
+        blank = people["user"].clear(len(people))
+        known = {name: people.get_column(f"attribute:{name}", default=blank) for name in listed}
         return beside(people.select("user", "group"), known, reserved=("version", "arm")).hstack(people[closing])
 
-    nobody = pl.DataFrame(schema=["user", "group", *closing, *(f"attribute:{name}" for name in names)])
-    return csv_chunks(columns(nobody), map(columns, spool))
+    seeds = columns(_seeds(order, listed))
+    return csv_chunks(seeds.clear(), chain(map(columns, spool), [seeds]))
+
+
+def _seeds(order: PrintOrder, names: list[str]) -> pl.DataFrame:
+    """Each seed address gets every version. It is in no group."""
+    rows = [
+        (f"seed-{number}-{version}", None, version, "seed", *map(seed.get, names))
+        for number, seed in enumerate(order.settings.print.seeds, 1)
+        for version in order.versions
+    ]
+    columns = ["user", "group", "version", "arm", *(f"attribute:{name}" for name in names)]
+    return pl.DataFrame(rows, dict.fromkeys(columns, pl.String), orient="row")
 
 
 def control_list_csv(order: PrintOrder) -> Iterator[bytes]:

@@ -11,14 +11,16 @@ from app.errors import NotFound
 from app.formats.money import parse_price
 from app.services.datasets.addresses import mailing_columns
 from app.services.datasets.customers import known_columns
-from app.services.datasets.pictures import Picture, match_pictures
+from app.services.datasets.pictures import Picture, match_pictures, picture_content
 from app.services.datasets.views import TableView
 from app.services.editions.editions import find_edition, flyers_of, print_settings
-from app.services.editions.exclusions import left_off, may_be_outdated
+from app.services.editions.exclusions import Addressing, addressing_of, left_off, may_be_outdated
 from app.services.editions.members import read_members, read_residents
 from app.services.editions.present import present_items
 from app.storage.backend import Backend
 from app.storage.tables import EditionRow, FlyerRow, StoredItem, members
+
+LOGO_KEY = ""  # no item has this id
 
 # Only the shop sees item attributes that are not printed. A proof is the printer's copy with unconfirmed prices too.
 Audience = Literal["shop", "printer", "proof", "reader"]
@@ -54,22 +56,38 @@ class PrintOrder:
         return flyers
 
     @cached_property
-    def left_off(self) -> pl.DataFrame:
-        """The `key` and `group` of addressees who have refused marketing, or been barred from their flyer, since."""
+    def addressing(self) -> Addressing:
+        return addressing_of(self.backend, self.edition, self.customers)
+
+    @cached_property
+    def addressees(self) -> pl.DataFrame:
+        """The `key` and `group` of those who were to get a piece."""
         with self.backend.db.read() as session:
-            if not may_be_outdated(session, self.edition):
-                return pl.DataFrame(schema={"key": pl.Int32, "group": pl.Int32})
-            keys = left_off(self.backend, session, self.edition, read_residents(session, self.edition))
-            addressees = read_members(session, self.edition, members.c.addressee_key.is_(None))
-        return addressees.filter(pl.col("key").is_in(keys.implode())).select("key", "group")
+            mailed = members.c.addressee_key.is_(None), members.c.group.is_not(None)
+            return read_members(session, self.edition, *mailed).select("key", "group")
+
+    @cached_property
+    def left_off(self) -> pl.DataFrame:
+        """The addressees who have no address, or have since refused marketing or been barred from their flyer."""
+        keys = self.addressing.lacking
+        with self.backend.db.read() as session:
+            if may_be_outdated(session, self.edition):
+                residents = read_residents(session, self.edition)
+                keys = pl.concat([keys, left_off(self.backend, session, self.edition, residents)])
+        if keys.is_empty():
+            return pl.DataFrame(schema={"key": pl.Int32, "group": pl.Int32})
+        return self.addressees.filter(pl.col("key").is_in(keys.implode()))
 
     @cached_property
     def copies(self) -> Counter[str]:
-        """By version."""
-        fewer, copies = Counter(self.left_off["group"]), Counter[str]()
+        """By version, with those for the seed addresses."""
+        fewer, copies = Counter(self.left_off["group"]), self.seed_copies()
         for flyer in self.flyers:
             copies[flyer.version] += flyer.print_run - fewer[flyer.group]
         return copies
+
+    def seed_copies(self) -> Counter[str]:
+        return Counter(dict.fromkeys(self.versions, len(self.settings.print.seeds)))
 
     @cached_property
     def versions(self) -> dict[str, list[FlyerRow]]:
@@ -104,9 +122,22 @@ class PrintOrder:
 
     @cached_property
     def pictures(self) -> dict[str, Picture]:
-        """By item."""
+        """By item, and the logo under LOGO_KEY, so that a lock and a handover keep it too."""
         images = {each["item"]: each["attributes"].get("image") for flyer in self.every_flyer for each in flyer.items}
-        return match_pictures(self.backend, self.edition, images)
+        return match_pictures(self.backend, self.edition, images | {LOGO_KEY: self.settings.print.logo})
+
+    @property
+    def logo(self) -> Picture | None:
+        return self.pictures.get(LOGO_KEY)
+
+    @cached_property
+    def picture_files(self) -> dict[str, Picture]:
+        """The pictures on the wanted versions, by their file names."""
+        used = (self.pictures[key] for key in (LOGO_KEY, *self.items) if key in self.pictures)
+        return {each.print_name: each for each in used}
+
+    def jpeg(self, file_name: str, pixels: int) -> bytes:
+        return b"".join(picture_content(self.backend, self.picture_files[file_name], pixels))
 
 
 def open_order(

@@ -61,16 +61,18 @@ def test_the_pdf_has_every_version_or_one(api, campaign):
     assert "no version 'V99'" in api.refused(404, "GET", f"{campaign}/flyers.pdf", params={"version": "V99"})
 
 
-def test_print_settings_need_no_rebuild_and_a_refusal_comes_before_any_byte(api, dataset):
+def test_print_settings_need_no_rebuild_and_a_refusal_comes_before_any_byte(api):
+    dataset = api.dataset("ratings", ratings(), items=ITEMS)
     settings = {"method": "best-rating", "rules": {"pinned": PINNED}}
     campaign = api.built(dataset, **settings)
     name = campaign.rpartition("/")[2]
     api.campaign(dataset, name, print={"headline": "Spring", "price_prefix": "£"}, **settings)
     [text] = page_texts(download(api, f"{campaign}/flyers.pdf"))
     assert "Spring" in text and "£1.50" in text
-    api.campaign(dataset, name, print={"headline": "春"}, **settings)
+    api.result(api.upload(dataset, "item,title\ni0,春\n", table="items"))
+    assert "in item 'i0'" in api.get(f"{campaign}/editions/1/print-check")["unprintable"]
     for file in ("flyers.pdf", "print.zip"):
-        assert "in the headline" in api.refused(422, "GET", f"{campaign}/{file}")
+        assert "in item 'i0'" in api.refused(422, "GET", f"{campaign}/{file}")
     assert api.get(f"{campaign}/editions/1")["exported_at"] is None
 
 

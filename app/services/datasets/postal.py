@@ -1,0 +1,45 @@
+"""Who has a postal address, and who shares one."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from app.services.datasets.addresses import is_place, is_street
+from app.services.datasets.attributes import ranges_over
+from app.services.datasets.customers import known_columns, read_known
+from app.services.datasets.views import TableView
+from app.storage.backend import Backend
+
+PLACEHOLDERS = ["", "na", "none", "null", "unknown"]
+
+
+def bare(cells: pl.Series) -> pl.Series:
+    """Without letter case, spaces and punctuation."""
+    folded = cells.str.normalize("NFKC").str.to_lowercase().str.replace_all("ß", "ss")
+    return folded.str.replace_all(r"[^\p{L}\p{N}]", "").fill_null("")
+
+
+def has_street(attributes: Mapping[str, pl.Series]) -> pl.Series | None:
+    """Per customer. None if no column holds streets."""
+    streets = [~bare(attributes[name]).is_in(PLACEHOLDERS) for name in attributes if is_street(name)]
+    return pl.select(pl.any_horizontal(map(pl.lit, streets))).to_series() if streets else None
+
+
+def address_columns(backend: Backend, view: TableView) -> list[str]:
+    """The customers' columns that say where they live. There are none unless one holds streets."""
+    with backend.db.read() as session:
+        names = list(filter(is_place, known_columns(session, view)))
+    return names if any(map(is_street, names)) else []
+
+
+def read_addresses(backend: Backend, view: TableView, keys: pl.Series, names: list[str]) -> pl.DataFrame:
+    """The `key` of each of these customers who has a street, and as `address` a hash of the columns `names`."""
+    found = []
+    with backend.db.read() as session:
+        for some in ranges_over(keys):
+            owners, values = read_known(session, view, some, names)
+            address = pl.select(pl.concat_str(map(bare, values.values()), separator="|").hash()).to_series()
+            streets = has_street(values)
+            assert streets is not None
+            found.append(pl.DataFrame({"key": owners, "address": address}).filter(streets))
+    return pl.concat(found).filter(pl.col("key").is_in(keys.implode()))
