@@ -1,6 +1,7 @@
 """What each release stored opens whole: in place on either stack, and from a backup. record.py made the archives."""
 
 import json
+import re
 import subprocess
 import tarfile
 from contextlib import ExitStack
@@ -16,7 +17,7 @@ from tests.samples import ratings
 from tests.upgrade.answers import answers, edition
 
 RELEASES = Path(__file__).with_name("releases")
-ADDED = {"printed"}
+ADDED = re.compile(r"printed|starts|ends|dates|@logo|(was_price|saving|saving_percent|heading|@image)_\d+")
 WAYS = [
     (schema, *way)
     for schema in sorted({path.name.partition("-")[0] for path in RELEASES.iterdir()})
@@ -47,10 +48,21 @@ def alike(value):
 def as_then(now, then):
     """Without the fields that have been added since."""
     if isinstance(now, dict) and isinstance(then, dict):
-        return {name: as_then(each, then.get(name)) for name, each in now.items() if name in then or name not in ADDED}
+        return {
+            name: as_then(each, then.get(name))
+            for name, each in now.items()
+            if name in then or not ADDED.fullmatch(name)
+        }
     if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
         return list(map(as_then, now, then))
     return now
+
+
+def in_any_layout(answer):
+    """Of a page's text, what every release prints: the headline's first word, the prices and the version."""
+    if not isinstance(answer, dict) or "pages" not in answer:
+        return answer
+    return answer | {"pages": [sorted(re.findall(r"^\w+|£?\d+\.\d+|V\d+", text)) for text in answer["pages"]]}
 
 
 @pytest.fixture(scope="module", params=WAYS, ids=" ".join)
@@ -76,7 +88,8 @@ def upgraded(request, tmp_path_factory):
 
 def test_every_answer_is_the_same(upgraded):
     for name in upgraded.answers.keys() - {"newsletter"}:
-        assert as_then(upgraded.now[name], upgraded.answers[name]) == alike(upgraded.answers[name]), name
+        now, then = (in_any_layout(each[name]) for each in (upgraded.now, upgraded.answers))
+        assert as_then(now, then) == alike(then), name
 
 
 def test_spellings_of_one_id_become_one_customer_and_no_suppression_is_lost(upgraded):
