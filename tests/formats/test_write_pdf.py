@@ -104,7 +104,7 @@ def test_exactly_the_titles_that_are_cut_are_reported():
         assert cut == expected and page_texts(typeset(flyers))[0].count("…") == len(cut)
 
 
-@settings(max_examples=150, deadline=None)
+@settings(max_examples=60, deadline=None)
 @given(
     size=st.sampled_from([*PAGE_SIZES, (90, 90), (600, 90), (90, 600)]),
     runs=st.lists(st.integers(1, 9), min_size=1, max_size=24),

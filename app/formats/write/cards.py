@@ -31,7 +31,7 @@ class Card:
         room = words = self.cell.inset(min(0.06 * self.scale, 0.08 * min(self.cell.width, self.cell.height)))
         is_wide = self.cell.width > WIDE * self.cell.height
         if printed.picture and is_wide:
-            picture, words = room.split_left(min(1.2 * room.height, 0.42 * room.width), room.x - self.cell.x)
+            picture, words = room.split_left(min(1.2 * room.height, 0.46 * room.width), room.x - self.cell.x)
         tag = self._tag(words, size)
         above = words._replace(height=words.height - tag.box.height - 0.2 * size)
         if printed.picture and not is_wide:

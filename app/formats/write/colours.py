@@ -44,8 +44,8 @@ class Press:
             "highlight": WHITE if is_pale else YELLOW,
             "brand": tint(1),
             "on-brand": BLACK if is_pale else WHITE,
-            "tint": tint(0.45 if is_pale else 0.22),
-            "ground": tint(0.18 if is_pale else 0.09),
+            "tint": tint(0.45 if is_pale else 0.2),
+            "ground": tint(0.18 if is_pale else 0.07),
         }
 
     def on_screen(self, inks: Inks) -> tuple[int, ...]:

@@ -54,7 +54,8 @@
     let fill = if size < smallest-in-colour { "black" } else { shape.fill }
     if is-cut { [#metadata(shape.item) <cut>] }
     let placed = align(alignments.at(shape.across) + alignments.at(shape.down), text(size, palette.at(fill), body))
-    block(width: width, height: height, placed)
+    // Black in place of white needs a ground that it can be read on.
+    block(width: width, height: height, fill: if fill != shape.fill { palette.white }, outset: 0.2 * size, placed)
   }
 }
 

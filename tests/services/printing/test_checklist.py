@@ -100,6 +100,7 @@ def test_a_confirmation_covers_only_the_prices_that_were_shown(api):
     assert [record[f"item_{rank}"] for rank in range(1, 5) if record[f"price_{rank}"]] == ["i0"]
 
 
+@embedded
 def test_those_with_no_address_are_in_no_arm_and_shared_addresses_are_counted(api):
     users = with_streets(u1=None, u2=" - ", u3="n/a", u4="U5 HIGH ST")[:-7]
     campaign = api.built(api.dataset("ratings", ratings(), users=users), holdout={"no_flyer": 0.2})
