@@ -151,7 +151,7 @@ def run(
         bool, typer.Option("--print", help="Also write the PDF and the printer's other files.")
     ] = False,
     pictures: Annotated[
-        Path | None, typer.Option(exists=True, dir_okay=False, help="A zip of the items' pictures.")
+        Path | None, typer.Option(exists=True, dir_okay=False, help="A zip of the items' pictures and the logo.")
     ] = None,
     confirm_prices: Annotated[
         bool, typer.Option("--confirm-prices", help="Print the prices that were read off receipts too.")

@@ -19,6 +19,7 @@ from app.services.common.fields import Count
 from app.services.common.paging import Paging
 from app.services.editions import editions, flyers
 from app.services.printing import checks, exports, handovers, previews
+from app.services.printing.order import open_order
 from app.storage.backend import Backend
 from app.web.requests import Named, Numbered, Stores
 
@@ -31,11 +32,11 @@ def print_page(backend: Stores, campaign: Named, number: Numbered, saved: bool =
 
 
 def _page(backend: Backend, campaign: str, number: int, form: Form | None, saved: bool = False) -> Response:
-    check = checks.check_print(backend, campaign, number)
+    order = open_order(backend, campaign, number)
+    check = checks.check_order(order)
     if form is None:
-        edition = editions.get_edition(backend, campaign, number)
-        layout = (edition.settings if edition.locked else campaigns.get_campaign(backend, campaign)).print
-        form = layout_form.to_form(layout, [each.value for each in edition.settings.rules.sections], check.list_columns)
+        sections = [each.value for each in campaigns.settings_of(order.edition).rules.sections]
+        form = layout_form.to_form(order.settings.print, sections, check.list_columns)
     return edition_page(
         "print",
         backend,
@@ -43,8 +44,8 @@ def _page(backend: Backend, campaign: str, number: int, form: Form | None, saved
         number,
         form,
         check=check,
-        titles=flyers.printed_titles(backend, campaign, [number]),
-        flyer=previews.list_previews(backend, campaign, number, Paging(limit=1)).items[0],
+        titles={id: flyers.title_of(item) for id, item in order.items.items()},
+        flyer=previews.previews_of(order, order.flyers[:1])[0],
         seeds=layout_form.seed_rows(form),
         exports=exports.EXPORTS,
         handovers=handovers.list_handovers(backend, campaign, number, Paging(limit=10)).items,

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from functools import lru_cache
 
 import polars as pl
@@ -65,10 +66,16 @@ def is_street(heading: str) -> bool:
     )
 
 
-def is_place(heading: str) -> bool:
+def _is_place(heading: str) -> bool:
     """Whether it is part of an address, and not of a person's name."""
     name = f"({_any_of(_QUALIFIERS)})*({_any_of(_OF_PEOPLE)})({_any_of(_OF_PEOPLE)}|{_any_of(_QUALIFIERS)})*"
-    return is_address(heading) and not re.fullmatch(name, _letters(heading))
+    return is_address(heading) and not re.fullmatch(name, letters(heading))
+
+
+def address_columns(columns: Iterable[str]) -> list[str]:
+    """The mailing list's columns that say where a customer lives. There are none unless one holds streets."""
+    names = list(filter(_is_place, mailing_columns(list(columns), [])))
+    return names if any(map(is_street, names)) else []
 
 
 def on_orders(columns: list[str]) -> list[str]:

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from app.services.datasets.addresses import is_place, is_street
+from app.services.datasets.addresses import address_columns, is_street
 from app.services.datasets.attributes import ranges_over
-from app.services.datasets.customers import known_columns, read_known
+from app.services.datasets.customers import read_known
 from app.services.datasets.views import TableView
 from app.storage.backend import Backend
 
@@ -21,15 +21,8 @@ def bare(cells: pl.Series) -> pl.Series:
 
 def has_street(attributes: Mapping[str, pl.Series]) -> pl.Series | None:
     """Per customer. None if no column holds streets."""
-    streets = [~bare(attributes[name]).is_in(PLACEHOLDERS) for name in attributes if is_street(name)]
+    streets = [~bare(attributes[name]).is_in(PLACEHOLDERS) for name in address_columns(attributes) if is_street(name)]
     return pl.select(pl.any_horizontal(map(pl.lit, streets))).to_series() if streets else None
-
-
-def address_columns(backend: Backend, view: TableView) -> list[str]:
-    """The customers' columns that say where they live. There are none unless one holds streets."""
-    with backend.db.read() as session:
-        names = list(filter(is_place, known_columns(session, view)))
-    return names if any(map(is_street, names)) else []
 
 
 def read_addresses(backend: Backend, view: TableView, keys: pl.Series, names: list[str]) -> pl.DataFrame:

@@ -23,7 +23,7 @@ from app.services.datasets.consent import consent_columns, refusing
 from app.services.datasets.customers import known_columns
 from app.services.datasets.ids import find_keys
 from app.services.datasets.interactions import Interactions
-from app.services.datasets.postal import address_columns, read_addresses
+from app.services.datasets.postal import read_addresses
 from app.services.datasets.views import TableView
 from app.services.datasets.vocabulary import LazyAttributes, Vocabulary, read_attributes_of
 from app.services.editions.editions import flyers_of, summary_of
@@ -123,9 +123,8 @@ class Addressing:
     shared: pl.DataFrame  # the `key` and `address` of those at an address with several
 
 
-def addressing_of(backend: Backend, edition: EditionRow, view: TableView) -> Addressing:
-    """By the customers' table in `view`, since addresses may have come or gone after the build."""
-    columns = address_columns(backend, view)
+def addressing_of(backend: Backend, edition: EditionRow, view: TableView, columns: list[str]) -> Addressing:
+    """By these `columns` of the customers in `view`, since addresses may have come or gone after the build."""
     if not columns:
         return _NO_ADDRESSES
     with backend.db.read() as session:

@@ -7,12 +7,11 @@ from itertools import zip_longest
 from babel import Locale
 from babel.dates import format_date, format_interval
 
-from app.formats.money import PriceList, home_of, parse_price
+from app.formats.money import home_of, parse_price
 from app.formats.write.flyers import Dates, Flyers, PrintedItem
 from app.services.campaigns.campaigns import settings_of
 from app.services.editions.editions import summary_of
 from app.services.editions.flyers import title_of
-from app.services.editions.present import catalogue_of
 from app.services.printing.order import PrintOrder
 from app.storage.tables import DatasetRow, StoredItem
 
@@ -22,9 +21,7 @@ def artwork_of(order: PrintOrder) -> Flyers:
     layout, summary = order.settings.print, summary_of(order.edition)
     sections = settings_of(order.edition).rules.sections  # those that the flyers were built with
     headings = [layout.headings.get(each.value, each.value) for each in sections for _ in range(each.count)]
-    with order.backend.db.read() as session:
-        prices = catalogue_of(order.backend, session, order.edition).prices
-    printed = {id: _printed(order, item, prices) for id, item in order.items.items()}
+    printed = {id: _printed(order, item) for id, item in order.items.items()}
     versions = {
         code: [
             replace(printed[id], heading=heading) if heading else printed[id]
@@ -44,7 +41,7 @@ def _dates(dataset: DatasetRow, starts: date | None, ends: date | None) -> Dates
     return Dates(first, last, first if starts == ends else format_interval(starts, ends, "yMMMMd", locale=locale))
 
 
-def _printed(order: PrintOrder, item: StoredItem, prices: PriceList) -> PrintedItem:
+def _printed(order: PrintOrder, item: StoredItem) -> PrintedItem:
     shown, picture = item["printed"] if order.prints_price(item) else {}, order.pictures.get(item["item"])
     attributes, listed = item["attributes"] | shown, order.settings.item_attributes
     printed = PrintedItem(
@@ -56,12 +53,13 @@ def _printed(order: PrintOrder, item: StoredItem, prices: PriceList) -> PrintedI
     )
     if "was_price" not in shown or "was_price" not in listed:
         return printed
-    saving, percent = _saving(order, item, prices)
+    saving, percent = _saving(order, item)
     return replace(printed, was_price=shown["was_price"], saving=saving, saving_percent=percent)
 
 
-def _saving(order: PrintOrder, item: StoredItem, prices: PriceList) -> tuple[str, str]:
+def _saving(order: PrintOrder, item: StoredItem) -> tuple[str, str]:
     """As money, and as a percentage that is rounded down, so that it never claims too much. Wording has none."""
+    prices = order.catalogue.prices
     texts = (item["attributes"][name] for name in ("price", "was_price"))
     now, was = (parse_price(text, "." if text.replace(".", "").isdigit() else prices.decimal) for text in texts)
     if not now or not was or was.value <= now.value or len({now.sign, was.sign} - {""}) > 1:

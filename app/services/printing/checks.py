@@ -11,7 +11,6 @@ from app.services.common.fields import Id, Strict
 from app.services.datasets.prices import PRICES
 from app.services.editions.editions import find_edition, require_unlocked
 from app.services.editions.flyers import title_of
-from app.services.editions.present import catalogue_of
 from app.services.printing.handovers import last_handed_items
 from app.services.printing.order import PrintOrder, open_order
 from app.services.printing.proof import Proof, proof_of
@@ -64,12 +63,14 @@ class PrintCheck(Proof):
 
 
 def check_print(backend: Backend, name: str, number: int | None) -> PrintCheck:
-    order = open_order(backend, name, number)
+    return check_order(open_order(backend, name, number))
+
+
+def check_order(order: PrintOrder) -> PrintCheck:
     items = dict(sorted(order.items.items()))
-    with backend.db.read() as session:
-        catalogue = catalogue_of(backend, session, order.edition)
+    with order.backend.db.read() as session:
         earlier = items if order.edition.locked else last_handed_items(session, order.edition)
-    today = catalogue.of(list(items.values()), order.settings.print)
+    today = order.catalogue.of(list(items.values()), order.settings.print)
     return PrintCheck(
         edition=order.edition.number,
         copies=order.copies,

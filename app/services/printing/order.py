@@ -9,14 +9,14 @@ import polars as pl
 
 from app.errors import NotFound
 from app.formats.money import parse_price
-from app.services.datasets.addresses import mailing_columns
+from app.services.datasets.addresses import address_columns, mailing_columns
 from app.services.datasets.customers import known_columns
 from app.services.datasets.pictures import Picture, match_pictures, picture_content
 from app.services.datasets.views import TableView
 from app.services.editions.editions import find_edition, flyers_of, print_settings
 from app.services.editions.exclusions import Addressing, addressing_of, left_off, may_be_outdated
 from app.services.editions.members import read_members, read_residents
-from app.services.editions.present import present_items
+from app.services.editions.present import Catalogue, catalogue_of, present_items
 from app.storage.backend import Backend
 from app.storage.tables import EditionRow, FlyerRow, StoredItem, members
 
@@ -56,8 +56,14 @@ class PrintOrder:
         return flyers
 
     @cached_property
+    def catalogue(self) -> Catalogue:
+        """Today's, even if the edition is locked."""
+        with self.backend.db.read() as session:
+            return catalogue_of(self.backend, session, self.edition)
+
+    @cached_property
     def addressing(self) -> Addressing:
-        return addressing_of(self.backend, self.edition, self.customers)
+        return addressing_of(self.backend, self.edition, self.customers, address_columns(self.customer_columns))
 
     @cached_property
     def addressees(self) -> pl.DataFrame:

@@ -42,7 +42,7 @@ def list_previews(backend: Backend, name: str, number: int | None, paging: Pagin
         edition = find_edition(session, name, number)
         page = paging.of_query(session, flyers_of(edition), lambda flyer: flyer)
         flyers = _with_first_of_versions(session, edition, page.items)
-    return Page(items=_previews(backend, edition, page.items, flyers), total=page.total, **dict(paging))
+    return Page(items=previews_of(PrintOrder(backend, edition, flyers), page.items), total=page.total, **dict(paging))
 
 
 def get_preview(backend: Backend, name: str, number: int, group: int) -> FlyerPreview:
@@ -50,7 +50,7 @@ def get_preview(backend: Backend, name: str, number: int, group: int) -> FlyerPr
         edition = find_edition(session, name, number)
         flyer = find_flyer(session, edition, group)
         flyers = _with_first_of_versions(session, edition, [flyer])
-    return _previews(backend, edition, [flyer], flyers)[0]
+    return previews_of(PrintOrder(backend, edition, flyers), [flyer])[0]
 
 
 def page_image(backend: Backend, name: str, number: int, group: int, page: int, large: bool) -> tuple[bytes, str]:
@@ -81,16 +81,14 @@ def _with_first_of_versions(session: Session, edition: EditionRow, flyers: list[
     return list(session.scalars(flyers_of(edition).where(wanted)))
 
 
-def _previews(
-    backend: Backend, edition: EditionRow, shown: list[FlyerRow], flyers: list[FlyerRow]
-) -> list[FlyerPreview]:
-    """`shown` are among the `flyers`, and so get today's items from the order."""
+def previews_of(order: PrintOrder, shown: list[FlyerRow]) -> list[FlyerPreview]:
+    """`shown` are among the order's flyers."""
     if not shown:
         return []
-    artwork = artwork_of(PrintOrder(backend, edition, flyers))
+    artwork = artwork_of(order)
     return [
         FlyerPreview(
-            edition=edition.number,
+            edition=order.edition.number,
             profile=profile_of(flyer),
             items=[FlyerItem.model_validate(each) for each in flyer.items],
             pages=[

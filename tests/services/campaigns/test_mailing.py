@@ -165,6 +165,8 @@ def test_a_revision_changes_only_what_it_must(api, method):
     api.result(
         api.upload(dataset, late.drop("rating") if method == "best-response" else late.select("user", "item", "rating"))
     )
+    newcomers = late.select("user").unique().join(USERS, on="user", how="anti")
+    api.result(api.upload(dataset, newcomers.with_columns(street=pl.format("{} New Road", "user")), table="users"))
     api.campaign(dataset, campaign.rpartition("/")[2], rules={"items": {"exclude": [gone]}}, **settings)
     assert build(api, campaign, revise=1)["revises"] == 1
     after = pieces(api, campaign)

@@ -129,6 +129,15 @@ def test_addresses_that_come_or_go_after_the_build_change_the_list_until_it_is_l
 
 
 @embedded
+def test_of_several_addresses_the_one_on_the_list_counts(api):
+    rows = "user,Billing Street,Shipping Street\nu1,1 Road,\nu2,2 Road,1 Road\nu3,,3 Road\nu4,,\n"
+    campaign = api.built(api.dataset("ratings", ratings(), users=rows), groups=1, method="best-rating")
+    mailing, found = mailed(api, campaign), check(api, campaign)
+    assert mailing["user"].to_list() == ["u1", "u2", "u3"] and found["without_address"] == 57
+    assert found["duplicate_pieces"] == 3 - mailing["Post to street"].n_unique()
+
+
+@embedded
 def test_each_seed_gets_every_version_and_counts_in_the_quantities(api):
     seeds = [{"name": "=Manager", "street": "1 Shop Lane"}, {"street": "2 Depot Road", "postcode": "ZZ9"}]
     dataset = api.dataset("ratings", ratings(), users=USERS)
