@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import Query
 
 from app.api.routing import router
+from app.services.common.fields import Count
 from app.services.results import effect
 from app.services.results.period import Period
 from app.web.requests import Named, Numbered, Stores
@@ -21,6 +22,8 @@ def measure_effect(
 
 
 @admin.get("/campaigns/{campaign:id}/effect")
-def pool_effects(backend: Stores, campaign: Named) -> effect.PooledEffect:
-    """The same for all finished mailings together: the editions whose mailing lists were exported."""
-    return effect.pool_effects(backend, campaign)
+def pool_effects(
+    backend: Stores, campaign: Named, edition: Annotated[tuple[Count, ...], Query(max_length=1000)] = ()
+) -> effect.PooledEffect:
+    """The same for several mailings: each `edition` that you name, or else all with an exported list."""
+    return effect.pool_effects(backend, campaign, edition)

@@ -68,9 +68,12 @@ class PriceList:
     has_fractions: bool = True
 
     def plain(self, text: str) -> str:
-        """A bare number with a decimal point, rounded as it is printed. Any other text stays as it is."""
+        """A bare number with a decimal point, rounded as in print. Wording and other currencies stay as they are."""
         price = parse_price(text, self.decimal)
-        return text if price is None or price.sign else str(self._rounded(price))
+        is_ours = price and (
+            not price.sign or (self.currency and currency_of(price.sign, self.currency) == self.currency)
+        )
+        return str(self._rounded(price)) if price and is_ours else text
 
     def shown(self, text: str, prefix: str = "", suffix: str = "") -> str:
         """A sign in the prefix or suffix takes the place of the currency's."""

@@ -83,7 +83,7 @@ def control_needed(deviation: float, units: int, effect: float) -> tuple[int, in
     least = (detectable(deviation, 2, 2) / effect) ** 2  # 1 / (1/treated + 1/control) must reach this
     mailings = max(1, math.ceil(4 * least / units))
     control = (units - math.sqrt(max(0, units * (units - 4 * least / mailings)))) / 2
-    return mailings, max(FEWEST_RESPONSES, math.ceil(control))
+    return mailings, min(max(FEWEST_RESPONSES, math.ceil(control)), units // 2)
 
 
 def mean_interval(outcomes: Floats) -> tuple[float, float] | None:

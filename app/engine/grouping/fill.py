@@ -54,13 +54,13 @@ def is_feasible(n_items: int, flyer_size: int, quotas: list[Quota]) -> bool:
     return _feasibility_test(n_items, flyer_size)(quotas)
 
 
-def swap_item(scores: Floats, flyer: Ints, item: int, quotas: Sequence[Quota] = ()) -> Ints:
-    """Return the flyer with `item` replaced, in the same slot, by the best other item that keeps the rules."""
+def swap_item(scores: Floats, flyer: Ints, item: int, quotas: Sequence[Quota] = (), named: int | None = None) -> Ints:
+    """Replace `item`, in the same slot, by the `named` or the best item that keeps the rules."""
     if item not in flyer:
         raise BadInput("That item is not on this flyer, so there is nothing to swap.")
     staying = np.zeros(len(scores), bool)
     staying[flyer[flyer != item]] = True
-    allowed = ~staying
+    allowed = ~staying if named is None else np.arange(len(scores)) == named
     allowed[item] = False
     if not allowed.any():
         raise BadInput("The flyer holds the whole catalogue, so no item can take that one's place.")
@@ -74,8 +74,10 @@ def swap_item(scores: Floats, flyer: Ints, item: int, quotas: Sequence[Quota] = 
         binding.append(quota)
         if left.any():
             allowed = left
+        elif named is not None and not quota.optional:
+            raise BadInput(f"That replacement would break a rule: {quota.name}.")
         elif not quota.optional:
-            raise BadInput(f"No item can take that one's place under these rules: {_names(binding[::-1])}.")
+            raise BadInput(f"No item can take that one's place under these rules: {_names([*distinct.values()])}.")
     return np.where(flyer == item, np.flatnonzero(allowed)[scores[allowed].argmax()], flyer).astype(flyer.dtype)
 
 

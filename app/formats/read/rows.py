@@ -12,7 +12,7 @@ from app.formats.read.options import MAX_FIELD_LENGTH, MAX_ID_LENGTH, ReadOption
 from app.formats.read.products import HIDDEN, Products
 from app.formats.read.report import EXAMPLES, Tally
 from app.formats.read.roles import id_role
-from app.formats.read.values import NOTHING
+from app.formats.read.values import NOTHING, parse_numbers
 
 _LONG_ID = f"an id of more than {MAX_ID_LENGTH} characters"
 _ROUNDED_ID = "an id that a spreadsheet has rounded"
@@ -132,6 +132,9 @@ class AttributeReader(RowReader):
         """With their days as ISO dates."""
         columns = self._columns
         frame = skip(frame, columns.cell("price").is_null() & columns.cell("sale_price").is_null(), "no price")
+        price, was = (self._number(role) for role in ("price", "was_price"))
+        frame = fault(frame, price <= 0, "an offer whose price is not above zero", "id")
+        frame = fault(frame, was.is_between(0, price, closed="none"), "an offer above its was-price", "id")
         for at in (str(at) for role, at in columns.roles.items() if role in ("starts", "ends")):
             text = frame.select(pl.when(is_kept(), ~pl.col(at).is_in(NOTHING)).then(at)).to_series()
             days = self._conventions.days(text, frame["line"]).cast(pl.String)
@@ -139,6 +142,10 @@ class AttributeReader(RowReader):
                 days.alias(at)
             )
         return fault(frame, columns.cell("ends") < columns.cell("starts"), "an offer that ends before it starts", "id")
+
+    def _number(self, role: Role) -> pl.Expr:
+        text = self._attribute(self._columns.roles[role]) if role in self._columns.roles else NO_TEXT
+        return text.map_batches(parse_numbers, return_dtype=pl.Float64)
 
     def _with_id(self, frame: pl.DataFrame) -> pl.DataFrame:
         role = id_role(self._options.table)

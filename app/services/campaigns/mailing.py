@@ -6,6 +6,8 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
+from app.formats.read.values import parse_numbers
+from app.services.campaigns.selection import some
 from app.services.campaigns.settings import CampaignSettings
 from app.services.common.fields import Day, Strict
 from app.services.datasets.offers import read_offers, with_offers
@@ -56,6 +58,11 @@ def for_mailing(
         offers, partly = read_offers(session, view, *days)
     if partly:
         notes.append(f"Items whose offers are not used, as they cover only part of {days[0]} to {days[1]}: {partly:,}.")
+    items = with_offers(snapshot.items, offers)
+    if offers.height and "price" in snapshot.items.attributes:
+        now, usual = (parse_numbers(each.attributes["price"]) for each in (items, snapshot.items))
+        if len(dearer := items.ids.filter(now > usual)):
+            notes.append(f"Offers that are above the usual price: {some(dearer)}.")
     epoch = date(1970, 1, 1)
     ahead = ((starts - epoch).days, (ends - epoch).days + 1) if starts and ends else None
-    return Mailing(replace(snapshot, items=with_offers(snapshot.items, offers), ahead=ahead), starts, ends, notes)
+    return Mailing(replace(snapshot, items=items, ahead=ahead), starts, ends, notes)

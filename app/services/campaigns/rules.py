@@ -40,10 +40,11 @@ def translate(
     if rules.most_repeated is not None:
         quotas += _repeats(items, rules.most_repeated, last_flyers)
     reach = [Reach(each.name, _index_of(items, each.item, "rules.reach"), each.at_least) for each in rules.reach]
-    if needs_control_group := [
-        each for each in reach if targeted.sum() < each.at_least <= audience.pieces("targeted", "single-flyer").sum()
-    ]:
-        quotas += [Quota(each.name, np.array([each.item]), least=1) for each in needs_control_group]
+    pieces = audience.pieces("targeted", "single-flyer").sum()
+    if beyond := [each.name for each in reach if each.at_least > pieces]:
+        raise BadInput(f"These rules cannot all hold: {beyond[0]}, but there are only {pieces:,} pieces.")
+    needs_control_group = [each for each in reach if each.at_least > targeted.sum()]
+    quotas += [Quota(each.name, np.array([each.item]), least=1) for each in needs_control_group]
     if len(gone := items.find(sold_out)):
         quotas = [
             each for each in quotas if not (each.least and len(each.items) == 1 and each.items[0] in gone)

@@ -46,7 +46,7 @@ def stock_of(users: Vocabulary, items: Vocabulary, stocked: Stocked | None) -> t
     """Each customer's row, and the items that are carried in each. A customer with no known store can buy anything."""
     if stocked is None:
         return np.zeros(len(users), np.int32), np.ones((1, len(items)), bool), []
-    nowhere = require_attribute(items, stocked.items, "items").null_count()
+    nowhere = require_attribute(items, stocked.items, "items").is_null()
     by_store = {store.lower(): indices for store, indices in items.by_value(stocked.items).items()}
     cells = require_attribute(users, stocked.customers, "customers").fill_null("").str.to_lowercase()
     distinct = cells.unique().sort()
@@ -61,8 +61,9 @@ def stock_of(users: Vocabulary, items: Vocabulary, stocked: Stocked | None) -> t
             f"which has {some(by_store, 5) or 'no values'}."
         )
     carried[unknown] = True
-    counts = {
-        "Items that no store carries": nowhere,
-        "Customers with no known store, who can buy anything": unknown[stores].sum(),
-    }
-    return stores, carried, [f"{what}: {count:,}." for what, count in counts.items() if count]
+    notes = []
+    if nowhere.any():
+        notes.append(f"Items with no {stocked.items!r}, which no store carries: {some(items.ids.filter(nowhere))}.")
+    if storeless := unknown[stores].sum():
+        notes.append(f"Customers with no known store, who can buy anything: {storeless:,}.")
+    return stores, carried, notes

@@ -21,6 +21,7 @@ from app.services.datasets.views import TableView
 from app.storage.database import Database
 
 HALF_LIFE = 180  # days
+ROUNDS = 5
 
 
 class SpendNoise(BaseModel):
@@ -90,9 +91,13 @@ def control_group(noise: SpendNoise, pieces: int, versions: int, costs: Costs | 
     break_even = mailings = needed = None
     if costs and (cost := costs.of(pieces, versions)):
         break_even = cost / costs.margin / pieces
-        mailings, needed = control_needed(noise.deviation, pieces + noise.held_out, break_even)
-        pooled = f", in each of {mailings:,} mailings" * (mailings > 1)
-        said.append(f"The mailing breaks even at {money.sum(break_even)}. To show that, hold out {needed:,}{pooled}.")
+        units, needed = pieces + noise.held_out, noise.held_out
+        for _ in range(ROUNDS):  # fewer pieces must each earn more, to pay for the versions
+            effect = costs.of(units - needed, versions) / costs.margin / (units - needed)
+            mailings, needed = control_needed(noise.deviation, units, effect)
+        pooled = f", in each of {mailings:,} mailings" * (mailings != 1)
+        said.append(f"The mailing breaks even at {money.sum(break_even)}.")
+        said.append(f"To show whether it does, hold out {needed:,} of these {units:,}{pooled}.")
     return ControlGroup(
         summary=" ".join(said),
         households=noise.held_out,

@@ -84,6 +84,9 @@ def _summary(context: JobContext, build: Build, groups: _Groups) -> EditionSumma
     paid_for = [(each, snapshot.items.indices([each.item])[0]) for each in build.settings.rules.reach]
     if plan.expected_hits is not None and plan.hits_range is None:
         notes.append("There is too little dated history to say how far the expected hits may miss.")
+    if build.revision:
+        flyers = dict(zip(groups.numbers, groups.flyers, strict=True))
+        notes += build.revision.changes(snapshot.items, flyers, _member_rows(build, groups)["group"])
     return EditionSummary(
         method=build.settings.method,
         groups=len(groups.numbers),
@@ -131,8 +134,9 @@ def store(context: JobContext, campaign: CampaignRow, build: Build) -> EditionRo
     arrays = {"scores": groups.scores, "predictions": groups.predictions, "weights": weights}
     files = EditionFiles(context.backend.files, edition)
     files.save(items, arrays, rules.quotas, plan.model)
+    rows = _member_rows(build, groups).with_columns(edition_id=edition.id)
     try:
-        for piece in _member_rows(build, groups).with_columns(edition_id=edition.id).iter_slices(BATCH_ROWS):
+        for piece in rows.sort("customer_key").iter_slices(BATCH_ROWS):
             with context.write() as session:
                 insert_frame(session, members, piece)
     except (Interrupted, NotFound):  # the row may have been pruned while the files were written
@@ -177,7 +181,7 @@ def _profile(items: Vocabulary, description: GroupDescription, place: Floats) ->
 def _member_rows(build: Build, groups: _Groups) -> pl.DataFrame:
     numbers = pl.Series([*groups.numbers, None], dtype=pl.Int32)  # UNKNOWN is -1, so it picks the null
     arms, addressees, key = build.audience.arms, build.audience.addressees, pl.col("key")
-    rows = build.mailing.snapshot.users.table.select(
+    return build.mailing.snapshot.users.table.select(
         customer_key=key,
         user_index=pl.int_range(pl.len()),
         group=numbers.gather(groups.indices[addressees]).set(arms.is_null(), None),
@@ -186,4 +190,3 @@ def _member_rows(build: Build, groups: _Groups) -> pl.DataFrame:
         addressee_key=pl.when(key.gather(addressees) != key).then(key.gather(addressees)),
         expected_spend=pl.Series(build.spending.expected) if build.spending else pl.lit(None, pl.Float64),
     )
-    return rows.sort("customer_key")

@@ -108,18 +108,16 @@ def _refill(backend: Backend, session: Session, edition: EditionRow, asked: Swap
     holding = [
         each for each in flyers if asked.version in (None, each.version) and gone in files.items.indices(each.item_ids)
     ]
+    if asked.version not in (None, *(each.version for each in flyers)):
+        raise BadInput(f"Edition {edition.number} has no version {asked.version!r}.")
     if not holding:
-        which = (
-            f"Version {asked.version} of edition {edition.number} does not hold"
-            if asked.version
-            else f"No flyer of edition {edition.number} holds"
-        )
-        raise BadInput(f"{which} item {asked.item!r}.")
+        which = f"flyer of version {asked.version} in" if asked.version else "flyer of"
+        raise BadInput(f"No {which} edition {edition.number} holds item {asked.item!r}.")
     refill = _Refill(files.items.ids[gone], asked.version is None, {each.group: each.item_ids for each in flyers}, {})
     built_with, barring = _quotas(backend, edition, files)
     all_gone = [*files.items.find([*edition.sold_out, *edition.campaign.sold_out]), *[gone] * refill.is_sold_out]
     built_with = [quota for quota in built_with if not np.isin(quota.items, all_gone).all()]  # drop their pins
-    barring += _named(files, holding, asked.replacement)
+    named = None if asked.replacement is None else _replacement(files, holding, asked.replacement)
     sections, of_people = (
         Sections(files.items, settings_of(edition).rules.sections),
         list(_bars(backend, session, edition)),
@@ -130,21 +128,19 @@ def _refill(backend: Backend, session: Session, edition: EditionRow, asked: Swap
         kept = [each for each in built_with if each.most is None or np.isin(old, each.items).sum() <= each.most]
         kept += [quota for quota, groups in of_people if flyer.group in groups]
         kept += sections.of_place(old.tolist().index(gone))
-        new = swap_item(scores * files.groups["weights"], old, gone, [*kept, *barring])
+        new = swap_item(scores * files.groups["weights"], old, gone, [*kept, *barring], named)
         refill.flyers[flyer.group] = stored_items(files.items, new, scores)
     if not refill.is_sold_out:
         _check_reach(edition, [each for each in flyers if each not in holding], refill.item)
     return refill
 
 
-def _named(files: EditionFiles, holding: list[FlyerRow], replacement: str | None) -> list[Quota]:
-    if replacement is None:
-        return []
+def _replacement(files: EditionFiles, holding: list[FlyerRow], replacement: str) -> int:
     if (index := files.items.indices([replacement]))[0] == UNKNOWN:
-        raise BadInput(f"The edition was built without item {replacement!r}. Pin it, and revise the edition.")
+        raise BadInput(f"The edition knows no item {replacement!r}. If it is new since, revise the edition first.")
     if twice := [each.version for each in holding if files.items.ids[int(index[0])] in each.item_ids]:
         raise BadInput(f"Item {replacement!r} is on version {twice[0]} already.")
-    return [Quota(f"the replacement is {replacement!r}", index, least=1)]
+    return int(index[0])
 
 
 def _quotas(backend: Backend, edition: EditionRow, files: EditionFiles) -> tuple[list[Quota], list[Quota]]:

@@ -1,6 +1,8 @@
 """The effect report of one mailing, and of a campaign's mailings together."""
 
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from itertools import combinations
 from typing import get_args
@@ -47,7 +49,9 @@ class Effect(Payback):
     edition: int
     since: datetime
     until: datetime
-    partial: bool = Field(description="Whether the receipts end before the period does.")
+    partial: bool = Field(
+        description="Whether the receipts end before the period does, or that before the flyer's days."
+    )
     notes: list[str]
     arms: list[ArmResult]
     contrasts: list[Contrast]
@@ -105,21 +109,23 @@ def _contrast(found: Outcomes, arm: Arm, against: Arm, outcome: str) -> Contrast
     )
 
 
-def pool_effects(backend: Backend, name: str) -> PooledEffect:
-    mailings, notes, editions = [], [], _mailed(backend, name)
+def pool_effects(backend: Backend, name: str, numbers: Sequence[int] = ()) -> PooledEffect:
+    """Of these editions, or else of those whose lists were exported."""
+    mailings, notes, editions = [], [], _mailed(backend, name, numbers)
     for edition, period in editions:
         try:
-            mailings.append(_complete(read_outcomes(backend, edition, period)))
+            mailings.append(_complete(read_outcomes(backend, edition, period), period.until))
         except (BadInput, Conflict) as reason:
             notes.append(f"Edition {edition.number} is left out. {reason}")
     if not mailings:
-        raise Conflict(" ".join([f"Campaign {name!r} has no finished mailing whose list was exported.", *notes]))
+        raise Conflict(" ".join(notes) or f"Campaign {name!r} has no dated purchases, or no exported mailing list.")
     return PooledEffect(
         **dict(_payback(editions[-1][0], mailings)), editions=[each.edition for each in mailings], notes=notes
     )
 
 
-def _complete(found: Outcomes) -> Outcomes:
+def _complete(found: Outcomes, cut_at: datetime | None) -> Outcomes:
+    found = replace(found, partial=False) if found.until == cut_at else found
     if "no-flyer" not in found.households["arm"]:
         raise Conflict("Everyone got a flyer.")
     if found.partial or "spend" not in found.measures:
@@ -127,16 +133,14 @@ def _complete(found: Outcomes) -> Outcomes:
     return found
 
 
-def _mailed(backend: Backend, name: str) -> list[tuple[EditionRow, Period]]:
-    """Each mailing once, in order, as its last exported edition."""
+def _mailed(backend: Backend, name: str, numbers: Sequence[int] = ()) -> list[tuple[EditionRow, Period]]:
+    """Each mailing once, in order, as the last of its editions."""
     with backend.db.read() as session:
         campaign = find(session, CampaignRow, name)
-        editions = session.scalars(select(EditionRow).filter_by(campaign_id=campaign.id).where(IS_COMPLETE)).all()
+        ours = select(EditionRow).filter_by(campaign_id=campaign.id).where(IS_COMPLETE).order_by(EditionRow.number)
+        editions, named = session.scalars(ours).all(), [find_edition(session, name, each) for each in sorted(numbers)]
     revises = {each.number: summary_of(each).revises for each in editions}
-    exported, replaced = (
-        sorted((each for each in editions if each.exported_at), key=lambda each: each.exported_at or 0),
-        set(),
-    )
+    exported, replaced = named or [each for each in editions if each.exported_at], set()
     for number in (each.number for each in exported):
         while earlier := revises.get(number):
             replaced.add(number := earlier)

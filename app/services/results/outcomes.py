@@ -1,7 +1,8 @@
 """What each household of a mailing went on to buy."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, timedelta
+from itertools import pairwise
 
 import polars as pl
 from sqlalchemy import select
@@ -26,6 +27,7 @@ from app.storage.backend import Backend
 from app.storage.tables import EditionRow, ImportRow, ItemRow
 
 MOST_UNPRICED = 0.05  # of the lines. With more, spend is unknown
+LONGEST_PAUSE = 4  # days
 IN_MONEY = ("spend", "advertised_spend")
 
 
@@ -35,6 +37,7 @@ class Outcomes:
     since: datetime
     until: datetime
     partial: bool
+    has_pause: bool
     versions: int
     households: pl.DataFrame  # `key`, `arm`, `customers`, `expected_spend`, and then the measures
     notes: list[str]
@@ -55,14 +58,14 @@ class Outcomes:
 
 
 def read_outcomes(backend: Backend, edition: EditionRow, period: Period) -> Outcomes:
-    dataset, zone = edition.campaign.dataset, zone_of(edition.campaign.dataset)
+    dataset, zone, summary = edition.campaign.dataset, zone_of(edition.campaign.dataset), summary_of(edition)
     with backend.db.read() as session:
         people, flyers = read_arms(session, edition), session.scalars(flyers_of(edition)).all()
         if people["arm"].n_unique() < 2:
             raise Conflict(
                 f"Edition {edition.number} held nobody out, so there is nothing to compare. Set a `holdout`."
             )
-        since, until = span_of(period, summary_of(edition), zone)
+        since, until = span_of(period, summary, zone)
         advertised = find_keys(session, ItemRow, dataset, {item for each in flyers for item in each.item_ids})
         stored = Interactions.of(session, TableView.current(dataset))
         days = tallies.lines_by_day(session, stored.generation.id)
@@ -72,7 +75,7 @@ def read_outcomes(backend: Backend, edition: EditionRow, period: Period) -> Outc
     money = stored.present(MONEY) if dataset.kind == "purchases" else []
     lines = pl.concat(stored.slices(backend.db, money, during))
     goes_on = bool(until and data_ends and data_ends > until.astimezone(UTC).date())
-    last = data_end(lines["timestamp"])[0] if has_later or summary_of(edition).starts else None
+    last = data_end(lines["timestamp"])[0] if has_later or summary.starts else None
     if last is None:
         advice = "Those for that period are missing." if goes_on else "Import the later ones."
         raise Conflict(f"The dataset has no {dataset.kind} in the period from {since.date()}. {advice}")
@@ -80,7 +83,11 @@ def read_outcomes(backend: Backend, edition: EditionRow, period: Period) -> Outc
     if until and partial:
         notes.append(f"This is partial: the {dataset.kind} end on {last.date()}, and the period on {until.date()}.")
     until = last.replace(tzinfo=zone) if partial or until is None else until
+    if not partial and (partial := bool(summary.ends and until.date() < summary.ends)):
+        notes.append(f"This is partial: it ends on {until.date()}, and the flyer is valid until {summary.ends}.")
     lines = lines.filter(pl.col("timestamp") <= until.replace(tzinfo=None)).with_columns(paid=paid(lines))
+    if pause := _long_pause(lines["timestamp"], since):
+        notes.append(f"There are no {dataset.kind} from {pause[0]} to {pause[1]}. If some are missing, so are sales.")
     lines = lines.join(people.select("key", "customer_key"), on="customer_key")
     has_spend = dataset.kind == "purchases" and _is_priced(lines, notes)
     bought = _measures(lines, dataset.kind, advertised.tolist() if has_spend else None)
@@ -89,13 +96,20 @@ def read_outcomes(backend: Backend, edition: EditionRow, period: Period) -> Outc
     )
     households = households.join(bought, on="key", how="left").with_columns(pl.col(bought.columns[1:]).fill_null(0))
     versions = len({each.version for each in flyers})
-    return Outcomes(edition.number, since, until, partial, versions, households.sort("key"), notes)
+    return Outcomes(edition.number, since, until, partial, bool(pause), versions, households.sort("key"), notes)
 
 
 def _has_news(session: Session, stored: Interactions, edition: EditionRow) -> bool:
     """Without an import since the build, any later lines are strays."""
     since = select(ImportRow.id).where(stored.view.condition, ImportRow.shown_at > edition.dataset_revision)
     return bool(session.scalar(select(since.exists())))
+
+
+def _long_pause(timestamps: pl.Series, since: datetime) -> tuple[date, date] | None:
+    """The first and last of the most days in a row that have no line, if that is longer than a holiday weekend."""
+    days = [since.date() - timedelta(1), *timestamps.dt.date().unique().sort()]
+    before, after = max(pairwise(days), key=lambda pair: pair[1] - pair[0])
+    return (before + timedelta(1), after - timedelta(1)) if (after - before).days - 1 > LONGEST_PAUSE else None
 
 
 def _is_priced(lines: pl.DataFrame, notes: list[str]) -> bool:

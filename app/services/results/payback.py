@@ -24,8 +24,8 @@ class Payback(BaseModel):
     advertised_sales: Estimate | None = Field(None, description="The extra sales of the items on any of the flyers.")
     pieces_worth_mailing: int | None = Field(
         None,
-        description="Once extra sales are clear: the households whose share of them would pay for a piece, if that "
-        "share follows their expected spend. It suggests a `max_pieces`.",
+        description="Once extra sales are clear: the households, held-out ones too, whose share of them "
+        "would pay for a piece, if that share follows their expected spend. It suggests a `max_pieces`.",
     )
 
 
@@ -41,7 +41,7 @@ def payback(mailings: list[Outcomes], costs: Costs | None, money: PriceList) -> 
         found.cost = sum(costs.of(each.mailed.height, each.versions) for each in mailings)
         found.profit = _estimate(sales.times(costs.margin), found.cost)
         found.pieces_worth_mailing = _worth_mailing(mailings, sales, costs)
-    found.summary = _sentence(found, any(each.partial for each in mailings), money)
+    found.summary = _sentence(found, mailings, money)
     return found
 
 
@@ -64,22 +64,25 @@ def _worth_mailing(mailings: list[Outcomes], sales: Difference, costs: Costs) ->
     return int(np.count_nonzero(margins >= costs.per_piece))
 
 
-def _sentence(found: Payback, partial: bool, money: PriceList) -> str:
+def _sentence(found: Payback, mailings: list[Outcomes], money: PriceList) -> str:
     def amount(estimate: Estimate) -> str:
         within = " (95%: {} to {})".format(*map(money.sum, estimate.interval)) if estimate.interval else ""
         return money.sum(estimate.mean) + within
 
     assert found.extra_sales is not None
-    sales = f"{found.pieces:,} pieces brought extra sales of {amount(found.extra_sales)}{' so far' * partial}"
+    days = f"from {mailings[0].since.date()} to {mailings[-1].until.date()}"
+    sales = f"{days}, {found.pieces:,} pieces brought extra sales of {amount(found.extra_sales)}"
     if found.profit is None or found.cost is None:
-        return f"{sales}; the profit needs the campaign's costs."
+        return f"{sales[0].upper()}{sales[1:]}; the profit needs the campaign's costs."
     if found.profit.interval is None:
         verdict = "Too few bought to tell whether it paid"
     elif found.profit.interval[0] > 0:
         verdict = "It paid"
-    elif partial:
+    elif any(each.partial for each in mailings):
         verdict = "It is too early to tell whether it paid"
+    elif found.profit.interval[1] < 0:
+        verdict = "It did not pay" + ", unless receipts are missing" * any(each.has_pause for each in mailings)
     else:
-        verdict = "It did not pay" if found.profit.interval[1] < 0 else "It is not clear whether it paid"
+        verdict = "It is not clear whether it paid"
     profit = f"a profit of {amount(found.profit)} after {money.sum(found.cost)} of print and postage"
     return f"{verdict}: {sales}, and {profit}."

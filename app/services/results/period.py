@@ -1,5 +1,6 @@
 """The days over which a mailing is measured. They are the shop's own, and both ends count."""
 
+import re
 from datetime import date, datetime, time, timedelta, tzinfo
 from typing import Any
 
@@ -17,10 +18,17 @@ class Period(BaseModel):
     )
     until: datetime | None = Field(None, description="By default its last day, or with no dates, the data's last.")
 
+    @field_validator("since", "until", mode="before")
+    @classmethod
+    def _is_no_bare_day(cls, given: Any) -> Any:
+        if isinstance(given, str) and given.isdigit() and len(given) <= len("20260131"):  # it would be read as seconds
+            raise ValueError("write a day like 2026-01-31")
+        return given
+
     @field_validator("until", mode="before")
     @classmethod
     def _whole_day(cls, given: Any) -> Any:
-        return f"{given}T23:59:59.999" if isinstance(given, str) and len(given) == len("2026-01-31") else given
+        return f"{given}T23:59:59.999" if isinstance(given, str) and re.fullmatch(r"\d{4}-\d\d-\d\d", given) else given
 
     @field_validator("since", "until")
     @classmethod

@@ -100,7 +100,8 @@ def test_never_holds_for_late_customers_and_for_swaps(api):
 
     vegan = api.flyer(campaign, "C000001")
     swap = {"item": items_of(vegan)[0], "version": vegan["version"], "replacement": dairy["item"][0]}
-    assert "never items whose category" in api.refused(422, "POST", f"{campaign}/editions/1/swaps", swap)
+    refusal = api.refused(422, "POST", f"{campaign}/editions/1/swaps", swap)
+    assert refusal.startswith("That replacement would break a rule: never items whose category")
 
     api.result(api.upload(dataset, f"user,milk\n{dairy['user'][0]},no\n", table="users"))
     assert dairy["user"][0] not in pieces(api, campaign)["user"]
@@ -125,6 +126,8 @@ def test_an_offer_that_covers_the_days_sets_the_price_and_a_new_item_competes(ap
     models = [api.get(f"{campaign}/groups/{group}/model", limit=400)["items"] for group in set(flyers["group"])]
     scores = sorted(each["score"] for model in models for each in model if each["item"] == "new")
     assert scores[-1] > 0.003 and scores[-1] > 2 * scores[0]
+    for row, problem in (("-1,", "not above zero"), ("3.00,2.00", "above its was-price")):
+        assert problem in api.failure(api.upload(dataset, f"item,price,was_price\n10001,{row}\n", table="offers"))
     late = api.call("POST", f"{campaign}/editions", {"starts": "2026-08-01", "ends": "2026-08-14"})
     assert "an offer for all the edition's days" in api.failure(late)
 
@@ -168,7 +171,10 @@ def test_a_revision_changes_only_what_it_must(api, method):
     newcomers = late.select("user").unique().join(USERS, on="user", how="anti")
     api.result(api.upload(dataset, newcomers.with_columns(street=pl.format("{} New Road", "user")), table="users"))
     api.campaign(dataset, campaign.rpartition("/")[2], rules={"items": {"exclude": [gone]}}, **settings)
-    assert build(api, campaign, revise=1)["revises"] == 1
+    repriced = next(each for each in before["item"] if each != gone)
+    api.result(api.upload(dataset, f"item,price\n{repriced},0.05\n", table="offers"))
+    notes = build(api, campaign, revise=1)["notes"]
+    assert "customers with another flyer, 0" in notes[-2] and repr(repriced) in notes[-1]
     after = pieces(api, campaign)
     both = before.join(after, on=["user", "rank"])
     assert both.height == before.height < after.height and held_out <= controls(api, campaign)

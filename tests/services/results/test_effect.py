@@ -54,13 +54,20 @@ def test_profit_is_the_extra_margin_on_the_flyers_days_less_print_and_postage(ap
     assert effect["extra_sales"]["mean"] == pytest.approx(210 * 8, rel=0.02)
     assert effect["advertised_sales"]["mean"] == pytest.approx(210 * 3, rel=0.02)
     assert effect["profit"]["mean"] == pytest.approx(effect["extra_sales"]["mean"] * 0.25 - 165)
-    assert effect["summary"].startswith("It paid: 210 pieces brought extra sales of £1,6")
+    assert effect["summary"].startswith(
+        "It paid: from 2026-07-06 to 2026-07-19, 210 pieces brought extra sales of £1,6"
+    )
     assert 200 < effect["pieces_worth_mailing"] < 300
 
     assert "first day is 2026-07-06" in mailings.refusal(422, since="2026-07-05")
     assert "before it starts" in mailings.refusal(422, since="2026-07-10", until="2026-07-09")
     api.campaign(mailings.dataset, mailings.campaign.rpartition("/")[2], costs=COSTS | {"per_piece": 3})
-    assert mailings.effect()["summary"].startswith("It did not pay")
+    assert mailings.effect()["summary"].startswith("It did not pay, unless receipts are missing")
+    assert "no purchases from 2026-07-11 to 2026-07-18" in mailings.effect()["notes"][0]
+    mailings.sell(EVERYONE, "2026-07-15", price=30)
+    assert mailings.effect()["summary"].startswith("It did not pay: ")
+    short = mailings.effect(until="2026-07-10")
+    assert short["partial"] and "too early" in short["summary"]
 
 
 def test_receipts_that_end_early_or_lack_prices_give_no_false_verdict(api):
@@ -74,7 +81,7 @@ def test_receipts_that_end_early_or_lack_prices_give_no_false_verdict(api):
     mailings.sell(EVERYONE, "2026-07-19")
     unpriced = mailings.effect(until="2026-07-19")
     assert unpriced["profit"] is None and not unpriced["partial"] and "spend" not in unpriced["arms"][0]["outcomes"]
-    assert unpriced["notes"] == ["Spend is unknown: 300 of the period's 600 lines have no price or amount."]
+    assert unpriced["notes"][-1] == "Spend is unknown: 300 of the period's 600 lines have no price or amount."
 
 
 @pytest.mark.parametrize("standing", [False, True])
@@ -90,6 +97,7 @@ def test_mailings_are_pooled_once_each(api, standing):
     each = [api.get(f"{mailings.campaign}/editions/{number}/effect")["profit"] for number in (2, 4)]
     assert pooled["editions"] == [2, 4] and "Edition 5 is left out" in pooled["notes"][0]
     assert pooled["profit"]["mean"] == pytest.approx(each[0]["mean"] + each[1]["mean"])
+    assert api.get(f"{mailings.campaign}/effect", edition=[1, 4])["editions"] == [1, 4]
     widths = [np.ptp(found["interval"]) for found in (pooled["profit"], *each)]
     assert widths[0] == pytest.approx(widths[1] + widths[2] if standing else np.hypot(*widths[1:]), rel=0.08)
 
