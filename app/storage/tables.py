@@ -393,7 +393,7 @@ members = _bulk(
     Column("user_index", Integer, nullable=False),  # the customer's row in the edition's model
     Column("group", Integer),  # null for a customer who gets no flyer
     Column("arm", Text),  # null for a customer whom the rules leave out
-    Column("fallback", Boolean, nullable=False),
+    Column("fallback", Boolean, nullable=False),  # with no arm: they have no address, but lookups give them a flyer
     Column("addressee_key", Integer),  # who gets their household's piece, if not they themselves
     Column("expected_spend", Double),  # an addressee's household's, in no fixed unit
 )

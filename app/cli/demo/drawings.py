@@ -6,7 +6,7 @@ import zipfile
 import zlib
 
 import polars as pl
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFont
 
 SIDE = 900
 # Rounded boxes in hundredths of the picture: left, top, right, bottom, radius. The first is the body.
@@ -31,7 +31,7 @@ SHAPES = {
 
 
 def draw_pictures(items: pl.DataFrame) -> io.BytesIO:
-    """A zip with each `image` that the items name."""
+    """A zip with each `image` that the items name, and the logo."""
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:
         for name, category in items.select("image", "category").unique(maintain_order=True).iter_rows():
@@ -39,8 +39,17 @@ def draw_pictures(items: pl.DataFrame) -> io.BytesIO:
                 _pack(SHAPES.get(category, BAG), zlib.crc32(name.encode()) % 100 / 100).save(
                     picture, "JPEG", quality=90
                 )
+        with archive.open("logo.png", "w") as picture:
+            _logo().save(picture, "PNG")
     file.seek(0)
     return file
+
+
+def _logo() -> Image.Image:
+    logo = Image.new("RGB", (SIDE, SIDE // 3), "white")
+    logo.paste(_pack(FRUIT, 0.3).resize((SIDE // 3, SIDE // 3)))
+    ImageDraw.Draw(logo).text((310, 30), "Generated\nshop", "#24502a", ImageFont.load_default(115))
+    return logo
 
 
 def _pack(shape: list[tuple[int, int, int, int, int]], hue: float) -> Image.Image:

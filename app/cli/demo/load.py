@@ -41,7 +41,6 @@ SETTINGS = {
     "dataset": SHOP,
     "groups": 8,
     "rules": {
-        "items": {"where": [{"attribute": "in_stock", "one_of": ["yes"]}]},
         "limits": [{"attribute": "category", "most": 4}],
         "offers_only": True,
         "max_pieces": 2000,
@@ -50,7 +49,6 @@ SETTINGS = {
     "holdout": {"no_flyer": 0.15, "single_flyer": 0.1},
     "timing": {"lead_days": 0, "length_days": RESPONSE_DAYS},
     "costs": {"per_piece": 0.45, "per_version": 40, "margin": 0.3},
-    "print": {"headline": "Offers at the generated shop"},
 }
 BACKTEST = requests.BacktestSettings(groups=[1, 2, 4, 8, 12, 20])
 EVALUATION = requests.EvaluationSettings(groups=[2, 5, 10, 20], folds=3)

@@ -77,6 +77,7 @@ def swap_item(scores: Floats, flyer: Ints, item: int, quotas: Sequence[Quota] = 
         elif named is not None and not quota.optional:
             raise BadInput(f"That replacement would break a rule: {quota.name}.")
         elif not quota.optional:
+            distinct = {each.name: each for each in reversed(binding)}
             raise BadInput(f"No item can take that one's place under these rules: {_names([*distinct.values()])}.")
     return np.where(flyer == item, np.flatnonzero(allowed)[scores[allowed].argmax()], flyer).astype(flyer.dtype)
 

@@ -12,8 +12,7 @@ from app.engine.types import Ints, Mask
 from app.errors import BadInput
 from app.services.campaigns.selection import require_attribute, selected
 from app.services.campaigns.settings import CampaignSettings, Holdout, ShopRules
-from app.services.datasets.addresses import is_street
-from app.services.datasets.postal import bare, has_street
+from app.services.datasets.postal import has_street, households_of
 from app.services.datasets.snapshot import Snapshot
 
 Arm = Literal["targeted", "single-flyer", "no-flyer"]
@@ -23,6 +22,7 @@ Arm = Literal["targeted", "single-flyer", "no-flyer"]
 class Audience:
     arms: pl.Series  # per user; null for one who is left out
     addressees: Ints  # per user: who gets their household's piece
+    unaddressed: Mask  # who is left out only for want of an address
     notes: list[str]
 
     def pieces(self, *arms: Arm) -> Mask:
@@ -36,6 +36,10 @@ def choose_audience(
     """`earlier` has each user's `arm` in an edition that is revised, and whether they were an `addressee` in it."""
     rules, holdout = settings.rules, settings.holdout
     allowed, notes = _allowed(snapshot, rules)
+    unaddressed = _unaddressed(snapshot, allowed)
+    if unaddressed.any():
+        notes.append(f"Not mailed, since they have no address: {unaddressed.sum():,}.")
+    allowed &= ~unaddressed
     kept = (
         earlier
         if earlier is not None
@@ -63,7 +67,7 @@ def choose_audience(
         .clear(len(allowed))
         .scatter(np.sort(units[: len(arms)]), arms.gather(units[: len(arms)].argsort()))
     )
-    return Audience(of_units.gather(addressees).set(pl.Series(~allowed), None), addressees, notes)
+    return Audience(of_units.gather(addressees).set(pl.Series(~allowed), None), addressees, unaddressed, notes)
 
 
 def _allowed(snapshot: Snapshot, rules: ShopRules) -> tuple[Mask, list[str]]:
@@ -77,31 +81,38 @@ def _allowed(snapshot: Snapshot, rules: ShopRules) -> tuple[Mask, list[str]]:
     allowed, notes = meets & ~refusals, []
     if refusals.any():
         notes.append(f"Not mailed, since they have refused marketing: {refusals.sum():,}. {why}")
-    streets = has_street(snapshot.users.attributes)
-    if streets is not None and streets.any() and (unreachable := allowed & ~streets.to_numpy()).any():
-        allowed &= ~unreachable
-        if not allowed.any():
-            raise BadInput("No customer who may be mailed has an address. Import their addresses.")
-        notes.append(f"Not mailed, since they have no address: {unreachable.sum():,}.")
     return allowed, notes
+
+
+def _unaddressed(snapshot: Snapshot, allowed: Mask) -> Mask:
+    """Nobody, while no address is known."""
+    streets = has_street(snapshot.users.attributes)
+    if streets is None or not streets.any():
+        return np.zeros_like(allowed)
+    if not streets.filter(allowed).any():
+        raise BadInput("No customer who may be mailed has an address. Import their addresses.")
+    return allowed & ~streets.to_numpy()
 
 
 def _addressees(snapshot: Snapshot, columns: list[str], allowed: Mask, was_addressee: pl.Series) -> Ints:
     """At each address, the one who may be mailed and buys most. Someone with no street lives alone."""
     if not columns:
         return np.arange(len(allowed))
-    parts = {name: bare(require_attribute(snapshot.users, name, "customers")) for name in columns}
     people = pl.DataFrame(
         {
-            "address": pl.select(pl.concat_str(parts.values(), separator="|")).to_series(),
-            "has_street": parts[next(filter(is_street, columns), columns[0])] != "",
+            "address": households_of({name: require_attribute(snapshot.users, name, "customers") for name in columns}),
             "rank": pl.select(
                 pl.struct(allowed=pl.Series(allowed), was=was_addressee, lines=pl.Series(snapshot.line_counts))
             ).to_series(),
         }
     ).with_row_index()
     first = pl.col("index").sort_by("rank", "index", descending=[True, False]).first().over("address")
-    return people.select(pl.when("has_street").then(first).otherwise("index")).to_series().to_numpy().astype(np.int64)
+    return (
+        people.select(pl.when(pl.col("address").is_not_null()).then(first).otherwise("index"))
+        .to_series()
+        .to_numpy()
+        .astype(np.int64)
+    )
 
 
 def _draws(ids: pl.Series, salt: str) -> Ints:

@@ -25,6 +25,15 @@ def has_street(attributes: Mapping[str, pl.Series]) -> pl.Series | None:
     return pl.select(pl.any_horizontal(map(pl.lit, streets))).to_series() if streets else None
 
 
+def households_of(columns: Mapping[str, pl.Series]) -> pl.Series:
+    """Per customer, a text that is the same for all at one address. It is null for someone with no street."""
+    parts = {name: bare(cells) for name, cells in columns.items()}
+    street = parts[next(filter(is_street, parts), next(iter(parts)))]
+    return pl.select(
+        pl.when(~street.is_in(PLACEHOLDERS)).then(pl.concat_str(parts.values(), separator="|"))
+    ).to_series()
+
+
 def read_addresses(backend: Backend, view: TableView, keys: pl.Series, names: list[str]) -> pl.DataFrame:
     """The `key` of each of these customers who has a street, and as `address` a hash of the columns `names`."""
     found = []

@@ -46,6 +46,7 @@ class EditionSummary(BaseModel):
         None, description="The edition that was last mailed, or else live, when it was planned."
     )
     reach: list[ReachResult] = []
+    pieces_listed: int | None = Field(None, description="The rows of its mailing list, when that was last exported.")
     spend_noise: SpendNoise | None = None
     expected_hits: float | None = Field(
         description="Items per flyer that customers are expected to pick anyway. Only a hold-out measures extra sales."

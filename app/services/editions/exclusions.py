@@ -28,7 +28,7 @@ from app.services.datasets.views import TableView
 from app.services.datasets.vocabulary import LazyAttributes, Vocabulary, read_attributes_of
 from app.services.editions.editions import flyers_of, summary_of
 from app.services.editions.files import files_of
-from app.services.editions.members import read_residents
+from app.services.editions.households import read_residents
 from app.services.editions.present import with_present_attributes
 from app.storage.backend import Backend
 from app.storage.bulk import chunks
@@ -140,7 +140,7 @@ def _addressing(
     backend: Backend, edition: EditionRow, view: TableView, columns: list[str], stamp: object
 ) -> Addressing:
     with backend.db.read() as session:
-        keys = read_residents(session, edition)["key"]
+        keys = read_residents(backend, session, edition)["key"]
     found = read_addresses(backend, view, keys, columns)
     if found.is_empty():
         return _NO_ADDRESSES

@@ -37,16 +37,6 @@ def read_members(
     return pl.concat(read_frame(session, page) for page in pages).sort("user_index")
 
 
-def read_residents(session: Session, edition: EditionRow) -> pl.DataFrame:
-    """`key` and `addressee_key` of everyone, mailed or not, with the `group` whose flyer comes to their address."""
-    query = select(members.c.customer_key.label("key"), *members.c["group", "addressee_key"]).filter_by(
-        edition_id=edition.id
-    )
-    people = read_in_pages(session, query, members.c.customer_key)
-    theirs = people.join(people.select(addressee_key="key", shared="group"), on="addressee_key", how="left")
-    return theirs.with_columns(group=pl.coalesce("group", "shared")).drop("shared")
-
-
 def read_arms(session: Session, edition: EditionRow) -> pl.DataFrame:
     """`customer_key`, `arm`, `expected_spend` and the addressee's `key`, of `members_of` whose addressee is one too."""
     query = select(*members.c["customer_key", "arm", "addressee_key", "expected_spend"]).filter_by(

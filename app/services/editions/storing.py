@@ -186,7 +186,8 @@ def _member_rows(build: Build, groups: _Groups) -> pl.DataFrame:
         user_index=pl.int_range(pl.len()),
         group=numbers.gather(groups.indices[addressees]).set(arms.is_null(), None),
         arm=arms,
-        fallback=pl.Series(~build.planned.placed[addressees]) & arms.eq_missing("targeted"),
+        fallback=(pl.Series(~build.planned.placed[addressees]) & arms.eq_missing("targeted"))
+        | pl.Series(build.audience.unaddressed),
         addressee_key=pl.when(key.gather(addressees) != key).then(key.gather(addressees)),
         expected_spend=pl.Series(build.spending.expected) if build.spending else pl.lit(None, pl.Float64),
     )

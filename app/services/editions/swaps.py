@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 from pydantic import BaseModel, Field
 from sqlalchemy.orm import Session
 
@@ -28,7 +27,7 @@ from app.services.editions.editions import (
 )
 from app.services.editions.exclusions import bars
 from app.services.editions.files import EditionFiles, files_of, stored_items
-from app.services.editions.members import read_residents
+from app.services.editions.households import read_residents
 from app.services.editions.present import with_present_attributes
 from app.storage.backend import Backend
 from app.storage.tables import CampaignRow, EditionRow, FlyerRow, StoredItem
@@ -155,7 +154,7 @@ def _quotas(backend: Backend, edition: EditionRow, files: EditionFiles) -> tuple
 def _bars(backend: Backend, session: Session, edition: EditionRow) -> Iterator[tuple[Quota, set[int]]]:
     """Each `never` rule as a quota, with the groups in which someone falls under it."""
     if rules := [*settings_of(edition).rules.never, *settings_of(edition.campaign).rules.never]:
-        residents: pl.DataFrame = read_residents(session, edition)
+        residents = read_residents(backend, session, edition)
         for never, customers, items in bars(backend, edition, residents["key"], rules):
             yield Quota(never.name, np.flatnonzero(items), most=0), set(residents["group"].filter(customers))
 

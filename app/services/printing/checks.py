@@ -47,7 +47,9 @@ class PrintCheck(Proof):
     changed: list[Difference] = Field(
         description="Titles and prices that are different today than at the lock, or else at the last handover."
     )
-    hidden: list[str] = Field(description="Items on these flyers that have been hidden or archived since the build.")
+    hidden: list[str] = Field(
+        description="Items on these flyers that are now hidden, out of stock or no longer listed."
+    )
     sold_out: list[str] = Field(description="Items on these flyers that were swapped out of another edition since.")
     without_title: list[str] = Field(description="They show their ids.")
     without_picture: list[str]

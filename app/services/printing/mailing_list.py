@@ -46,6 +46,11 @@ def mailing_list_csv(order: PrintOrder) -> Iterator[bytes]:
             known = pl.DataFrame({"key": owners} | {f"attribute:{name}": values[name] for name in names})
             spool.add(people.join(known, on="key", how="left").rename({"user_index": "index"}))
 
+    if not order.only_version:
+        with order.backend.db.write() as session:
+            edition = find_edition(session, edition.campaign.name, edition.number, lock=True)
+            edition.summary = edition.summary | {"pieces_listed": order.copies.total()}
+
     # A column that only the seeds have is kept, since the customers' addresses may be added by the mailing house.
     listed = list(dict.fromkeys(chain(names, *order.settings.print.seeds)))
 

@@ -15,7 +15,8 @@ from app.services.datasets.pictures import Picture, match_pictures, picture_cont
 from app.services.datasets.views import TableView
 from app.services.editions.editions import find_edition, flyers_of, print_settings
 from app.services.editions.exclusions import Addressing, addressing_of, left_off, may_be_outdated
-from app.services.editions.members import read_members, read_residents
+from app.services.editions.households import read_residents
+from app.services.editions.members import read_members
 from app.services.editions.present import Catalogue, catalogue_of, present_items
 from app.storage.backend import Backend
 from app.storage.tables import EditionRow, FlyerRow, StoredItem, members
@@ -78,7 +79,7 @@ class PrintOrder:
         keys = self.addressing.lacking
         with self.backend.db.read() as session:
             if may_be_outdated(session, self.edition):
-                residents = read_residents(session, self.edition)
+                residents = read_residents(self.backend, session, self.edition)
                 keys = pl.concat([keys, left_off(self.backend, session, self.edition, residents)])
         if keys.is_empty():
             return pl.DataFrame(schema={"key": pl.Int32, "group": pl.Int32})

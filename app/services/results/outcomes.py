@@ -39,6 +39,7 @@ class Outcomes:
     partial: bool
     has_pause: bool
     versions: int
+    pieces_listed: int | None
     households: pl.DataFrame  # `key`, `arm`, `customers`, `expected_spend`, and then the measures
     notes: list[str]
 
@@ -49,6 +50,11 @@ class Outcomes:
     @property
     def mailed(self) -> pl.DataFrame:
         return self.households.filter(pl.col("arm") != "no-flyer")
+
+    @property
+    def pieces(self) -> int:
+        """Those that were paid for. Whoever was left off the list stays in their arm, to keep the arms alike."""
+        return self.pieces_listed or self.mailed.height
 
     def difference(self, measure: str, treated: list[Arm], control: Arm) -> Difference:
         rows = self.households
@@ -96,7 +102,17 @@ def read_outcomes(backend: Backend, edition: EditionRow, period: Period) -> Outc
     )
     households = households.join(bought, on="key", how="left").with_columns(pl.col(bought.columns[1:]).fill_null(0))
     versions = len({each.version for each in flyers})
-    return Outcomes(edition.number, since, until, partial, bool(pause), versions, households.sort("key"), notes)
+    return Outcomes(
+        edition.number,
+        since,
+        until,
+        partial,
+        bool(pause),
+        versions,
+        summary.pieces_listed,
+        households.sort("key"),
+        notes,
+    )
 
 
 def _has_news(session: Session, stored: Interactions, edition: EditionRow) -> bool:

@@ -30,7 +30,7 @@ class Payback(BaseModel):
 
 
 def payback(mailings: list[Outcomes], costs: Costs | None, money: PriceList) -> Payback:
-    pieces = sum(each.mailed.height for each in mailings)
+    pieces = sum(each.pieces for each in mailings)
     if not all("no-flyer" in each.households["arm"] for each in mailings):
         return Payback(summary="Extra sales are unknown, since everyone got a flyer.", pieces=pieces)
     if not all("spend" in each.measures for each in mailings):
@@ -38,7 +38,7 @@ def payback(mailings: list[Outcomes], costs: Costs | None, money: PriceList) -> 
     sales, advertised = (_extra(mailings, measure) for measure in ("spend", "advertised_spend"))
     found = Payback(summary="", pieces=pieces, extra_sales=_estimate(sales), advertised_sales=_estimate(advertised))
     if costs:
-        found.cost = sum(costs.of(each.mailed.height, each.versions) for each in mailings)
+        found.cost = sum(costs.of(each.pieces, each.versions) for each in mailings)
         found.profit = _estimate(sales.times(costs.margin), found.cost)
         found.pieces_worth_mailing = _worth_mailing(mailings, sales, costs)
     found.summary = _sentence(found, mailings, money)

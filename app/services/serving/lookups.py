@@ -20,6 +20,7 @@ from app.services.datasets.posts import BasketLine, values_of
 from app.services.editions.editions import no_edition_yet
 from app.services.editions.exclusions import left_off, may_be_outdated
 from app.services.editions.flyers import Flyer, find_flyer, show_flyer
+from app.services.editions.households import new_residents
 from app.services.serving.new_users import allowed_flyers, best_group, id_filter, meets_conditions
 from app.storage.backend import Backend
 from app.storage.cache import cached, cached_one
@@ -149,7 +150,7 @@ class LookupSession:
 def _placement(customer: Membership) -> bytes:
     if customer.suppressed_at is not None:
         return b"suppressed"
-    if customer.user_index is None:
+    if customer.user_index is None or (customer.arm is None and customer.fallback):
         return NEW_USER
     if customer.group is None:
         return b"no-flyer" if customer.arm else b"left-out"
@@ -190,6 +191,10 @@ def match_flyer(
             if customer and not meets_conditions(backend, edition, customer):
                 return b"left-out"
             flyers = allowed_flyers(backend, session, edition, customer)
+            home = new_residents(backend, session, edition).filter(key=customer.key if customer else 0)
+            for shared in home["group"]:
+                if shared is None or shared in (each.group for each in flyers):
+                    return b"no-flyer" if shared is None else b"member:%d" % shared
             group = best_group(backend, session, edition, customer, lines, flyers) if flyers else None
             return _fallback(flyers) if group is None else b"matched:%d" % group
 

@@ -215,3 +215,25 @@ def test_a_flyer_has_one_variant_of_a_product_and_untitled_items_are_capped_by_t
     ):
         campaign = api.built(api.dataset("purchases", shop()["interactions"], items=items), groups=20, flyer_size=12)
         assert api.table(f"{campaign}/flyers.csv").group_by("group", column).len()["len"].max() == most
+
+
+def test_someone_new_at_an_address_belongs_to_its_household(api):
+    dataset = open_shop(api)
+    api.result(api.upload(dataset, "user,street\nC000002,\n", table="users"))
+    rules = {"never": [NO_DAIRY], "household": ["street", "postcode"]}
+    campaign = api.built(dataset, groups=6, flyer_size=8, rules=rules, holdout={"no_flyer": 0.1})
+    got = pieces(api, campaign)
+    assert "C000002" not in got["user"] and api.flyer(campaign, "C000002")["matched"]
+    dairy = got.filter(pl.col("item").is_in(DAIRY))
+    vegan = USERS.filter(milk="no").join(got, on="user")["user"][0]
+    hosts = {"guest": vegan, "unseen": min(controls(api, campaign)), "flagged": dairy["user"][0]}
+    new = pl.DataFrame({"new": list(hosts), "user": list(hosts.values()), "milk": ["yes", "yes", "no"]})
+    new = new.join(USERS.drop("milk"), on="user").select(
+        "milk", "postcode", pl.col("street").str.to_uppercase(), user="new"
+    )
+    api.result(api.upload(dataset, new, table="users", new_ids=True))
+    api.call("POST", f"/datasets/{dataset}/interactions", [{"user": "guest", "item": each} for each in DAIRY])
+    assert items_of(api.flyer(campaign, "guest")) == items_of(api.flyer(campaign, vegan))
+    assert "held out" in api.refused(404, "GET", f"{campaign}/users/unseen/flyer")
+    assert not DAIRY & set(items_of(api.flyer(campaign, "flagged")))
+    assert set(got["user"]) - set(pieces(api, campaign)["user"]) == {hosts["flagged"]}
