@@ -123,7 +123,7 @@ def generate_response(rng: np.random.Generator, members: list[str], chances: dic
     member, item = np.nonzero(rng.random((len(members), len(chances))) < list(chances.values()))
     times = np.datetime64(LAST_DAY, "ms") - (12 + 24 * rng.integers(RESPONSE_DAYS, size=len(member))).astype("m8[h]")
     items = pl.Series(list(chances))
-    return pl.DataFrame({"user": pl.Series(members)[member], "item": items[item], "quantity": 3, "timestamp": times})
+    return pl.DataFrame({"user": pl.Series(members)[member], "item": items[item], "quantity": 4, "timestamp": times})
 
 
 def generate_panel(tasters: int = 240, seed: int = 0) -> dict[TableName, pl.DataFrame]:

@@ -46,7 +46,7 @@ SETTINGS = {
         "max_pieces": 2000,
         "min_run": 100,
     },
-    "holdout": {"no_flyer": 0.15, "single_flyer": 0.1},
+    "holdout": {"no_flyer": 0.25, "single_flyer": 0.1},
     "timing": {"lead_days": 0, "length_days": RESPONSE_DAYS},
     "costs": {"per_piece": 0.45, "per_version": 40, "margin": 0.3},
 }
