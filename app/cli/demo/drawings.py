@@ -2,8 +2,8 @@
 
 import colorsys
 import io
+import random
 import zipfile
-import zlib
 
 import polars as pl
 from PIL import Image, ImageDraw, ImageFont
@@ -17,16 +17,17 @@ BAG = [(20, 16, 80, 92, 12), (18, 10, 82, 19, 2)]
 TRAY = [(8, 30, 92, 80, 12), (5, 26, 95, 34, 4)]
 LOAF = [(8, 32, 92, 82, 25)]
 FRUIT = [(14, 22, 86, 94, 36), (48, 8, 53, 26, 2)]
-SHAPES = {
-    "Bakery": LOAF,
-    "Fruit and veg": FRUIT,
-    "Dairy": CARTON,
-    "Meat and fish": TRAY,
-    "Plant-based": CARTON,
-    "Pantry": JAR,
-    "Drinks": BOTTLE,
-    "Wine and beer": BOTTLE,
-    "Baby": JAR,
+# Each department's shape, and the range of its hues.
+PACKS = {
+    "Bakery": (LOAF, 0.06, 0.11),
+    "Fruit and veg": (FRUIT, 0.05, 0.35),
+    "Dairy": (CARTON, 0.5, 0.62),
+    "Meat and fish": (TRAY, -0.03, 0.04),
+    "Plant-based": (CARTON, 0.2, 0.4),
+    "Pantry": (JAR, 0, 0.15),
+    "Drinks": (BOTTLE, 0.05, 0.55),
+    "Wine and beer": (BOTTLE, -0.1, 0.25),
+    "Baby": (JAR, 0.5, 0.9),
 }
 
 
@@ -35,10 +36,9 @@ def draw_pictures(items: pl.DataFrame) -> io.BytesIO:
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:
         for name, category in items.select("image", "category").unique(maintain_order=True).iter_rows():
+            shape, low, high = PACKS.get(category, (BAG, 0, 1))
             with archive.open(name, "w") as picture:
-                _pack(SHAPES.get(category, BAG), zlib.crc32(name.encode()) % 100 / 100).save(
-                    picture, "JPEG", quality=90
-                )
+                _pack(shape, random.Random(name).uniform(low, high) % 1).save(picture, "JPEG", quality=90)
         with archive.open("logo.png", "w") as picture:
             _logo().save(picture, "PNG")
     file.seek(0)
