@@ -9,12 +9,13 @@ from fontTools.pens.ttGlyphPen import TTGlyphPen
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
+from pypdf import PdfReader
 
 from app.errors import BadInput, TooLarge
 from app.formats.write.flyers import PAGE_SIZES, Dates, Flyers, PrintedItem, PrintSettings
 from app.formats.write.layout import every_page, pages_of
 from app.formats.write.pdf import MAX_ITEMS, Typesetter
-from app.formats.write.shapes import Panel
+from app.formats.write.shapes import Panel, Picture, Tag, Words
 from tests.printed import page_texts, picture, typeset
 
 MM = 72 / 25.4
@@ -100,8 +101,52 @@ def test_exactly_the_titles_that_are_cut_are_reported():
     shown = [*items(21, "Tea"), *items(1, LONG), PrintedItem("long", LONG * 3, "1.00"), PrintedItem("vast", "x " * 999)]
     for size, expected in (("A6", {f"{LONG}0", "long", "vast"}), ("A3", {"vast"})):
         flyers = Flyers({"V01": shown}, PrintSettings(page_size=size))
-        cut = Typesetter(flyers.settings, None, None).cut_titles(flyers, next(every_page(flyers)))
-        assert cut == expected and page_texts(typeset(flyers))[0].count("…") == len(cut)
+        cut = Typesetter(flyers.settings, None, None).misfits(flyers, next(every_page(flyers))).cut_titles
+        assert set(cut) == expected and page_texts(typeset(flyers))[0].count("…") == len(cut)
+
+
+def small_type(flyers):
+    shapes = itertools.chain(*every_page(flyers))
+    return Typesetter(flyers.settings, None, None).misfits(flyers, shapes).small_type
+
+
+def least_points(content):
+    sizes = []
+    for page in PdfReader(io.BytesIO(content)).pages:
+        sizes += [operands[1] for operands, operator in page.get_contents().operations if operator == b"Tf"]
+    return min(sizes)
+
+
+def test_a_word_is_broken_only_if_no_legible_size_fits_and_then_with_a_hyphen():
+    shown = [PrintedItem("lead", "Weihnachtsbaumschmuck", "4.99"), PrintedItem("x", "x" * 70), *items(10)]
+    [text] = page_texts(pdf({"V01": shown}, page_size="A5"))
+    assert "Weihnachtsbaumschmuck" in text and text.count("x") == 70 and "x x" not in text
+
+
+def test_worded_prices_wrap_and_what_is_still_too_small_is_reported():
+    offer = PrintedItem("offer", "Tea", "Buy one and get the second one at half price this week only")
+    flyers = Flyers({"V01": [*items(9), offer]}, PrintSettings(page_size="A6"))
+    content = typeset(flyers)
+    assert offer.price in page_texts(content)[0] and least_points(content) > 5.49 and not small_type(flyers)
+    crowded = Flyers({"V01": [*items(23), offer]}, PrintSettings(page_size=(90, 90), small_print="a\n" * 40))
+    assert set(small_type(crowded)) == {offer.price, "\n".join("a" * 40)}
+
+
+def test_a_narrow_card_keeps_its_saving_and_has_a_picture_that_shows_or_none():
+    shown = items(24, "Jumbo bag", "a.jpg")
+    shown[::2] = [replace(each, title=LONG[:30], was_price="£29.99", saving_percent="33%") for each in shown[::2]]
+    flyers = Flyers({"V01": shown}, PrintSettings(page_size="A6", subline="This week"))
+    content, [shapes] = typeset(flyers, {"a.jpg": picture("red")}), every_page(flyers)
+    assert page_texts(content)[0].count("−33%") == 12 and least_points(content) > 5.49
+    pictures = [(each.box, shapes[at + 2]) for at, each in enumerate(shapes) if isinstance(each, Picture)]
+    assert all(isinstance(tag, Tag) and tag.box.y - box.y >= 3 for box, tag in pictures[1:])
+    assert 0 < sum(isinstance(each, Words) and each.displaces_picture for each in shapes) == 24 - len(pictures) <= 12
+
+
+def test_the_small_print_keeps_its_lines_and_goes_wherever_prices_do():
+    content = pdf({"V01": items(4)}, back=True, small_print="While stocks last.\r\nPrices include VAT.")
+    texts = [page.extract_text() for page in PdfReader(io.BytesIO(content)).pages]
+    assert ["While stocks last.\nPrices include VAT." in text for text in texts] == [True, True]
 
 
 @settings(max_examples=60, deadline=None)

@@ -15,18 +15,27 @@
 #set par(leading: 0.45em, linebreaks: "simple")
 #set block(spacing: 0pt)
 
-// A word that is wider than the room may break anywhere.
-#let breakable(words, size, width) = words.split(" ").map(word => {
-  if measure(text(size, word)).width > width { word.clusters().join(h(0pt) + box()) } else { word }
-}).join(" ")
+// What stands between two places at which a line may end. Some scripts need no space for that.
+#let unspaced = "\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\u{3000}-\u{30ff}\u{ff00}-\u{ffef}"
+#let word = regex("[^ \n" + unspaced + "]+")
+#let after-hyphen = regex("-\p{L}")
+#let pieces(words) = words.replace(after-hyphen, found => "- " + found.text.slice(1)).matches(word).map(each => each.text)
+
+// A word that is wider than the room may be hyphenated anywhere.
+#let breakable(words, is-too-wide) = words.replace(word, found => {
+  if pieces(found.text).any(is-too-wide) { found.text.clusters().join("\u{ad}") } else { found.text }
+})
+
+#let flag-if-small(words, size) = if size < 0.99 * smallest { [#metadata(("small", words)) <fault>] }
 
 // The largest size, down to `least`, at which the words fit. Also those words, cut if `may-cut` and they must be.
-#let fitted(words, width, height, size, may-cut) = {
-  let widest = calc.max(1pt, ..words.split(" ").map(word => measure(text(10pt, word)).width))
+#let fitted(words, width, height, size, weight, may-cut) = {
+  let text = text.with(weight: weight)
+  let widest = calc.max(1pt, ..pieces(words).map(piece => measure(text(10pt, piece)).width))
   let unbroken = 9.9pt * (width / widest)
-  let must-break = unbroken < calc.max(0.65 * size, smallest)
-  if not must-break { size = calc.min(size, unbroken) }
-  let body(words, size) = if must-break { breakable(words, size, width) } else { words }
+  let must-break = unbroken < smallest
+  size = calc.min(size, if must-break { 2 * smallest } else { unbroken })
+  let body(words, size) = if must-break { breakable(words, piece => measure(text(size, piece)).width > width) } else { words }
   // The measured height ends at the last baseline.
   let overflows(words, size) = measure(text(size, body(words, size)), width: width).height + 0.15 * size > height
   let least = if may-cut { smallest } else { 1pt }
@@ -50,9 +59,10 @@
 #let Words(width, height, shape) = {
   set text(weight: shape.weight)
   context {
-    let (size, body, is-cut) = fitted(shape.text, width, height, shape.size * 1mm, shape.item != none)
+    let (size, body, is-cut) = fitted(shape.text, width, height, shape.size * 1mm, shape.weight, shape.item != none)
     let fill = if size < smallest-in-colour { "black" } else { shape.fill }
-    if is-cut { [#metadata(shape.item) <cut>] }
+    if is-cut { [#metadata(("cut", shape.item)) <fault>] }
+    flag-if-small(shape.text, size)
     let placed = align(alignments.at(shape.across) + alignments.at(shape.down), text(size, palette.at(fill), body))
     // Black in place of white needs a ground that it can be read on.
     block(width: width, height: height, fill: if fill != shape.fill { palette.white }, outset: 0.2 * size, placed)
@@ -62,8 +72,16 @@
 #let Tag(width, height, shape) = context {
   // One line, made smaller until it fits with its padding.
   let fitting(body, size) = calc.min(size, size * (width / (measure(text(size, body)).width + 0.7 * size)))
-  let price = text(weight: 800, shape.price)
-  let size = fitting(price, shape.size * 1mm)
+  // Wording takes several lines if that gives larger type.
+  let lettered(words, weight, size, height) = {
+    let line = (size: fitting(text(weight: weight, words), size), body: words)
+    if line.size == size or pieces(words) == (words,) { return line }
+    let wrapped = fitted(words, width - 0.6 * size, height - 0.4 * size, size, weight, false)
+    if wrapped.size > line.size { (size: wrapped.size, body: wrapped.body) } else { line }
+  }
+  let (size, body) = lettered(shape.price, 800, shape.size * 1mm, shape.price_height * 1mm)
+  let price = text(weight: 800, body)
+  flag-if-small(shape.price, size)
   let (ground, ink) = if shape.on_brand or size < smallest-in-colour { ("highlight", "black") } else {
     ("brand", "on-brand")
   }
@@ -73,13 +91,18 @@
     inset: (x: 0.3 * size, y: 0.28 * size), text(size, palette.at(ink), price),
   )
   let offer = if shape.was != "" {
-    let words = text(weight: 500, strike(stroke: 0.07em, shape.was))
-    let with-saving = words + h(0.45em) + text(weight: 800, shape.saving)
-    if shape.saving != "" and fitting(with-saving, shape.was_size * 1mm) >= smallest { words = with-saving }
-    let size = fitting(words, shape.was_size * 1mm)
+    let struck(words) = text(weight: 500, strike(stroke: 0.07em, words))
+    let (saving, size) = (text(weight: 800, shape.saving), shape.was_size * 1mm)
+    let words = struck(shape.was) + h(0.45em) + saving
+    if shape.saving == "" or shape.is_stacked {
+      let room = height - shape.price_height * 1mm - if shape.is_stacked { 1.2 * size } else { 0pt }
+      let was = lettered(shape.was, 500, size, room)
+      size = fitting(saving, was.size)
+      words = if shape.is_stacked { saving + linebreak() } + struck(was.body)
+    } else { size = fitting(words, size) }
     box(
       fill: palette.at(if ground == "brand" { "highlight" } else { "ground" }), radius: (top: radius),
-      inset: (x: 0.3 * size, y: 0.28 * size), text(size, words),
+      inset: (x: 0.3 * size, y: 0.28 * size), flag-if-small(shape.was, size) + text(size, words),
     )
   }
   block(width: width, height: height, align(right + bottom, stack(offer, tag)))

@@ -5,7 +5,15 @@ import unicodedata
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+)
 
 CONTROLS = dict.fromkeys([*range(0x20), *range(0x7F, 0xA0), 0x2028, 0x2029], " ")
 PICTURE_ENDING = re.compile(r"\.(jpe?g|png|webp|tiff?|gif|bmp)$", re.IGNORECASE)
@@ -24,7 +32,8 @@ if TYPE_CHECKING:
 else:
     PageName = Literal[*PAGE_SIZES]
 
-Side = Annotated[float, Field(ge=90, le=600)]
+SHORTEST_SIDE, LONGEST_SIDE = 90, 600
+Side = Annotated[float, Field(ge=SHORTEST_SIDE, le=LONGEST_SIDE)]
 Line = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")]
 Cell = Annotated[Line, Field(min_length=1, max_length=255)]
 
@@ -48,8 +57,10 @@ class PrintSettings(BaseModel):
     )
     small_print: Line = Field("", max_length=400, examples=["While stocks last."])
     colour: str = Field("#c8321e", pattern=r"^#[0-9a-fA-F]{6}$", description="Of the masthead and the prices.")
-    price_prefix: Line = Field("", max_length=8, description="Printed before each price.", examples=["£"])
-    price_suffix: Line = Field("", max_length=8, description="Printed after each price.")
+    price_prefix: Line = Field(
+        "", max_length=20, description="Printed before each price, with no space added.", examples=["£"]
+    )
+    price_suffix: Line = Field("", max_length=20, description="Printed after each price, with no space added.")
     font: Line = Field("Inter", max_length=120, description="Inter, or a family in FLYERKIT_FONT_DIR.")
     back: bool = Field(False, description="Add a back with a clear panel for the address and postage.")
     back_text: Line = Field("", max_length=300, examples=["Open every day from 8 to 8."])
@@ -60,6 +71,17 @@ class PrintSettings(BaseModel):
         description="Addresses that get a copy of every version, each by the mailing list's columns.",
         examples=[[]],
     )
+
+    @field_validator("page_size", mode="wrap")
+    @classmethod
+    def _explain_page_size(cls, given: object, validate: ValidatorFunctionWrapHandler) -> object:
+        try:
+            return validate(given)
+        except ValidationError:
+            raise ValueError(
+                f"Give one of {', '.join(PAGE_SIZES)}, "
+                f"or [width, height] with each from {SHORTEST_SIDE} to {LONGEST_SIDE} mm."
+            ) from None
 
     @property
     def trimmed_mm(self) -> tuple[float, float]:
@@ -111,6 +133,11 @@ class Flyers:
 def one_line(text: str) -> str:
     """Line breaks, other control characters and runs of spaces become one space."""
     return " ".join(filter(None, text.translate(CONTROLS).split(" "))).strip()
+
+
+def tidy_lines(text: str) -> str:
+    """`one_line` for each line that is not blank."""
+    return "\n".join(filter(None, map(one_line, text.splitlines())))
 
 
 def base_name(path: str) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from app.formats.write.cards import Card, scale_of
-from app.formats.write.flyers import Flyers, PrintedItem, one_line
+from app.formats.write.flyers import Flyers, PrintedItem, one_line, tidy_lines
 from app.formats.write.grid import Box, Grid, Run, best_blocks
 from app.formats.write.shapes import BOLD, LINE, POINT, SMALLEST, Panel, Picture, Shape, Words, height_of, length_of
 
@@ -51,7 +51,7 @@ class Layout:
         if page.is_back:
             return self._back(page)
         top, room = self._masthead(self.page)
-        bottom, room = self._footer(room, one_line(self.settings.small_print), page.code)
+        bottom, room = self._footer(room, tidy_lines(self.settings.small_print), page.code)
         return [*top, *self._cards(page.items, room, page.is_first), *bottom]
 
     def _bled(self, box: Box) -> Box:
@@ -107,7 +107,8 @@ class Layout:
     def _footer(self, room: Box, small_print: str, code: str) -> tuple[list[Shape], Box]:
         size = max(2.4 * self.unit, SMALLEST)
         width = room.width - 1.2 * size * length_of(code) - self.gap
-        height = max(height_of(small_print, size, width), size)
+        most = max(height_of(one_line(small_print), size, width), 0.25 * room.height)  # however many line breaks
+        height = max(min(height_of(small_print, size, width), most), size)
         edge = max(0.7 * self.margin, SAFE_MARGIN)
         room, footer = room.split_top(room.height - edge - height - self.gap, self.gap)
         left, right = footer._replace(height=height).split_left(width, self.gap)
@@ -141,14 +142,15 @@ class Layout:
             region, panel = self.page.split_left(width - min(110, 0.55 * width))
         else:
             region, panel = self.page.split_top(height - min(max(74, height / 3), 99, 0.5 * height))
-        top, room = self._masthead(region)
-        bottom, room = self._footer(room, "", page.code)
-        message = "\n".join(filter(None, map(one_line, self.settings.back_text.splitlines())))
+        top, below = self._masthead(region)
+        bottom, room = self._footer(below, tidy_lines(self.settings.small_print), page.code)
+        message = tidy_lines(self.settings.back_text)
         size = max(5 * self.unit, 8 * POINT)
         words, rest = room.split_top(height_of(message, size, room.width), self.gap * bool(message))
         side = max(SMALLEST_TEASER * math.sqrt(self.unit), rest.width / 3.5)
-        if rest.height < 0.7 * side:
-            words, teasers = room, []
+        if rest.height < 0.7 * side:  # with no prices, the small print is not needed
+            bottom, words = self._footer(below, "", page.code)
+            teasers = []
         else:
             count = max(1, int(rest.width / side)) * max(1, int(rest.height / side))
             teasers = list(self._cards(page.items[:count], rest, has_lead=False, headed=False))
@@ -159,7 +161,7 @@ class Layout:
             Words(words, message, size),
             *teasers,
             *bottom,
-            Words(sender, one_line(self.settings.return_address), 7 * POINT),
+            Words(sender, tidy_lines(self.settings.return_address), 7 * POINT),
         ]
 
 

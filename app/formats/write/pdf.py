@@ -14,7 +14,7 @@ from datetime import datetime
 from itertools import chain
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import typst
 from PIL import Image
@@ -25,7 +25,7 @@ from app.formats.write.colours import SRGB, open_press
 from app.formats.write.flyers import Flyers, PrintSettings, one_line
 from app.formats.write.fonts import Fonts
 from app.formats.write.layout import Layout, Page, every_page
-from app.formats.write.shapes import SMALLEST, Picture, Shape, Words
+from app.formats.write.shapes import SMALLEST, Picture, Shape, Tag, Words
 
 TEMPLATE = Path(__file__).with_name("flyer.typ")
 MAX_ITEMS = 12_000
@@ -37,6 +37,11 @@ MARK_GAP, MARK_LENGTH = 3, 5  # in millimetres. A crop mark starts outside the b
 _one_pdf, _one_page = threading.Lock(), threading.Lock()  # a document is built in memory
 
 ReadPicture = Callable[[str, int], bytes]  # an sRGB JPEG, by its file name and the pixels that its longest side needs
+
+
+class Misfits(NamedTuple):
+    cut_titles: list[str]  # items
+    small_type: list[str]  # texts that are never cut, and fit only below the smallest size
 
 
 class Typesetter:
@@ -102,18 +107,21 @@ class Typesetter:
         Image.open(io.BytesIO(png)).convert("RGB").save(webp, "WEBP", quality=88, method=1)
         return webp.getvalue()
 
-    def cut_titles(self, flyers: Flyers, shapes: Iterable[Shape]) -> set[str]:
-        """The items whose titles are too long, or do not fit at the smallest size. Only doubtful ones are measured."""
+    def misfits(self, flyers: Flyers, shapes: Iterable[Shape]) -> Misfits:
+        """Only the doubtful shapes are measured."""
         cut = {each.item for each in chain(*flyers.versions.values()) if len(one_line(each.title)) > LONGEST_TITLE}
+        found: dict[str, set[str]] = {"cut": cut, "small": set()}
         doubtful: set[Shape] = {
             replace(each, box=each.box._replace(x=0, y=0))
             for each in shapes
-            if isinstance(each, Words) and each.item and each.may_overflow
+            if isinstance(each, Words | Tag) and each.may_overflow
         }
-        if not doubtful:
-            return cut
-        with _one_page, self._source([list(doubtful)], {"palette": self.palette}) as source:
-            return cut | set(json.loads(typst.query(source, "<cut>", field="value", font_paths=self.fonts.found)))
+        if doubtful:
+            with _one_page, self._source([list(doubtful)], {"palette": self.palette}) as source:
+                faults = typst.query(source, "<fault>", field="value", font_paths=self.fonts.found)
+            for fault, subject in json.loads(faults):
+                found[fault].add(subject)
+        return Misfits(sorted(found["cut"]), sorted(found["small"]))
 
     @contextmanager
     def _source(self, pages: Sequence[list[Shape]], job: Mapping[str, Any]) -> Iterator[Path]:

@@ -32,11 +32,12 @@ class Words:
     across: str = "left"
     down: str = "top"
     item: str | None = None
+    displaces_picture: bool = False  # the item has one, but its card has no room for it
 
     @property
     def may_overflow(self) -> bool:
         """False if it would fit at the smallest size even with the widest letters and lines that are half empty."""
-        lines = math.ceil(2 * 1.1 * len(self.text) * SMALLEST / self.box.width)
+        lines = sum(math.ceil(2 * 1.1 * len(line) * SMALLEST / self.box.width) for line in self.text.splitlines())
         return lines * LINE * SMALLEST > self.box.height
 
 
@@ -56,7 +57,15 @@ class Tag:
     saving: str
     size: float
     was_size: float
+    price_height: float  # the rest of the box is for the was-price and the saving
+    is_stacked: bool  # the saving stands above the was-price, not beside it
     on_brand: bool = False
+
+    @property
+    def may_overflow(self) -> bool:
+        """False if each line would fit at the smallest size even with the widest letters."""
+        longest = max(len(self.price), len(self.was + self.saving))
+        return 1.1 * (longest + 1) * SMALLEST > self.box.width or min(self.size, self.was_size) < SMALLEST
 
 
 Shape = Panel | Words | Picture | Tag

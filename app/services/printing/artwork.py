@@ -1,5 +1,6 @@
 """What an edition's flyers show: their items with prices, savings, pictures and headings, the dates and the logo."""
 
+import re
 from dataclasses import replace
 from datetime import date
 from itertools import zip_longest
@@ -7,7 +8,7 @@ from itertools import zip_longest
 from babel import Locale
 from babel.dates import format_date, format_interval
 
-from app.formats.money import home_of, parse_price
+from app.formats.money import SIGN, home_of, parse_price
 from app.formats.write.flyers import Dates, Flyers, PrintedItem
 from app.services.campaigns.campaigns import settings_of
 from app.services.editions.editions import summary_of
@@ -67,4 +68,11 @@ def _saving(order: PrintOrder, item: StoredItem) -> tuple[str, str]:
     saved, layout = was.value - now.value, order.settings.print
     percent = int(100 * saved / was.value)
     written = f"{now.sign or was.sign}{saved}".replace(".", prices.decimal)
-    return prices.shown(written, layout.price_prefix, layout.price_suffix), f"{percent}%" if percent else ""
+    money = prices.shown(written, _sign_in(layout.price_prefix).lstrip(), _sign_in(layout.price_suffix).rstrip())
+    return money, f"{percent}%" if percent else ""
+
+
+def _sign_in(words: str) -> str:
+    """The currency sign, with the spaces around it. Words such as `from` are true of a price, but not of a saving."""
+    signs: list[str] = re.findall(rf"\s*(?<!\w)(?:{SIGN})(?!\w)\s*", words)
+    return next((sign for sign in signs if parse_price(f"1{sign}")), "")

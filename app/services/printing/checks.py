@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from pydantic import BaseModel, Field
 
+from app.formats.money import PriceList, parse_price
 from app.formats.read.products import HIDDEN
 from app.formats.read.values import YES
 from app.services.common.fields import Id, Strict
@@ -25,6 +26,7 @@ class InferredPrice(BaseModel):
     title: str = Field(examples=["Hanging lantern"])
     price: str = Field(examples=["2.95"])
     printed: str = Field(examples=["£2.95"])
+    confirmed: bool
 
 
 class Difference(BaseModel):
@@ -100,7 +102,11 @@ def check_order(order: PrintOrder) -> PrintCheck:
 def _inferred_prices(order: PrintOrder) -> list[InferredPrice]:
     return [
         InferredPrice(
-            item=id, title=title_of(each), price=each["attributes"]["price"], printed=each["printed"]["price"]
+            item=id,
+            title=title_of(each),
+            price=each["attributes"]["price"],
+            printed=each["printed"]["price"],
+            confirmed=order.prints_price(each),
         )
         for id, each in sorted(order.items.items())
         if "price" in each["inferred"]
@@ -130,17 +136,28 @@ def _differences(printed: StoredItem, today: StoredItem) -> Iterator[Difference]
 class Confirmation(Strict):
     prices: dict[Id, str] | None = Field(
         None,
-        description="The inferred prices that you were shown, by item. Without them, all that there are now.",
+        description="By item, the `price` or `printed` that you were shown. Without them, all that there are now.",
         examples=[None],
     )
+
+
+def _is_same(shown: str, inferred: InferredPrice, prices: PriceList) -> bool:
+    """A no-break space may have been retyped as a plain one."""
+    is_as_printed = shown.split() == inferred.printed.split()
+    return is_as_printed or parse_price(inferred.price) in (parse_price(shown), parse_price(prices.plain(shown)))
 
 
 def confirm_prices(backend: Backend, name: str, number: int | None, confirmation: Confirmation | None) -> PrintCheck:
     """None withdraws the confirmation."""
     order = open_order(backend, name, number)
-    prices = None if confirmation is None else confirmation.prices
-    if confirmation and prices is None:
-        prices = {each.item: each.price for each in _inferred_prices(order)}
+    prices = None
+    if confirmation:
+        inferred, shown = _inferred_prices(order), confirmation.prices
+        prices = {
+            each.item: each.price
+            for each in inferred
+            if shown is None or _is_same(shown.get(each.item, ""), each, order.catalogue.prices)
+        }
     with backend.db.write() as session:
         edition = find_edition(session, name, order.edition.number, lock=True)
         if (confirmation is not None) != _are_confirmed(order):

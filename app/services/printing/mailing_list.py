@@ -11,6 +11,7 @@ from sqlalchemy.orm import Session
 from app.formats.write.spool import Spool
 from app.formats.write.tables import beside, csv_chunks
 from app.services.campaigns.campaigns import settings_of
+from app.services.campaigns.printable import seed_in_columns
 from app.services.datasets.customers import read_known
 from app.services.editions.editions import find_edition
 from app.services.editions.members import read_members
@@ -51,23 +52,24 @@ def mailing_list_csv(order: PrintOrder) -> Iterator[bytes]:
             edition = find_edition(session, edition.campaign.name, edition.number, lock=True)
             edition.summary = edition.summary | {"pieces_listed": order.copies.total()}
 
+    addresses = [seed_in_columns(seed, names) for seed in order.settings.print.seeds]
     # A column that only the seeds have is kept, since the customers' addresses may be added by the mailing house.
-    listed = list(dict.fromkeys(chain(names, *order.settings.print.seeds)))
+    listed = list(dict.fromkeys(chain(names, *addresses)))
 
     def columns(people: pl.DataFrame) -> pl.DataFrame:
         blank = people["user"].clear(len(people))
         known = {name: people.get_column(f"attribute:{name}", default=blank) for name in listed}
         return beside(people.select("user", "group"), known, reserved=("version", "arm")).hstack(people[closing])
 
-    seeds = columns(_seeds(order, listed))
+    seeds = columns(_seeds(order, addresses, listed))
     return csv_chunks(seeds.clear(), chain(map(columns, spool), [seeds]))
 
 
-def _seeds(order: PrintOrder, names: list[str]) -> pl.DataFrame:
+def _seeds(order: PrintOrder, addresses: list[dict[str, str]], names: list[str]) -> pl.DataFrame:
     """Each seed address gets every version. It is in no group."""
     rows = [
         (f"seed-{number}-{version}", None, version, "seed", *map(seed.get, names))
-        for number, seed in enumerate(order.settings.print.seeds, 1)
+        for number, seed in enumerate(addresses, 1)
         for version in order.versions
     ]
     columns = ["user", "group", "version", "arm", *(f"attribute:{name}" for name in names)]

@@ -4,6 +4,7 @@ import zipfile
 import polars as pl
 import pytest
 
+from app.services.campaigns.printable import seed_in_columns
 from tests.printed import merge_records, page_texts, picture, zipped
 from tests.samples import ratings
 
@@ -64,6 +65,9 @@ def test_what_cannot_print_is_refused_when_it_is_saved(api):
         ({"font": "Shop Sans"}, "no font 'Shop Sans'"),
         ({"profile": "press.icc"}, "no profile 'press.icc'"),
         ({"seeds": [{"strete": "1 Road"}]}, "column 'strete'"),
+        ({"seeds": [{"name": "Only"}]}, "'Only' has no street"),
+        ({"seeds": [{"name": "Only", "street": "n/a"}]}, "has no street"),
+        ({"page_size": [80, 200]}, "each from 90 to 600 mm"),
     ]:
         assert reason in api.refused(422, "PUT", "/campaigns/refused", {"dataset": dataset, "groups": 2, "print": look})
     api.refused(404, "GET", "/campaigns/refused")
@@ -93,11 +97,56 @@ def test_the_check_finds_what_is_wrong_with_the_items(api):
 @embedded
 def test_a_confirmation_covers_only_the_prices_that_were_shown(api):
     lines = ratings().select("user", "item", price=pl.lit("7.77"))
-    campaign = api.built(api.dataset("purchases", lines), groups=1, rules={"pinned": PINNED})
-    shown = {"prices": {"i0": "7.77", "i1": "6.66"}}
-    assert not api.call("PUT", f"{campaign}/editions/1/price-confirmation", shown)["prices_confirmed"]
+    dataset = api.dataset("purchases", lines)
+    api.call("PUT", f"/datasets/{dataset}", {"kind": "purchases", "currency": "GBP"})
+    campaign = api.built(dataset, groups=1, rules={"pinned": PINNED}, print={"price_suffix": " per pack"})
+    for shown, confirmed in [
+        ({"i0": "£7.77 per pack", "i1": "£7.77", "i2": "7.770", "i3": "€7.77"}, ["i0", "i1", "i2"]),
+        ({"i0": "7.77", "i1": "6.66"}, ["i0"]),
+    ]:
+        found = api.call("PUT", f"{campaign}/editions/1/price-confirmation", {"prices": shown})
+        assert [each["item"] for each in found["inferred_prices"] if each["confirmed"]] == confirmed
+        assert not found["prices_confirmed"]
     [record] = merge_records(api.send("GET", f"{campaign}/data-merge.txt").content)
     assert [record[f"item_{rank}"] for rank in range(1, 5) if record[f"price_{rank}"]] == ["i0"]
+
+
+@embedded
+def test_a_saving_takes_the_currency_sign_but_not_the_words_around_a_price(api):
+    dataset = api.dataset("ratings", ratings(), items=ITEMS, offers="item,price\ni0,2.10\n")
+    look = {"price_prefix": "ab ", "price_suffix": " € je Packung"}
+    campaign = api.built(dataset, groups=1, rules={"pinned": PINNED}, print=look)
+    [record] = merge_records(api.send("GET", f"{campaign}/data-merge.txt").content)
+    [rank] = [rank for rank in range(1, 5) if record[f"item_{rank}"] == "i0"]
+    assert (record[f"price_{rank}"], record[f"saving_{rank}"]) == ("ab 2.10 € je Packung", "0.90 €")
+
+
+@embedded
+def test_a_seed_follows_the_list_into_other_columns(api):
+    seed = {"name": "Marketing", "street": "1 High Street", "postcode": "CB7 4AA"}
+    dataset = api.dataset("ratings", ratings(), users=USERS)
+    campaign = api.built(dataset, groups=1, method="best-rating", print={"seeds": [seed]})
+    shipping = "user,Shipping Name,Shipping Street,Shipping Zip\nu1,Al,2 Road,ZZ9\n"
+    api.result(api.upload(dataset, shipping, table="users"))
+    row = mailed(api, campaign).row(-1, named=True)
+    assert {name: row[f"Post to {name}"] for name in seed} == seed and not seed.keys() & row.keys()
+
+
+@pytest.mark.parametrize(
+    ("seed", "placed"),
+    [
+        (
+            {"Post to name": "Al Bo", "Post to street": "1 Road"},
+            {"Vorname": None, "Nachname": "Al Bo", "Straße": "1 Road"},
+        ),
+        (
+            {"last name": "Bo", "first name": "Al", "house": "1", "street": "Road"},
+            {"name": "Al Bo", "address": "1 Road"},
+        ),
+    ],
+)
+def test_a_seeds_parts_share_a_column_where_the_list_has_fewer(seed, placed):
+    assert seed_in_columns(seed, list(placed)) == {name: cell for name, cell in placed.items() if cell}
 
 
 @embedded

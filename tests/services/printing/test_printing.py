@@ -90,7 +90,9 @@ def test_prices_from_receipts_are_printed_only_once_confirmed(api):
         return "7.77" in text
 
     check = api.get(f"{campaign}/editions/1/print-check")
-    assert check["inferred_prices"] == [{"item": "i3", "title": "Rye", "price": "7.77", "printed": "7.77"}]
+    assert check["inferred_prices"] == [
+        {"item": "i3", "title": "Rye", "price": "7.77", "printed": "7.77", "confirmed": False}
+    ]
     assert not printed()
     assert api.call("PUT", f"{campaign}/editions/1/price-confirmation")["prices_confirmed"] and printed()
     api.call("DELETE", f"{campaign}/editions/1/price-confirmation")
