@@ -12,7 +12,7 @@ from babel.numbers import format_currency, format_decimal, get_currency_precisio
 SIGN = r"[A-Z]{0,2}[$€£¥₹₩₪₫₱₺₴₦₽฿]|[A-Z]{3}|kr\.?|zł|Kč|Ft|lei"
 _USUAL = {"$": "USD", "€": "EUR", "£": "GBP", "₹": "INR", "zł": "PLN", "Kč": "CZK", "R$": "BRL", "₩": "KRW", "₺": "TRY"}
 _PRICE = re.compile(rf"({SIGN})?\s*([0-9][0-9.,'’\s]*?|[.,][0-9]+)(?:[.,][-–])?\s*({SIGN})?")
-_HAS_SIGN = re.compile(rf"(?<![^\W\d])(?:{SIGN})(?![^\W\d])")
+_HAS_SIGN = re.compile(rf"(?<![^\W\d])(?:{SIGN}|S?Fr\.|Rs\.?)(?![^\W\d])")
 _LONGEST_NUMBER = 20
 
 
@@ -73,7 +73,7 @@ class PriceList:
         is_ours = price and (
             not price.sign or (self.currency and currency_of(price.sign, self.currency) == self.currency)
         )
-        return str(self._rounded(price)) if price and is_ours else text
+        return str(self.rounded(price)) if price and is_ours else text
 
     def shown(self, text: str, prefix: str = "", suffix: str = "") -> str:
         """A sign in the prefix or suffix takes the place of the currency's."""
@@ -82,7 +82,7 @@ class PriceList:
         currency = currency_of(price.sign, self.currency) if price.sign else self.currency
         if price.sign and (currency is None or self.currency not in (None, currency)):
             return text if _HAS_SIGN.search(prefix + suffix) else f"{prefix}{text}{suffix}"
-        locale, value = self._locale(currency), self._rounded(price)
+        locale, value = self._locale(currency), self.rounded(price)
         if currency and not _HAS_SIGN.search(f"{prefix} {suffix}"):
             number = format_currency(value, currency, locale=locale, decimal_quantization=False)
         else:
@@ -97,7 +97,7 @@ class PriceList:
         pattern = locale.currency_formats["standard"].pattern.replace(".00", "") if whole else None
         return format_currency(value, self.currency, pattern, locale, currency_digits=not whole)
 
-    def _rounded(self, price: Price) -> Decimal:
+    def rounded(self, price: Price) -> Decimal:
         currency = self.currency or currency_of(price.sign, None)
         places = get_currency_precision(currency) if currency else 2 * self.has_fractions
         return price.value.quantize(Decimal(10) ** -places, ROUND_HALF_UP)

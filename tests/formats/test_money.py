@@ -17,6 +17,7 @@ from app.formats.money import PriceList, parse_price
         (PriceList("GBP"), "12.99", ("only ", " each"), "only £12.99 each"),
         (PriceList("GBP"), "2 for £3", ("£", ""), "2 for £3"),
         (PriceList("GBP"), "€5", ("£", ""), "€5"),
+        (PriceList("CHF", "de_CH"), "2.5", ("Fr. ", ""), "Fr. 2.50"),
         (PriceList("CAD"), "$1,299", (), "$1,299.00"),
         (PriceList("JPY", "ja_JP"), "1200.4", (), "￥1,200"),
         (PriceList("KWD", "en"), "1.25", (), "KWD1.250"),

@@ -241,3 +241,35 @@ def test_fuel_is_not_merchandise_but_loose_fruit_is(api):
     assert [each["item"] for each in api.build(api.campaign(dataset, groups=1, flyer_size=2))["non_merchandise"]] == [
         "1900"
     ]
+
+
+def test_a_sale_price_follows_the_editions_days(api):
+    products = "SKU,Name,Regular price,Sale price,Date sale price starts,Date sale price ends\n"
+    products += "A1,Tea,20,10,2020-01-01,2090-02-10\nA2,Jam,16,8,2090-02-01,2090-02-28\nA3,Pot,9,6,,\n"
+    campaign = api.built(api.dataset("purchases", LINES, items=products), groups=1, flyer_size=3)
+    api.result(api.call("POST", f"{campaign}/editions", {"starts": "2090-02-01", "ends": "2090-02-14"}))
+    undated, dated = (api.table(f"{campaign}/flyers.csv", edition=n).sort("item")["price", "was_price"] for n in (1, 2))
+    assert undated.rows() == [("10", "20"), ("16", None), ("6", "9")]
+    assert dated.rows() == [("20", None), ("8", "16"), ("6", "9")]
+
+
+@pytest.mark.parametrize("separator", ";,")
+def test_a_sign_does_not_hide_that_a_price_is_ambiguous(api, separator):
+    items = "item;title;price\nA1;Sofa;1.299 €\nA2;Lampe;49 €\nA3;Tisch;899 €\n".replace(";", separator)
+    dataset = api.dataset("purchases", LINES)
+    assert "thousands separators" in api.failure(api.upload(dataset, items, table="items"))
+    api.result(api.upload(dataset, items, table="items", decimal=","))
+    assert merged(api, api.built(dataset, groups=1, flyer_size=3))["A1"] == ("Sofa", "€1,299.00")
+
+
+def test_what_would_print_as_no_saving_or_no_price_is_left_out(api):
+    items = "item,price,was_price\nA1,4.995,5.00\nA2,0.004,\nA3,-3.00,\n"
+    campaign = api.built(api.dataset("purchases", LINES, items=items), groups=1, flyer_size=3)
+    printed = {each["item"]: each["printed"] for each in api.flyer(campaign, "1")["items"]}
+    assert printed == {"A1": {"price": "5.00"}, "A2": {}, "A3": {}}
+
+
+def test_flats_whose_numbers_differ_only_in_their_parting_are_two_homes(api):
+    users = "user,street,zip\n1,1/11 Oak Rd,12 345\n2,11/1 Oak Rd,12345\n3,11-1 OAK RD.,12 345\n"
+    dataset = api.dataset("purchases", LINES, users=users)
+    assert mailed(api, api.built(dataset, groups=1, flyer_size=3, rules={"household": ["street", "zip"]})) == ["1", "2"]

@@ -24,6 +24,7 @@ from app.formats.read.times import (
     parted,
     to_times,
 )
+from app.formats.read.values import without_currency
 
 Scan = Callable[[], Iterator[pl.Series]]  # one column, through the whole file
 _NOTES = {
@@ -38,23 +39,27 @@ def attribute_marks(grid: Grid, columns: Columns, options: ReadOptions) -> dict[
 
     These columns are normalised on import, since the rest of the file is not available when they are used.
     """
-    if not grid.hand_edited or (options.decimal is None and grid.separator in (None, ",", "::")):
-        return {}
     doubtful = [
         at
         for name, at in columns.extras.items()
         if (name not in RECEIPT_COLUMNS or (name == "price" and options.table != "interactions"))
-        and (text := columns.values(at)).str.contains(AMBIGUOUS_NUMBER).any()
+        and (_is_continental(grid, columns, at) or options.decimal or grid.separator not in (None, ",", "::"))
+        and (text := without_currency(columns.values(at))).str.contains(AMBIGUOUS_NUMBER).any()
         and infer_decimal(text) is None
         and normalised(text, ".").count() > 0.9 * text.len()
     ]
-    if not doubtful:
+    if not (doubtful and grid.hand_edited):
         return {}
-    decimal = options.decimal or infer_decimal(pl.concat(text.rename("") for text in columns.sample))
-    if decimal is None and grid.separator == ";":
-        problem = f"The numbers in {columns.names[doubtful[0]]!r} could have decimal marks or thousands separators."
+    decimal = options.decimal or infer_decimal(without_currency(pl.concat(text.rename("") for text in columns.sample)))
+    if decimal is None and (unclear := [at for at in doubtful if _is_continental(grid, columns, at)]):
+        problem = f"The numbers in {columns.names[unclear[0]]!r} could have decimal marks or thousands separators."
         raise Ambiguous(problem, "decimal", [".", ","])
     return dict.fromkeys(doubtful, decimal) if decimal else {}
+
+
+def _is_continental(grid: Grid, columns: Columns, at: int) -> bool:
+    """Whether the column is written as it is where a comma is the decimal mark."""
+    return grid.separator == ";" or columns.values(at).str.ends_with("€").any()
 
 
 def currency_column(columns: Columns) -> int | None:

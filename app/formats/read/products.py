@@ -20,6 +20,7 @@ _SHOWN += "visibilityincatalog|productonline|sellable"
 _NOT_SHOWN = "(is)?(hidden|archived|draft|deleted|discontinued|disabled)"
 _OFF = [*NO, "-1", "2", "draft", "archived", "hidden", "private", "unlisted", "unpublished", "pending", "trash"]
 _OFF += ["deleted", "disabled", "inactive", "discontinued"]
+_NO_DAY = pl.lit(None, pl.Date)
 _SALE_DAY = "(date)?(sale|special)(price)?({})(date)?"
 _NO_PRICE = [*NOTHING, "variable", "Variable"]  # the last is keyed in at the till
 _INHERITED: tuple[Role, ...] = ("title", "category", "image")
@@ -137,21 +138,27 @@ class Products:
             & (number_in(sale) > 0).fill_null(True)
             & (number_in(sale) < number_in(regular)).fill_null(True)
         )
-        price = pl.when(holds & self._is_sale_day(rows, order)).then(sale).otherwise(regular)
+        days, today = self._sale_days(rows, order), date.today()
+        is_on = (days.get("sale_starts", _NO_DAY) <= today).fill_null(True) & (
+            days.get("sale_ends", _NO_DAY) >= today
+        ).fill_null(True)
+        price = pl.when(holds & is_on).then(sale).otherwise(regular)
         higher = [
             pl.when((number_in(each) > number_in(price)).fill_null(each != price) | price.is_null()).then(each)
             for each in (regular, was)
         ]
         has_price = "price" in given or "sale_price" in self._columns.roles
-        return ({"price": price} if has_price else {}) | {"was_price": pl.coalesce(higher)}
+        found = ({"price": price} if has_price else {}) | {"was_price": pl.coalesce(higher)}
+        # An edition works the price out again, for its own days.
+        dated = {"regular_price": regular, "sale_price": sale} | days if days else {}
+        return found | {name: pl.when(holds).then(each.cast(pl.String)) for name, each in dated.items()}
 
-    def _is_sale_day(self, rows: pl.DataFrame, order: DateOrder | None) -> pl.Expr:
-        today, holds = date.today(), pl.lit(True)
-        for words, compare in (("starts?|from", pl.Series.le), ("ends?|to|until", pl.Series.ge)):
-            for at in self._columns.free(_SALE_DAY.format(words)):
-                days = to_times(rows[str(at)], order or "month-first", "spreadsheet").dt.date()
-                holds &= compare(days, today).fill_null(True)
-        return holds
+    def _sale_days(self, rows: pl.DataFrame, order: DateOrder | None) -> dict[str, pl.Expr]:
+        return {
+            name: pl.lit(to_times(rows[str(at)], order or "month-first", "spreadsheet").dt.date())
+            for name, words in (("sale_starts", "starts?|from"), ("sale_ends", "ends?|to|until"))
+            for at in self._columns.free(_SALE_DAY.format(words))
+        }
 
 
 def _yes_or_no(holds: pl.Expr) -> pl.Expr:

@@ -12,7 +12,7 @@ from app.formats.read.options import MAX_FIELD_LENGTH, MAX_ID_LENGTH, ReadOption
 from app.formats.read.products import HIDDEN, Products
 from app.formats.read.report import EXAMPLES, Tally
 from app.formats.read.roles import id_role
-from app.formats.read.values import NOTHING, parse_numbers
+from app.formats.read.values import NOTHING, number_in, without_currency
 
 _LONG_ID = f"an id of more than {MAX_ID_LENGTH} characters"
 _ROUNDED_ID = "an id that a spreadsheet has rounded"
@@ -75,7 +75,11 @@ class RowReader:
     def _attribute(self, at: int) -> pl.Expr:
         if (decimal := self._attribute_marks.get(at)) is None:
             return cell(at)
-        return cell(at).map_batches(lambda text: normalised(text, decimal), return_dtype=pl.String).fill_null(cell(at))
+        return (
+            cell(at)
+            .map_batches(lambda text: normalised(without_currency(text), decimal), return_dtype=pl.String)
+            .fill_null(cell(at))
+        )
 
     def _drop_rejected(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Count the rows left out and return the rest. Unreadable rows raise, unless `skip_unreadable` is set."""
@@ -144,8 +148,7 @@ class AttributeReader(RowReader):
         return fault(frame, columns.cell("ends") < columns.cell("starts"), "an offer that ends before it starts", "id")
 
     def _number(self, role: Role) -> pl.Expr:
-        text = self._attribute(self._columns.roles[role]) if role in self._columns.roles else NO_TEXT
-        return text.map_batches(parse_numbers, return_dtype=pl.Float64)
+        return number_in(self._attribute(self._columns.roles[role]) if role in self._columns.roles else NO_TEXT)
 
     def _with_id(self, frame: pl.DataFrame) -> pl.DataFrame:
         role = id_role(self._options.table)

@@ -10,7 +10,7 @@ from app.formats.read.values import parse_numbers
 from app.services.campaigns.selection import some
 from app.services.campaigns.settings import CampaignSettings
 from app.services.common.fields import Day, Strict
-from app.services.datasets.offers import read_offers, with_offers
+from app.services.datasets.offers import read_offers, with_offers, with_sales
 from app.services.datasets.snapshot import Snapshot
 from app.services.datasets.views import TableView
 from app.storage.backend import Backend
@@ -58,9 +58,10 @@ def for_mailing(
         offers, partly = read_offers(session, view, *days)
     if partly:
         notes.append(f"Items whose offers are not used, as they cover only part of {days[0]} to {days[1]}: {partly:,}.")
-    items = with_offers(snapshot.items, offers)
-    if offers.height and "price" in snapshot.items.attributes:
-        now, usual = (parse_numbers(each.attributes["price"]) for each in (items, snapshot.items))
+    shelf = with_sales(snapshot.items, starts or date.today(), ends or date.today())
+    items = with_offers(shelf, offers)
+    if offers.height and "price" in shelf.attributes:
+        now, usual = (parse_numbers(each.attributes["price"]) for each in (items, shelf))
         if len(dearer := items.ids.filter(now > usual)):
             notes.append(f"Offers that are above the usual price: {some(dearer)}.")
     epoch = date(1970, 1, 1)

@@ -41,6 +41,23 @@ def read_offers(session: Session, view: TableView, starts: date, ends: date) -> 
     return offers, rows.filter(first <= ends, last >= starts).join(offers, on="key", how="anti")["key"].n_unique()
 
 
+def with_sales(items: Vocabulary, starts: date, ends: date) -> Vocabulary:
+    """A sale price in the table of items holds only if its dates cover all these days."""
+    if not {"price", "was_price", "regular_price", "sale_price"} <= set(items.attributes):
+        return items
+    price, was, regular, sale = (
+        items.attributes[name] for name in ("price", "was_price", "regular_price", "sale_price")
+    )
+    first, last = (items.attributes.get(name, price.clear(len(price))) for name in ("sale_starts", "sale_ends"))
+    is_on = (first <= str(starts)).fill_null(True) & (last >= str(ends)).fill_null(True)
+    applies = ((price == regular) | (price == sale)).fill_null(False) & sale.is_not_null()  # or a later file has set it
+    prices = {
+        "price": sale.zip_with(is_on, regular).zip_with(applies, price),
+        "was_price": regular.set(~is_on, None).zip_with(applies, was),
+    }
+    return replace(items, attributes=dict(items.attributes) | prices)
+
+
 def with_offers(items: Vocabulary, offers: pl.DataFrame, settle: bool = True) -> Vocabulary:
     """An offer's price is the price. With no was-price of its own, the one that it undercuts is the was-price."""
     if offers.is_empty():

@@ -13,21 +13,26 @@ from app.storage.backend import Backend
 PLACEHOLDERS = ["", "na", "none", "null", "unknown"]
 
 
-def bare(cells: pl.Series) -> pl.Series:
-    """Without letter case, spaces and punctuation."""
+def bare(heading: str, cells: pl.Series) -> pl.Series:
+    """Without letter case, spaces and punctuation. In a street, numbers stay apart: 1/11 is not 11/1."""
     folded = cells.str.normalize("NFKC").str.to_lowercase().str.replace_all("ß", "ss")
-    return folded.str.replace_all(r"[^\p{L}\p{N}]", "").fill_null("")
+    spaced = folded.str.replace_all(r"[^\p{L}\p{N}]+", " ")
+    for _ in range(2 * is_street(heading)):  # twice, since the matches in 1 2 3 overlap
+        spaced = spaced.str.replace_all(r"(\d) (\d)", "${1}/${2}")
+    return spaced.str.replace_all(" ", "", literal=True).fill_null("")
 
 
 def has_street(attributes: Mapping[str, pl.Series]) -> pl.Series | None:
     """Per customer. None if no column holds streets."""
-    streets = [~bare(attributes[name]).is_in(PLACEHOLDERS) for name in address_columns(attributes) if is_street(name)]
+    streets = [
+        ~bare(name, attributes[name]).is_in(PLACEHOLDERS) for name in address_columns(attributes) if is_street(name)
+    ]
     return pl.select(pl.any_horizontal(map(pl.lit, streets))).to_series() if streets else None
 
 
 def households_of(columns: Mapping[str, pl.Series]) -> pl.Series:
     """Per customer, a text that is the same for all at one address. It is null for someone with no street."""
-    parts = {name: bare(cells) for name, cells in columns.items()}
+    parts = {name: bare(name, cells) for name, cells in columns.items()}
     street = parts[next(filter(is_street, parts), next(iter(parts)))]
     return pl.select(
         pl.when(~street.is_in(PLACEHOLDERS)).then(pl.concat_str(parts.values(), separator="|"))
@@ -40,7 +45,7 @@ def read_addresses(backend: Backend, view: TableView, keys: pl.Series, names: li
     with backend.db.read() as session:
         for some in ranges_over(keys):
             owners, values = read_known(session, view, some, names)
-            address = pl.select(pl.concat_str(map(bare, values.values()), separator="|").hash()).to_series()
+            address = pl.select(pl.concat_str(map(bare, values, values.values()), separator="|").hash()).to_series()
             streets = has_street(values)
             assert streets is not None
             found.append(pl.DataFrame({"key": owners, "address": address}).filter(streets))

@@ -15,7 +15,7 @@ from app.formats.read.products import HIDDEN
 from app.formats.write.flyers import PrintSettings
 from app.services.campaigns.campaigns import settings_of
 from app.services.campaigns.mailing import priced_days
-from app.services.datasets.offers import read_offers, with_offers
+from app.services.datasets.offers import read_offers, with_offers, with_sales
 from app.services.datasets.prices import PRICES, price_list, settled
 from app.services.datasets.views import TableView
 from app.services.datasets.vocabulary import Vocabulary, load_vocabulary, with_settled_prices
@@ -49,11 +49,12 @@ class Catalogue:
 def catalogue_of(backend: Backend, session: Session, edition: EditionRow) -> Catalogue:
     dataset, summary = edition.campaign.dataset, _Dates(**edition.summary)
     view = TableView.current(dataset, "items")
-    days = priced_days(summary.starts, summary.ends, summary.data_until, date.fromtimestamp(edition.created_at))
+    built = date.fromtimestamp(edition.created_at)
+    days = priced_days(summary.starts, summary.ends, summary.data_until, built)
+    sale_days = summary.starts or built, summary.ends or built
     changes = view.changed_at(session), view.of("offers").changed_at(session)
-    return _catalogue(
-        backend, view, days, (dataset.salt, changes, days if changes[1] else None, dataset.currency, dataset.locale)
-    )
+    stamp = dataset.salt, changes, days if changes[1] else None, sale_days, dataset.currency, dataset.locale
+    return _catalogue(backend, view, days, sale_days, stamp)
 
 
 class _Dates(BaseModel):
@@ -62,11 +63,13 @@ class _Dates(BaseModel):
     data_until: datetime | None
 
 
-@cached(LRUCache(4), key=lambda backend, view, days, stamp: (backend, stamp), lock=threading.Lock())
-def _catalogue(backend: Backend, view: TableView, days: tuple[date, date], stamp: object) -> Catalogue:
+@cached(LRUCache(4), key=lambda backend, view, days, sale_days, stamp: (backend, stamp), lock=threading.Lock())
+def _catalogue(
+    backend: Backend, view: TableView, days: tuple[date, date], sale_days: tuple[date, date], stamp: object
+) -> Catalogue:
     with backend.db.read() as session:
         offers, _ = read_offers(session, view, *days)
-    items = with_offers(load_vocabulary(backend, view, offers["key"]), offers, settle=False)
+    items = with_offers(with_sales(load_vocabulary(backend, view, offers["key"]), *sale_days), offers, settle=False)
     prices = [items.attributes[name] for name in PRICES if name in items.attributes]
     return Catalogue(items, price_list(view.dataset, settled(pl.concat([pl.Series(dtype=pl.String), *prices]))))
 
@@ -96,11 +99,13 @@ def _priced(item: StoredItem, prices: PriceList, layout: PrintSettings) -> Store
     attributes = dict(item["attributes"])
     if "price" in attributes and (price := parse_price(attributes["price"], prices.decimal)):
         was = parse_price(attributes.get("was_price", ""), prices.decimal)
-        if not price.value:  # how shops mark a price that is not set
-            del attributes["price"]
-        elif was and was.value <= price.value:
-            del attributes["was_price"]
         prices = replace(prices, has_fractions=prices.has_fractions or price.value.as_tuple().exponent != 0)
+        if not prices.rounded(price):  # zero is how shops mark a price that is not set
+            del attributes["price"]
+        elif was and prices.rounded(was) <= prices.rounded(price):
+            del attributes["was_price"]
+    elif (text := attributes.get("price", "")).startswith(("-", "−")) and parse_price(text[1:]):
+        del attributes["price"]
     if "price" not in attributes:
         attributes.pop("was_price", None)
     written = {name: attributes[name] for name in PRICES if name in attributes}
