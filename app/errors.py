@@ -36,6 +36,11 @@ class Conflict(FlyerkitError):
     title = "Not possible in the present state"
 
 
+class Outdated(Conflict):
+    status = 412
+    title = "It has changed since it was read"
+
+
 class Unavailable(FlyerkitError):
     status = 503
     title = "Try again shortly"

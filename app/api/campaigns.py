@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import Body
+from fastapi import Body, Header, Response
 
 from app.api.routing import router
 from app.services.campaigns import campaigns
@@ -14,6 +14,9 @@ from app.services.jobs import jobs
 from app.web.requests import Named, Paged, Stores
 
 admin = router("campaigns")
+IfMatch = Annotated[
+    str | None, Header(description="The ETag that you read. If the settings have changed since, the answer is 412.")
+]
 EXAMPLES = [
     {"dataset": "shop", "groups": 8, "flyer_size": 12},
     {
@@ -33,21 +36,30 @@ def list_campaigns(backend: Stores, paging: Paged) -> Page[Campaign]:
 
 @admin.put("/campaigns/{campaign:id}")
 def put_campaign(
-    backend: Stores, campaign: Named, settings: Annotated[CampaignSettings, Body(examples=EXAMPLES)]
+    backend: Stores,
+    response: Response,
+    campaign: Named,
+    settings: Annotated[CampaignSettings, Body(examples=EXAMPLES)],
+    if_match: IfMatch = None,
 ) -> Campaign:
     """Create it, or replace its settings. Print settings apply at once; the rest shape the next edition."""
-    return campaigns.put_campaign(backend, campaign, settings)
+    return _tagged(response, campaigns.put_campaign(backend, campaign, settings, if_match))
 
 
 @admin.get("/campaigns/{campaign:id}")
-def get_campaign(backend: Stores, campaign: Named) -> Campaign:
-    return campaigns.get_campaign(backend, campaign)
+def get_campaign(backend: Stores, response: Response, campaign: Named) -> Campaign:
+    return _tagged(response, campaigns.get_campaign(backend, campaign))
+
+
+def _tagged(response: Response, campaign: Campaign) -> Campaign:
+    response.headers["ETag"] = campaigns.tag_of(campaign)
+    return campaign
 
 
 @admin.delete("/campaigns/{campaign:id}", status_code=204)
-def delete_campaign(backend: Stores, campaign: Named) -> None:
+def delete_campaign(backend: Stores, campaign: Named, if_match: IfMatch = None) -> None:
     """With all its editions. Refused while one is locked."""
-    campaigns.delete_campaign(backend, campaign)
+    campaigns.delete_campaign(backend, campaign, if_match)
 
 
 @admin.post("/campaigns/{campaign:id}/backtests", status_code=202)

@@ -42,7 +42,8 @@ UploadForm = Annotated[Upload, Form(media_type="multipart/form-data")]
 def import_file(backend: Stores, dataset: Named, form: UploadForm) -> jobs.Job:
     """All or nothing. The job's result accounts for every row."""
     days = Days(starts=form.starts, ends=form.ends)
-    return jobs.submit(backend, imports.queue_import(backend, dataset, form.file.file, form.options(), form.mode, days))
+    job = imports.queue_import(backend, dataset, form.file.file, form.options(), form.mode, days, form.file.filename)
+    return jobs.submit(backend, job)
 
 
 @uploads.post("/datasets/{dataset:id}/previews")

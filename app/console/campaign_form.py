@@ -1,57 +1,91 @@
 """A campaign's settings as form fields, and back."""
 
-import re
-from collections.abc import Iterator
+import json
 from functools import reduce
 from operator import getitem
 from typing import Any
 
-from app.console.forms import FieldFault, Form, as_number, join_list, split_list
+from starlette.datastructures import FormData
+
+from app.console import setting_kinds as kinds
+from app.console.forms import Form
+from app.console.words import LABELS
 from app.services.campaigns.settings import CampaignSettings
 
-PLAIN = (
-    *("groups", "flyer_size", "method", "strategy", "seed"),
-    *("rules.min_run", "rules.most_repeated", "rules.dormant_days", "rules.hit_weight"),
-)
-TICKS = ("rules.cap_similar_titles", "rules.count_repeats")
-LISTS = ("rules.pinned", "rules.items.exclude", "rules.merchandise", "rules.not_about_post")
-SHARES = ("holdout.no_flyer", "holdout.single_flyer")
-CONDITIONS = ("rules.items.where", "rules.customers.where")
-LIMITS, LIMIT_COLUMNS = "rules.limits", ("attribute", "value", "least", "most")
-LIST_TESTS = ("one_of", "none_of")
-NOT_SHOWN = {
-    "rules.items.only": "the list of allowed items",
-    "rules.customers.only": "the list of customers to mail",
-    "rules.customers.exclude": "the list of customers to leave out",
+OPENED = "opened"  # the field that holds the settings as the form first showed them
+FIELDS: dict[str, kinds.Kind] = {
+    **dict.fromkeys(("groups", "flyer_size", "method", "strategy", "seed", "rules.min_run"), kinds.PLAIN),
+    **dict.fromkeys(("rules.most_repeated", "rules.dormant_days", "rules.hit_weight", "rules.max_pieces"), kinds.PLAIN),
+    **dict.fromkeys(("rules.cap_similar_titles", "rules.count_repeats"), kinds.TICK),
+    **dict.fromkeys(("rules.offers_only", "holdout.standing"), kinds.TICK),
+    **dict.fromkeys(("rules.pinned", "rules.items.exclude", "rules.merchandise"), kinds.LIST),
+    **dict.fromkeys(("rules.household", "rules.not_about_post"), kinds.TICKS),
+    **dict.fromkeys(("holdout.no_flyer", "holdout.single_flyer"), kinds.percent(0, 50, empty=0)),
+    **dict.fromkeys(("rules.items.where", "rules.customers.where"), kinds.CONDITIONS),
+    "rules.never": kinds.NEVER,
+    "rules.limits": kinds.rows("attribute", "value", "least", "most", required=("attribute",)),
+    "rules.reach": kinds.rows("item", "at_least"),
+    "rules.sections": kinds.rows("attribute", "value", "count"),
+    "rules.stocked": kinds.optional(customers=kinds.PLAIN, items=kinds.PLAIN),
+    "timing": kinds.optional(lead_days=kinds.PLAIN, length_days=kinds.PLAIN),
+    "costs": kinds.optional(per_piece=kinds.NUMBER, per_version=kinds.NUMBER, margin=kinds.percent(0.01, 100)),
+    "schedule": kinds.SCHEDULE,
 }
-# The last three fields of a cron expression.
-REPEATS = {
-    "* * *": "Every day",
-    **{
-        f"* * {day[:3].upper()}": f"Every {day}day" for day in ("Mon", "Tues", "Wednes", "Thurs", "Fri", "Satur", "Sun")
-    },
-    "1 * *": "On the first of the month",
-}
-CUSTOM = "custom"
+NOT_SHOWN = ("rules.items.only", "rules.customers.only", "rules.customers.exclude")
+Values = dict[str, Any]  # by path
 
 
-def to_form(settings: CampaignSettings) -> Form:
-    return Form.of(_fields(_dump(settings)))
+def to_form(settings: CampaignSettings, time_zone: str | None = None) -> Form:
+    """`time_zone` is the one that a new schedule starts with."""
+    form = _fields(settings, time_zone)
+    return Form(FormData([*form.values.multi_items(), (OPENED, json.dumps(values_in(form)))]))
 
 
-def from_form(form: Form, present: CampaignSettings) -> CampaignSettings:
-    """Only what was edited changes, so whatever the form cannot show exactly stays as it is."""
-    settings, before = _dump(present), _settings(to_form(present))
-    for path, value in _settings(form).items():
-        if value != before[path]:
-            *parents, last = path.split(".")
-            reduce(getitem, parents, settings)[last] = value
+def _fields(settings: CampaignSettings, time_zone: str | None = None) -> Form:
+    dumped = _dump(settings)
+    dumped["schedule"] = dumped["schedule"] or {"cron": "", "time_zone": time_zone or "UTC"}
+    return Form.of(pair for path, kind in FIELDS.items() for pair in kind.write(path, _at(dumped, path)))
+
+
+def values_in(form: Form) -> Values:
+    return {path: kind.read(form, path) for path, kind in FIELDS.items()}
+
+
+def opened_with(form: Form, present: CampaignSettings) -> Values:
+    saved = values_in(_fields(present))
+    try:
+        return saved | json.loads(form.text(OPENED))
+    except (ValueError, TypeError):
+        return saved
+
+
+def edits_in(form: Form, present: CampaignSettings) -> tuple[Values, Values]:
+    """What this form changes, and what others have saved since it was opened."""
+    opened = opened_with(form, present)
+    ours, theirs = (
+        {path: value for path, value in values_in(each).items() if value != opened[path]}
+        for each in (form, _fields(present))
+    )
+    return ours, theirs
+
+
+def changed(present: CampaignSettings, values: Values) -> CampaignSettings:
+    """Only these settings change, so whatever the form cannot show exactly stays as it is."""
+    settings = _dump(present)
+    for path, value in values.items():
+        *parents, last = path.split(".")
+        reduce(getitem, parents, settings)[last] = value + _intricate(present) if path == "rules.never" else value
     return CampaignSettings.model_validate(settings)
 
 
 def not_shown(settings: CampaignSettings) -> list[str]:
     dumped = _dump(settings)
-    return [label for path, label in NOT_SHOWN.items() if _at(dumped, path)]
+    lists = [LABELS[path].lower() for path in NOT_SHOWN if _at(dumped, path)]
+    return lists + ["“Never send” rules with several conditions"] * bool(_intricate(settings))
+
+
+def _intricate(settings: CampaignSettings) -> list[dict[str, Any]]:
+    return [each for each in _dump(settings)["rules"]["never"] if not kinds.fits_a_row(each)]
 
 
 def _dump(settings: CampaignSettings) -> dict[str, Any]:
@@ -60,77 +94,3 @@ def _dump(settings: CampaignSettings) -> dict[str, Any]:
 
 def _at(settings: dict[str, Any], path: str) -> Any:
     return reduce(getitem, path.split("."), settings)
-
-
-def _fields(settings: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    yield from ((path, _at(settings, path)) for path in PLAIN)
-    yield from ((path, "on") for path in TICKS if _at(settings, path))
-    yield from ((path, join_list(_at(settings, path))) for path in LISTS)
-    yield from ((path, f"{100 * _at(settings, path):g}") for path in SHARES)
-    for path in CONDITIONS:
-        yield from _condition_fields(path, _at(settings, path))
-    for limit in _at(settings, LIMITS):
-        shown = limit | {"least": limit["least"] or None}
-        yield from ((f"{LIMITS}.{column}", shown[column]) for column in LIMIT_COLUMNS)
-    yield from _schedule_fields(settings["schedule"] or {"cron": "", "time_zone": "UTC"})
-
-
-def _condition_fields(path: str, conditions: list[dict[str, Any]]) -> Iterator[tuple[str, Any]]:
-    """A row for each test: a condition with two tests means the same as two conditions."""
-    for condition in conditions:
-        for test, value in condition.items():
-            if test != "attribute" and value is not None:
-                yield f"{path}.attribute", condition["attribute"]
-                yield f"{path}.test", test
-                yield f"{path}.value", join_list(value) if test in LIST_TESTS else value
-
-
-def _schedule_fields(schedule: dict[str, str]) -> Iterator[tuple[str, Any]]:
-    cron = schedule["cron"]
-    simple = re.fullmatch(r"(\d+) (\d+) (.+)", cron)
-    if simple and simple[3] in REPEATS:
-        repeat, time = simple[3], f"{int(simple[2]):02}:{int(simple[1]):02}"
-    else:
-        repeat, time = cron and CUSTOM, "06:00"
-    yield from ((f"schedule.{name}", value) for name, value in (schedule | {"repeat": repeat, "time": time}).items())
-
-
-def _settings(form: Form) -> dict[str, Any]:
-    return {
-        **{path: form.text(path).strip() or None for path in PLAIN},
-        **{path: bool(form.text(path)) for path in TICKS},
-        **{path: form.listed(path) for path in LISTS},
-        **{path: _share(form, path) for path in SHARES},
-        **{path: _conditions(form, path) for path in CONDITIONS},
-        LIMITS: [
-            {column: cell for column, cell in zip(LIMIT_COLUMNS, row, strict=True) if cell}
-            for row in form.rows(LIMITS, *LIMIT_COLUMNS)
-            if any(row)
-        ],
-        "schedule": _schedule(form),
-    }
-
-
-def _share(form: Form, path: str) -> float:
-    percent = form.number(path) or 0
-    if isinstance(percent, str) or not 0 <= percent <= 50:
-        raise FieldFault(path, "Give a percentage from 0 to 50.")
-    return percent / 100
-
-
-def _conditions(form: Form, path: str) -> list[dict[str, Any]]:
-    return [
-        {"attribute": attribute, test: (split_list(value) or None) if test in LIST_TESTS else as_number(value)}
-        for attribute, test, value in form.rows(path, "attribute", "test", "value")
-        if attribute or value
-    ]
-
-
-def _schedule(form: Form) -> dict[str, str] | None:
-    repeat = form.text("schedule.repeat")
-    if not repeat:
-        return None
-    hour, _, minute = form.text("schedule.time").partition(":")
-    simple = " ".join([minute.removeprefix("0"), hour.removeprefix("0"), repeat])
-    cron = form.text("schedule.cron") if repeat == CUSTOM else simple
-    return {"cron": cron, "time_zone": form.text("schedule.time_zone")}

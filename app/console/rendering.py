@@ -2,17 +2,20 @@
 
 import math
 import re
-from datetime import datetime
+from datetime import date, datetime
+from functools import partial
 from itertools import pairwise
 from typing import Any
 from urllib.parse import quote, urlencode
+from zoneinfo import ZoneInfo
 
 from fastapi import Response
 from fastapi.responses import HTMLResponse, RedirectResponse
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
+from jinja2.runtime import Context
 from markupsafe import Markup
 
-from app.console import charts
+from app.console import charts, words
 from app.console.forms import Form
 from app.services.common.paging import Page
 
@@ -27,10 +30,12 @@ def go_to(*parts: object, **query: object) -> Response:
     return RedirectResponse(url(*parts, **query), 303)
 
 
-def render(template: str, form: Form | None = None, status: int = 200, **context: Any) -> Response:
+def render(template: str, form: Form | None = None, status: int | None = None, **context: Any) -> Response:
     form = form or Form()
-    page = _templates.get_template(f"{template}.html").render(form=form, **context)
-    return HTMLResponse(page, 422 if form.faults else status)
+    page = partial(_templates.get_template(f"{template}.html").render, form=form, **context)
+    if form.faults:
+        page()  # the list of faults stands above the fields whose labels it needs
+    return HTMLResponse(page(), status or (422 if form.faults else 200))
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
@@ -38,8 +43,8 @@ def counted(count: int, noun: str, plural: str = "") -> str:
 
 
 def prose(message: str) -> Markup:
-    """A service's message, with what it puts between backticks set as code."""
-    parts = re.split(r"`([^`]*)`", message)
+    """A service's message in the console's words, with what is between backticks set as code."""
+    parts = re.split(r"`([^`]*)`", words.reworded(message))
     return Markup().join(Markup("<code>%s</code>") % part if at % 2 else part for at, part in enumerate(parts))
 
 
@@ -57,8 +62,22 @@ def figure(value: float | None, spec: str = ",") -> str:
     return "–" if value is None else format(value, spec).replace("-", "−")
 
 
-def day(moment: datetime) -> str:
+def _local(context: Context, moment: datetime, zone: str | None) -> datetime:
+    """In the zone given, or else in the page's. A time with no offset is the shop's own already."""
+    zone = zone or context.get("zone")
+    return moment.astimezone(ZoneInfo(zone)) if zone and moment.tzinfo else moment
+
+
+@pass_context
+def day(context: Context, moment: date, zone: str | None = None) -> str:
+    moment = _local(context, moment, zone) if isinstance(moment, datetime) else moment
     return f"{moment.day} {moment:%b %Y}"
+
+
+@pass_context
+def minute(context: Context, moment: datetime, zone: str | None = None) -> str:
+    local = _local(context, moment, zone)
+    return f"{local:%a} {local.day} {local:%b %Y, %H:%M %Z}"
 
 
 _templates = Environment(
@@ -70,11 +89,12 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.globals |= {"url": url, "page_numbers": page_numbers, "bubbles": charts.bubbles, "centred": charts.centred}
+_templates.globals |= {"LABELS": words.LABELS, "role_label": words.role_label}
 _templates.filters |= {
     "counted": counted,
     "figure": figure,
     "day": day,
     "prose": prose,
     "percent": charts.percent,
-    "minute": lambda moment: f"{day(moment)}, {moment:%H:%M %Z}",
+    "minute": minute,
 }

@@ -30,18 +30,17 @@ ROWS = 25
 
 class PageRoute(GuardedRoute):
     public: ClassVar[bool] = False
-    max_bytes: ClassVar[int] = 2**20
+    max_bytes: ClassVar[int] = 8 * 2**20
 
     @final
     async def guard(self, request: Request, handle: Handler) -> Response:
-        reads = request.method == "GET"
         try:
-            if not reads:
+            if request.method != "GET":
                 session.require_own_page(request)
-            if self.public or session.is_signed_in(request):
+            if self.public or await session.is_signed_in(request):
                 response = await handle(limited(request, self.max_bytes))
             else:
-                response = go_to("sign-in", then=request.scope["path"] if reads else None)
+                response = go_to("sign-in", then=session.page_of(request))
         except ClientDisconnect:
             raise
         except Exception as error:
@@ -65,7 +64,7 @@ def router(route_class: type[PageRoute] = PageRoute) -> APIRouter:
 
 
 async def _posted(request: Request) -> AsyncIterator[FormData]:
-    async with request.form(max_files=1, max_fields=5000) as form:
+    async with request.form(max_files=1, max_fields=5000, max_part_size=PageRoute.max_bytes) as form:
         yield form
 
 

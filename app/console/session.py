@@ -1,37 +1,40 @@
 """Who is signed in, and whether a request comes from our own pages."""
 
-import hashlib
-import secrets
 from urllib.parse import urlsplit
 
 from fastapi import Request, Response
-from itsdangerous import TimestampSigner
+from fastapi.concurrency import run_in_threadpool
 
 from app.errors import Forbidden
+from app.services.keys import sign_ins
 
 COOKIE = "flyerkit_session"
-LIFETIME_SECONDS = 12 * 3600
 
 
-def _signer(request: Request) -> TimestampSigner:
-    """Keyed by the admin key, so every process accepts the same cookies, and a new key ends them all."""
-    key = request.app.state.backend.settings.admin_key.get_secret_value()
-    return TimestampSigner(key, salt=COOKIE, key_derivation="hmac", digest_method=hashlib.sha256)
-
-
-def is_signed_in(request: Request) -> bool:
-    return _signer(request).validate(request.cookies.get(COOKIE, ""), max_age=LIFETIME_SECONDS)
+async def is_signed_in(request: Request) -> bool:
+    token = request.cookies.get(COOKIE)
+    return token is not None and await run_in_threadpool(sign_ins.is_signed_in, request.app.state.backend, token)
 
 
 def begin(request: Request, response: Response) -> None:
-    cookie = _signer(request).sign(secrets.token_hex(16)).decode()
+    token, lifetime = sign_ins.sign_in(request.app.state.backend), sign_ins.LIFETIME_SECONDS
     # Behind a proxy we may be spoken to in plain HTTP, but the browser tells what it sees.
     secure = request.headers.get("origin", str(request.url)).startswith("https:")
-    response.set_cookie(COOKIE, cookie, LIFETIME_SECONDS, path="/console", secure=secure, httponly=True, samesite="lax")
+    response.set_cookie(COOKIE, token, lifetime, path="/console", secure=secure, httponly=True, samesite="lax")
 
 
-def end(response: Response) -> None:
+def end(request: Request, response: Response) -> None:
+    sign_ins.sign_out(request.app.state.backend, request.cookies[COOKIE])
     response.delete_cookie(COOKIE, path="/console")
+
+
+def page_of(request: Request) -> str | None:
+    """Where to go on after signing in: to the page that was asked for, or that the form was on."""
+    if request.method == "GET":
+        path, query = request.scope["path"], request.scope["query_string"].decode("latin-1")
+    else:
+        _, _, path, query, _ = urlsplit(request.headers.get("referer", ""))
+    return (f"{path}?{query}" if query else path) or None
 
 
 def require_own_page(request: Request) -> None:

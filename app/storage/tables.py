@@ -39,6 +39,7 @@ DatasetId = Annotated[int, mapped_column(ForeignKey("datasets.id", ondelete="CAS
 EditionId = Annotated[int, mapped_column(ForeignKey("editions.id", ondelete="CASCADE"), primary_key=True)]
 NEVER_REUSED = {"sqlite_autoincrement": True}  # files and other rows may outlive a deleted row's number
 IS_ALIAS = text("same_as IS NOT NULL")
+IS_SUPPRESSED = text("suppressed_at IS NOT NULL")
 
 
 class Row(DeclarativeBase):
@@ -103,6 +104,7 @@ class CustomerRow(IdRow):
     __table_args__ = (
         UniqueConstraint("dataset_id", "digest"),
         Index(None, "same_as", sqlite_where=IS_ALIAS, postgresql_where=IS_ALIAS),
+        Index(None, "dataset_id", "key", sqlite_where=IS_SUPPRESSED, postgresql_where=IS_SUPPRESSED),
         NEVER_REUSED,
     )
     suppressed_at: Mapped[int | None]
@@ -349,6 +351,14 @@ class ReaderKeyRow(NumberedRow):
     classifiers: Mapped[list[str] | None]
     created_at: Mapped[float]
     revoked_at: Mapped[float | None]
+
+
+class SignInRow(Row):
+    """A browser that is signed in to the console."""
+
+    __tablename__ = "sign_ins"
+    digest: Mapped[bytes] = mapped_column(primary_key=True)
+    expires_at: Mapped[float]
 
 
 def _bulk(name: str, primary_key: list[str], *columns: Column[Any]) -> Table:

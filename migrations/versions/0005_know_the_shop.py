@@ -16,6 +16,20 @@ def upgrade() -> None:
     op.add_column("members", sa.Column("expected_spend", sa.Double()))
     _name_confirmed_prices()
     _create_handovers()
+    suppressed = sa.text("suppressed_at IS NOT NULL")
+    op.create_index(
+        "ix_customers_dataset_id_key",
+        "customers",
+        ["dataset_id", "key"],
+        sqlite_where=suppressed,
+        postgresql_where=suppressed,
+    )
+    op.create_table(
+        "sign_ins",
+        sa.Column("digest", sa.LargeBinary(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("digest", name="pk_sign_ins"),
+    )
     op.create_table(
         "notifications",
         sa.Column("id", sa.Integer(), nullable=False),

@@ -5,13 +5,14 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.harness import ADMIN_KEY, unavailable
+from tests.samples import shop
 
 WAIT_MS = 240_000  # a first start compiles the engine
 
 
 @pytest.fixture(scope="session")
 def served(service_on):
-    """The console has no code of its own for PostgreSQL or Redis, so one stack serves."""
+    """Only the main path is tested on both stacks."""
     return service_on("embedded")
 
 
@@ -35,30 +36,36 @@ def console(visitor):
 
 
 @pytest.fixture(scope="module")
-def tab(served):
+def browser():
     if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
         unavailable("install Chromium to test the console in a browser")
     expect.set_options(timeout=WAIT_MS)
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program) as browser:
-        tab = browser.new_page(base_url=served.api.url, viewport={"width": 360, "height": 740})
-        tab.set_default_timeout(WAIT_MS)
-        tab.goto(f"/console/sign-in#key={ADMIN_KEY}")
-        tab.wait_for_url(f"{served.api.url}/console/")
-        yield tab
+        yield browser
 
 
 @pytest.fixture
-def page(tab):
+def questions():
+    """What the page has asked to have confirmed. The answer is always yes."""
+    return []
+
+
+@pytest.fixture
+def page(browser, api, questions):
     """Signed in, on a phone. The test fails if a script does, or if the security policy blocks anything."""
     faults = []
-    listeners = {
-        "pageerror": lambda error: faults.append(error),
-        "console": lambda message: "Content Security Policy" in message.text and faults.append(message.text),
-        "dialog": lambda dialog: dialog.accept(),
-    }
-    for name, listener in listeners.items():
-        tab.on(name, listener)
-    yield tab
-    for name, listener in listeners.items():
-        tab.remove_listener(name, listener)
+    with browser.new_context(base_url=api.url, viewport={"width": 360, "height": 740}, timezone_id="UTC") as context:
+        context.set_default_timeout(WAIT_MS)
+        page = context.new_page()
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
+        page.on("dialog", lambda dialog: (questions.append(dialog.message), dialog.accept()))
+        context.request.post("/console/sign-in", form={"key": ADMIN_KEY}, headers={"Origin": api.url}, max_redirects=0)
+        yield page
     assert not faults
+
+
+@pytest.fixture(scope="session")
+def grocer(served):
+    """A dataset that tests share, and so do not change."""
+    return served.api.dataset("purchases", **shop())

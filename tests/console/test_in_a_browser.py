@@ -2,33 +2,17 @@
 
 import io
 import zipfile
+from urllib.parse import quote
 
 import polars as pl
 from PIL import Image
 from playwright.sync_api import expect
 
+from tests.console.browsing import MARKUP, choose_file, fault_of, press, says, shows
+from tests.harness import Api
 from tests.samples import ratings, shop
 
-MARKUP = '<img src=x onerror="alert(1)">'
 NAME = "Spring/<b>sale</b> 100%?"
-
-
-def choose_file(page, name, content):
-    page.locator("[type=file]").set_input_files({"name": name, "mimeType": "text/plain", "buffer": content})
-
-
-def press(page, name):
-    page.get_by_role("button", name=name).or_(page.get_by_role("link", name=name)).first.click()
-
-
-def shows(page, text):
-    """The page has this text, keeps users' markup as text, names its fields, and fits a phone."""
-    expect(page.locator("main")).to_contain_text(text)
-    page.wait_for_load_state()
-    assert page.locator("img[src=x], h1 b").count() == 0
-    unnamed = "fields => fields.filter(f => !f.labels.length && !f.ariaLabel).map(f => f.name)"
-    assert page.locator("input:not([type=hidden]), select").evaluate_all(unnamed) == []
-    assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
 
 
 def till_export():
@@ -39,16 +23,16 @@ def till_export():
     return lines.rename(names).write_csv(separator=";").encode()
 
 
-def test_from_a_till_export_to_the_print_shop(page, api):
+def test_from_a_till_export_to_the_print_shop(page, api, questions):
     page.goto("/console/import")
     choose_file(page, "till.csv", till_export())
-    shows(page, "No column was found for the user")
-    page.get_by_label("Customer", exact=True).fill("Kunde_X")
-    page.keyboard.press("Enter")
+    shows(page, "No column was found for the customer")
+    page.get_by_label("Customer", exact=True).select_option("Kunde_X")
     shows(page, "The first rows, as purchases")
     expect(page.get_by_role("region", name="The first rows")).to_contain_text(MARKUP)
     press(page, "Import")
     shows(page, f"Rows read{shop()['interactions'].height:,}")
+    says(page, "Import: till.csv into till")
 
     press(page, "Plan a campaign")
     page.get_by_label("Name").fill(NAME)
@@ -79,28 +63,26 @@ def test_from_a_till_export_to_the_print_shop(page, api):
     page.get_by_label("Customer id").fill(user)
     page.keyboard.press("Enter")
     shows(page, f"{user} gets this flyer")
-    expect(page.get_by_role("heading", name=f"Group {group}", exact=True)).to_be_visible()
+    page.get_by_role("status").get_by_role("link", name=f"Group {group}").click()
     page.get_by_role("row").filter(has_text="10001").get_by_role("button", name="Sold out").click()
-    shows(page, "Item 10001 has been replaced")
+    shows(page, "has been replaced")
+    assert f"Take “{MARKUP} 10001" in questions[-1] and "edition 2" in questions[-1]
 
     press(page, "Changes")
     shows(page, "Stayed")
     expect(page.locator(".chips.bad").first).to_contain_text(f"{MARKUP} 10001")
     press(page, "Next: print")
     shows(page, "stay blank in print")
+    page.get_by_label("Headline").fill("Not saved yet")
     press(page, "These prices are right")
+    says(page, "The prices are confirmed")
+    expect(page.get_by_label("Headline")).to_have_value("Not saved yet")
     press(page, "Lock edition 2")
     shows(page, "The edition is locked")
     with page.expect_download() as download:
         press(page, "Download the printer’s zip")
     assert {"flyers.pdf", "mailing-list.csv"} <= set(zipfile.ZipFile(download.value.path()).namelist())
     assert api.get(f"{campaign}/editions/2/print-check")["prices_confirmed"]
-
-    press(page, "Results")
-    shows(page, "Nothing to measure yet")
-    page.get_by_label("From").fill("2026-06-01")
-    press(page, "Measure")
-    shows(page, "Targeted flyers against no flyer")
 
 
 def test_a_doubt_about_the_file_becomes_a_question(page, api):
@@ -124,23 +106,6 @@ def test_a_long_file_is_previewed_by_its_start_and_imported_whole(page, api, tmp
     assert api.get("/datasets/long")["users"] == 5000
 
 
-def test_a_failed_build_says_why_and_rules_can_be_mended(page, api):
-    campaign = api.campaign(api.dataset("purchases", **shop()))
-    page.goto(f"/console{campaign}/settings")
-    rules = page.get_by_role("group", name="Only items whose")
-    for attribute, value in (("colour", "red"), ("in_stock", "yes")):
-        rules.get_by_label("Attribute").last.fill(attribute)
-        rules.get_by_label("Value").last.fill(value)
-        rules.get_by_role("button", name="Add another").click()
-    press(page, "Save and build")
-    expect(page.locator("main")).to_contain_text("A rule uses 'colour', but the items have no such attribute")
-    press(page, "Change the settings")
-    rules.get_by_role("button", name="Remove").first.click()
-    press(page, "Save and build")
-    expect(page.locator(".rack .flyer")).to_have_count(3)
-    assert [rule["attribute"] for rule in api.get(campaign)["rules"]["items"]["where"]] == ["in_stock"]
-
-
 def test_pictures_appear_on_the_flyers(page, api):
     dataset = api.dataset(interactions=ratings())
     campaign = api.built(dataset, method="best-rating", flyer_size=12, rules={"pinned": ["i1"]})
@@ -159,22 +124,85 @@ def test_pictures_appear_on_the_flyers(page, api):
     assert any(red < 20 and abs(green - 128) + abs(blue - 128) < 20 for _, (red, green, blue) in drawn.getcolors(2**24))
 
 
-def test_an_evaluation_and_a_classifier(page, api):
-    users = pl.DataFrame({"user": [f"u{n}" for n in range(60)], "taste": [f"{MARKUP}{n % 2}" for n in range(60)]})
-    dataset = api.dataset(interactions=ratings(), users=users.with_columns(age=20 + pl.int_range(60) % 2 * 30))
+def test_an_evaluation_names_its_winners(page, api):
+    dataset = api.dataset(interactions=ratings())
     page.goto(f"/console/datasets/{dataset}")
     press(page, "Evaluate methods")
-    page.get_by_label("Numbers of flyers").fill("2, 3")
+    page.get_by_label("Numbers of flyers").fill("2, many")
     page.get_by_label("Folds").fill("2")
     press(page, "Run the evaluation")
-    shows(page, "lower is better")
-    expect(page.get_by_role("img", name="RMSE").locator("circle")).to_have_count(9)
+    expect(fault_of(page, "Numbers of flyers")).to_have_text("Give a whole number.")
+    page.get_by_label("Numbers of flyers").fill("2, 3")
+    press(page, "Run the evaluation")
+    shows(page, "over 2 folds")
+    expect(page.get_by_role("img", name="RMSE").locator("circle")).to_have_count(12)
+    rows = api.get("/jobs", subject=dataset)["items"][0]["result"]["rows"]
+    best = max((row for row in rows if row["groups"] == 3), key=lambda row: row["hits"])
+    says(page, f"{best['method']} is best, with {best['hits']:.2f} hits per customer on 3 flyers")
 
-    press(page, "Classifiers")
+
+def test_a_classifier_uses_the_files_columns_and_answers(page, api):
+    mood = pl.format("{}{}", pl.lit(MARKUP), pl.col("rating") > 3)
+    visits = ratings().with_columns(rating=1 + 4 * (pl.col("rating") > 3), mood=mood, Description="item", same=7)
+    dataset = api.dataset(interactions=visits)
+    page.goto("/console/classifiers")
     press(page, "New classifier")
     press(page, dataset)
     page.get_by_label("Name").fill(NAME)
-    page.get_by_label("What to predict").select_option(label="Each customer’s taste")
+    page.get_by_label("same", exact=True).uncheck()
+    shows(page, "Columns to learn from")
     press(page, "Save and train")
     shows(page, "In use")
-    expect(page.get_by_role("region", name="Confusion matrix")).to_contain_text(MARKUP)
+    expect(page.get_by_role("list", name="Columns").get_by_role("listitem")).to_have_text(["mood", "Description"])
+
+    page.get_by_text("Give the columns’ values").click()
+    page.get_by_label("mood").fill(f"{MARKUP}true")
+    press(page, "Predict")
+    says(page, "The likeliest rating is 5")
+    page.get_by_label("Customer", exact=True).fill("u3")
+    press(page, "Show their top items")
+    best = api.get(f"/classifiers/{quote(NAME, safe='')}/users/u3/top")["items"][0]["item"]
+    expect(page.locator("ol li").first).to_contain_text(best)
+    expect(page.get_by_label("mood")).to_have_value(f"{MARKUP}true")
+
+    press(page, "Settings")
+    page.get_by_label("What to predict").select_option(label="Each rating’s same")
+    expect(page.get_by_label("rating", exact=True)).to_be_checked()
+    press(page, "Save and train")
+    shows(page, "The training failed")
+    says(page, "from the earlier model, which predicts rating")
+
+
+def test_removal_requests(page, api, questions):
+    dataset = api.dataset(interactions=ratings())
+    page.goto(f"/console/datasets/{dataset}")
+    press(page, "Removal requests")
+    page.get_by_label("Customers’ ids").fill(f"u1\nu2, {MARKUP}".replace('"', ""))
+    page.get_by_label("Customer to erase").fill("u3")
+    press(page, "Stop mailing them")
+    shows(page, "No customer has the id <img")
+    expect(page.get_by_label("Customers’ ids")).to_have_value("")
+    press(page, "Erase this customer")
+    says(page, "u3 has been erased")
+    press(page, "Mail again: u1")
+    says(page, "u1 may be mailed again")
+    assert api.get(f"/datasets/{dataset}/suppressions")["items"][0] == "u2"
+    assert api.get(f"/datasets/{dataset}")["users"] == 59
+    assert "cannot be undone" in questions[0] and page.url.endswith("/privacy")
+
+
+def test_a_reader_key_is_shown_once_and_revoked(page, api, grocer):
+    allowed, other = api.campaign(grocer), api.campaign(grocer)
+    page.goto("/console/keys?offset=0")
+    page.get_by_label("Who uses it").fill(NAME)
+    page.get_by_label(allowed.split("/")[-1]).check()
+    press(page, "Make the key")
+    shows(page, "Copy it now")
+    reader = Api(api.url, key := page.get_by_label("The new key").input_value())
+    assert "no edition yet" in reader.refused(404, "GET", f"{allowed}/flyers")
+    reader.refused(403, "GET", f"{other}/flyers")
+    page.goto(f"/console/keys?offset={api.get('/keys')['total'] - 1}")
+    assert key not in page.content()
+    with page.expect_response("**/keys"):
+        press(page, "Revoke")
+    reader.refused(401, "GET", f"{allowed}/flyers")

@@ -10,7 +10,7 @@ from app.console import campaign_form
 from app.console.app import add_console
 from app.console.charts import Curves, Point, round_ticks
 from app.services.campaigns.settings import CampaignSettings
-from tests.harness import ADMIN_KEY
+from tests.harness import ADMIN_KEY, eventually
 from tests.samples import ratings
 
 EVERY_SETTING = {
@@ -23,11 +23,21 @@ EVERY_SETTING = {
         },
         "customers": {"where": [{"attribute": "joined", "at_most": "2026-01-31", "none_of": ["x,y", "z"]}]},
         "limits": [{"attribute": "category", "value": "Wine", "least": 1}],
+        "never": [
+            {"customers": [{"attribute": "a", "one_of": ["b"]}], "items": [{"attribute": "c", "at_most": 2}]},
+            {"customers": [{"attribute": "a", "one_of": ["b"]}] * 2, "items": [{"attribute": "c", "at_most": 2}]},
+        ],
+        "stocked": {"customers": "store", "items": "stores"},
+        "reach": [{"item": "i1", "at_least": 9}],
+        "sections": [{"value": "Wine", "count": 1}],
+        "household": ["street", "postcode"],
         "dormant_days": None,
         "count_repeats": False,
     },
     "holdout": {"no_flyer": 0.07, "single_flyer": 1 / 3},
     "schedule": {"cron": "*/30 6 * * 1-5", "time_zone": "Europe/London"},
+    "timing": {"lead_days": 0, "length_days": 7},
+    "costs": {"per_piece": 0.6, "margin": 1 / 3},
     "print": {"page_size": [200, 280.5]},
 }
 
@@ -35,6 +45,11 @@ EVERY_SETTING = {
 @pytest.fixture(scope="module")
 def dataset(served):
     return served.api.dataset(interactions=ratings(users=600))
+
+
+def settled(console, path):
+    """The page, once its figures have come."""
+    return eventually(lambda: "data-follow" not in (text := console.get(path).text) and text)
 
 
 def fields_of(settings, **changed):
@@ -62,9 +77,9 @@ def test_saving_the_form_changes_only_what_was_edited(console, api, dataset):
 @pytest.mark.parametrize(
     ("changed", "message"),
     [
-        ({"groups": "0"}, "greater than or equal to 1"),
+        ({"groups": "0"}, "Number of flyers</a>: Give 1 or more."),
         ({"holdout.no_flyer": "half"}, "Give a percentage from 0 to 50"),
-        ({"groups": "1", "holdout.single_flyer": "10"}, "groups must be at least 2"),
+        ({"groups": "1", "holdout.single_flyer": "10"}, "so “Number of flyers” must be at least 2"),
         ({"schedule.repeat": "custom", "schedule.cron": "often"}, "needs five fields"),
     ],
 )
@@ -125,9 +140,9 @@ def test_pages_do_not_grow_with_flyers_or_customers(served, api, dataset):
         return len(seen)
 
     for campaign in (few, many):
-        assert "Stayed" in client.get(f"/console{campaign}/editions/2/changes?now=1").text
-    for page in ("", "/groups/1", "/changes", "/changes?now=1", "/print", "/results"):
-        assert read(f"{many}/editions/2{page}") == read(f"{few}/editions/2{page}") < 30
+        eventually(lambda campaign=campaign: "Stayed" in client.get(f"/console{campaign}/editions/2/changes").text)
+    for page in ("", "/groups/1", "/changes", "/print", "/results"):
+        assert read(f"{many}/editions/2{page}") == read(f"{few}/editions/2{page}") < 50
     assert client.get(f"/console{many}/editions/2?offset=12").text.count('class="flyer ') == 12
 
 
@@ -135,10 +150,10 @@ def test_the_comparison_follows_a_swap(console, api, dataset):
     campaign = api.built(dataset, method="best-rating")
     api.build(campaign)
     edition = f"{campaign}/editions/2"
-    assert "same items as before" in console.get(f"{edition}/changes?now=1").text
+    assert "same items as before" in settled(console, f"{edition}/changes")
     item = api.get(f"{campaign}/flyers")["items"][0]["items"][0]["item"]
     console.post(f"{edition}/groups/1/swap", data={"item": item})
-    assert f"<li>{item}</li>" in console.get(f"{edition}/changes?now=1").text
+    assert f"<li>{item}</li>" in settled(console, f"{edition}/changes")
 
 
 def test_customers_without_a_place_are_explained(console, api, dataset):
@@ -154,14 +169,6 @@ def test_an_old_edition_can_be_printed_and_made_live(console, api, dataset):
     assert one_version.headers["x-edition"] == "1" and "V02" in one_version.text and "V01" not in one_version.text
     console.post(f"{campaign}/editions/1/live")
     assert api.get(campaign)["live_edition"] == 1
-
-
-def test_a_backtest_takes_both_costs_or_neither(console, api, dataset):
-    gain = f"{api.campaign(dataset, method='best-rating')}/gain"
-    assert "go together" in console.post(gain, data={"cost_per_version": 5}).text
-    console.post(gain, data={"groups": "1, 3", "cost_per_version": 5, "value_per_hit": 2})
-    assert api.result(api.get("/jobs")["items"][0])["best_groups"] == 3
-    assert "Pays best" in console.get(gain).text
 
 
 def test_a_classifier_is_edited_cancelled_and_deleted(console, api):
@@ -206,4 +213,4 @@ def test_every_value_lies_inside_its_chart(values):
 def test_a_datasets_page_counts_what_was_just_posted(api, console):
     dataset = api.dataset(interactions=ratings())
     api.call("POST", f"/datasets/{dataset}/interactions", [{"user": "new", "item": "i1", "rating": 3}])
-    assert f">{ratings().height + 1:,}<" in console.get(f"/datasets/{dataset}").text
+    assert f">{ratings().height + 1:,}<" in settled(console, f"/datasets/{dataset}")

@@ -2,6 +2,7 @@
 
 from fastapi import Response
 
+from app.console.background import if_ready
 from app.console.forms import REFUSALS, Form
 from app.console.rendering import go_to, render
 from app.console.routing import Posted, Rows, router
@@ -34,16 +35,19 @@ def save_settings(backend: Stores, dataset: Named, posted: Posted) -> Response:
             backend, dataset, datasets.DatasetSettings(**kept | {name: form.text(name) for name in SHOP})
         )
     except REFUSALS as error:
-        return _page(backend, dataset, form.refused(error), Paging())
+        return _page(backend, dataset, form.refused(error, near="time_zone"), Paging())
     return go_to("datasets", dataset)
 
 
 def _page(backend: Backend, dataset: str, form: Form, paging: Paging) -> Response:
+    summary = datasets.get_summary(backend, dataset)
     return render(
         "dataset",
         form,
         time_zones=datasets.time_zones(),
-        dataset=datasets.get_dataset(backend, dataset),
+        dataset=summary,
+        zone=summary.time_zone,
+        counts=if_ready(datasets.get_dataset, backend, dataset),
         attributes=datasets.attribute_names(backend, dataset),
         page=imports.list_imports(backend, dataset, paging),
         pictures=pictures.list_pictures(backend, dataset, Paging(limit=0)).total,

@@ -4,15 +4,18 @@ from typing import Annotated, Any
 
 from fastapi import Query, Response
 
-from app.console.forms import REFUSALS, Form
-from app.console.rendering import go_to, render, url
+from app.console.background import if_ready
+from app.console.forms import REFUSALS, WHOLE, Form
+from app.console.frames import campaign_page
+from app.console.rendering import go_to, url
 from app.console.routing import Posted, Rows, router
-from app.errors import NotFound
 from app.services.campaigns import campaigns
 from app.services.common.paging import Paging
+from app.services.datasets.sample import sample_of
 from app.services.editions import comparison, editions, flyers, swaps
+from app.services.editions.titles import item_titles
 from app.services.printing import previews
-from app.services.serving import lookups
+from app.services.serving.membership import find_group
 from app.storage.backend import Backend
 from app.web.requests import Named, Numbered, Stores
 
@@ -27,7 +30,7 @@ def edition_page(
 ) -> Response:
     campaign, edition = campaigns.get_campaign(backend, name), editions.get_edition(backend, name, number)
     here = url("campaigns", name, "editions", number)
-    return render(template, form, campaign=campaign, edition=edition, here=here, **context)
+    return campaign_page(template, backend, campaign, form, edition=edition, here=here, **context)
 
 
 @pages.get(ONE)
@@ -35,10 +38,13 @@ def show_flyers(backend: Stores, campaign: Named, number: Numbered, paging: Rows
     return _flyers(backend, campaign, number, Form(), paging.offset)
 
 
-def _flyers(backend: Backend, campaign: str, number: int, form: Form, offset: int = 0) -> Response:
+def _flyers(backend: Backend, campaign: str, number: int, form: Form, offset: int = 0, **context: Any) -> Response:
     page = previews.list_previews(backend, campaign, number, Paging(offset=offset, limit=FLYERS_A_PAGE))
     sold_out = swaps.list_sold_out(backend, campaign, Paging(limit=10_000)).items
-    return edition_page("flyers", backend, campaign, number, form, page=page, sold_out=sold_out)
+    titles = item_titles(backend, campaign, number, sold_out)
+    return edition_page(
+        "flyers", backend, campaign, number, form, page=page, sold_out=sold_out, titles=titles, **context
+    )
 
 
 @pages.post(f"{ONE}/release")
@@ -48,12 +54,14 @@ def release_item(backend: Stores, campaign: Named, number: Numbered, posted: Pos
 
 
 @pages.get(f"{ONE}/groups/{{group}}")
-def show_group(backend: Stores, campaign: Named, number: Numbered, group: Numbered, swapped: str = "") -> Response:
-    return _group(backend, campaign, number, group, Form(), swapped=swapped)
+def show_group(backend: Stores, campaign: Named, number: Numbered, group: Numbered) -> Response:
+    return _group(backend, campaign, number, group, Form())
 
 
 def _group(backend: Backend, campaign: str, number: int, group: int, form: Form, **context: Any) -> Response:
     flyer = previews.get_preview(backend, campaign, number, group)
+    if "replacement" not in form.values:  # a swap starts with the narrower choice
+        form = form.with_values([("version", flyer.profile.version)])
     return edition_page("group", backend, campaign, number, form, flyer=flyer, **context)
 
 
@@ -61,17 +69,16 @@ def _group(backend: Backend, campaign: str, number: int, group: int, form: Form,
 def swap_item(backend: Stores, campaign: Named, number: Numbered, group: Numbered, posted: Posted) -> Response:
     form = Form(posted)
     try:
-        swaps.swap_out(
-            backend,
-            campaign,
-            number,
-            swaps.SwapRequest.model_validate(
-                {name: form.text(name) or None for name in swaps.SwapRequest.model_fields}
-            ),
-        )
+        asked = swaps.SwapRequest.model_validate(form.given(*swaps.SwapRequest.model_fields))
+        if asked.replacement:
+            dataset = campaigns.get_campaign(backend, campaign).dataset
+            asked.replacement = sample_of(backend, dataset).item_named(asked.replacement)
+        swap = swaps.swap_out(backend, campaign, number, asked)
     except REFUSALS as error:
-        return _group(backend, campaign, number, group, form.refused(error))
-    return go_to("campaigns", campaign, "editions", number, "groups", group, swapped=form.text("item"))
+        near = "replacement" if form.text("replacement") else WHOLE
+        return _group(backend, campaign, number, group, form.refused(error, near))
+    titles = item_titles(backend, campaign, number, [swap.item, *swap.replacements.values()])
+    return _group(backend, campaign, number, group, Form(), swap=swap, titles=titles)
 
 
 @pages.post(f"{ONE}/customer")
@@ -79,22 +86,19 @@ def look_up_customer(backend: Stores, campaign: Named, number: Numbered, posted:
     """By POST, which keeps the customer's id out of addresses, and so out of histories and proxies' logs."""
     form = Form(posted)
     try:
-        found = lookups.UserFlyer.model_validate_json(lookups.match_flyer(backend, campaign, form.text("user"), []))
-    except NotFound as error:
-        return _flyers(backend, campaign, number, form.refused(error))
-    return _group(backend, campaign, found.edition, found.group, form, found=found)
+        found = find_group(backend, campaign, number, form.name_in("user"))
+    except REFUSALS as error:
+        return _flyers(backend, campaign, number, form.refused(error, near="user"))
+    return _flyers(backend, campaign, number, form, found=found)
 
 
 @pages.get(f"{ONE}/changes")
-def show_changes(
-    backend: Stores, campaign: Named, number: Numbered, paging: Rows, against: Against = None, now: bool = False
-) -> Response:
-    """Without `now`, return the page with no figures; its script then fetches it again with `now` set."""
-    others = _other_editions(backend, campaign, number)
-    against = against or next((other for other in others if other < number), None)
+def show_changes(backend: Stores, campaign: Named, number: Numbered, paging: Rows, against: Against = None) -> Response:
+    others, edition = _other_editions(backend, campaign, number), editions.get_edition(backend, campaign, number)
+    before = (edition.revises, edition.replaces, *(other for other in others if other < number))
+    against = against or next((each for each in before if each in others), None)
     figures: dict[str, Any] = {"changes": None}
-    if against and now:
-        changes = comparison.cached_comparison(backend, campaign, number, against)
+    if against and (changes := if_ready(comparison.cached_comparison, backend, campaign, number, against)):
         figures = {
             "changes": changes,
             "page": paging.of_list([group for group in changes.groups if group.added or group.removed]),

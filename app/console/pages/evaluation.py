@@ -1,13 +1,20 @@
 """A campaign's back-test, and the evaluation of methods on a dataset."""
 
+from typing import Any, cast
+
 from fastapi import Response
 
+from app.console import campaign_form
 from app.console.charts import evaluation_curves, gain_curve
-from app.console.forms import REFUSALS, Form, join_list
+from app.console.forms import REFUSALS, WHOLE, Form, join_list
+from app.console.frames import campaign_page
 from app.console.rendering import go_to, render
 from app.console.routing import Posted, router
+from app.engine.evaluation.cross_validation import EvaluationResult, winners
 from app.engine.methods.registry import METHODS
 from app.services.campaigns import campaigns
+from app.services.common.fields import BadField
+from app.services.datasets import datasets
 from app.services.evaluation import requests
 from app.services.evaluation.requests import BacktestSettings, EvaluationSettings
 from app.services.jobs import jobs
@@ -16,32 +23,37 @@ from app.web.requests import Named, Stores
 
 pages = router()
 GAIN, EVALUATION = "/campaigns/{campaign:id}/gain", "/datasets/{dataset:id}/evaluation"
-COSTS = ("cost_per_version", "value_per_hit")
+COSTS = campaign_form.FIELDS["costs"]
 
 
 @pages.get(GAIN)
 def gain_page(backend: Stores, campaign: Named) -> Response:
-    return _gain(backend, campaign)
+    return _gain(backend, campaigns.get_campaign(backend, campaign))
 
 
 @pages.post(GAIN)
 def run_backtest(backend: Stores, campaign: Named, posted: Posted) -> Response:
-    form = Form(posted)
+    """The costs are the campaign's own, so they are saved."""
+    form, present = Form(posted), campaigns.get_campaign(backend, campaign)
     try:
-        asked = {"groups": form.listed("groups") or None} | {name: form.number(name) for name in COSTS}
-        jobs.submit(backend, requests.queue_backtest(backend, campaign, BacktestSettings.model_validate(asked)))
+        given = {"groups": form.listed("groups") or None, "value_per_hit": form.number("value_per_hit")}
+        asked = BacktestSettings.model_validate(given | form.given("starts", "ends"))
+        if (costs := COSTS.read(form, "costs")) != campaign_form.opened_with(form, present)["costs"]:
+            settings = campaign_form.changed(present, {"costs": costs})
+            campaigns.put_campaign(backend, campaign, settings, campaigns.tag_of(present))
+        jobs.submit(backend, requests.queue_backtest(backend, campaign, asked))
     except REFUSALS as error:
-        return _gain(backend, campaign, form.refused(error))
+        return _gain(backend, present, form.refused(error, near="ends" if form.given("starts", "ends") else WHOLE))
     return go_to("campaigns", campaign, "gain")
 
 
-def _gain(backend: Backend, name: str, form: Form | None = None) -> Response:
-    campaign = campaigns.get_campaign(backend, name)
-    latest = requests.latest(backend, campaign.dataset, "backtest", name)
+def _gain(backend: Backend, campaign: campaigns.Campaign, form: Form | None = None) -> Response:
+    latest = requests.latest(backend, campaign.dataset, "backtest", campaign.name)
     asked = BacktestSettings(**latest.asked)
-    costs = [(cost, getattr(asked, cost)) for cost in COSTS]
-    form = form or Form.of([("groups", join_list(asked.groups or [])), *costs])
-    return render("gain", form, campaign=campaign, **vars(latest), chart=latest.result and gain_curve(latest.result))
+    fields = asked.model_dump() | {"groups": join_list(asked.groups or [])}
+    form = form or campaign_form.to_form(campaign).with_values(fields.items())
+    chart = latest.result and gain_curve(latest.result)
+    return campaign_page("gain", backend, campaign, form, **vars(latest), chart=chart)
 
 
 @pages.get(EVALUATION)
@@ -53,10 +65,12 @@ def evaluation_page(backend: Stores, dataset: Named) -> Response:
 def run_evaluation(backend: Stores, dataset: Named, posted: Posted) -> Response:
     form = Form(posted)
     try:
+        if not form.texts("methods"):
+            raise BadField("methods", "Tick at least one.")
         asked = {"methods": form.texts("methods"), "groups": form.listed("groups") or None, "folds": form.text("folds")}
         jobs.submit(backend, requests.queue_evaluation(backend, dataset, EvaluationSettings.model_validate(asked)))
     except REFUSALS as error:
-        return _evaluation(backend, dataset, form.refused(error))
+        return _evaluation(backend, dataset, form.refused(error, near="methods"))
     return go_to("datasets", dataset, "evaluation")
 
 
@@ -66,4 +80,10 @@ def _evaluation(backend: Backend, dataset: str, form: Form | None = None) -> Res
     ticked = [("methods", method) for method in asked.methods]
     form = form or Form.of([*ticked, ("groups", join_list(asked.groups or [])), ("folds", asked.folds)])
     curves = latest.result and evaluation_curves(latest.result)
-    return render("evaluation", form, dataset=dataset, **vars(latest), curves=curves, methods=METHODS)
+    best = latest.result and winners(cast(EvaluationResult, latest.result))
+    shown: dict[str, Any] = {
+        "curves": curves,
+        "winners": best,
+        "zone": datasets.get_summary(backend, dataset).time_zone,
+    }
+    return render("evaluation", form, dataset=dataset, methods=METHODS, **vars(latest) | shown)

@@ -7,15 +7,17 @@ import json
 from typing import Any, get_args
 
 from fastapi import Response
+from pydantic import ValidationError
 
-from app.console.forms import REFUSALS, Form
+from app.console.forms import REFUSALS, WHOLE, Form
 from app.console.rendering import go_to, render
 from app.console.routing import Posted, UploadRoute, router
 from app.errors import BadInput
+from app.formats.read.column_names import column_names
 from app.formats.read.headings import patterns_for
 from app.formats.read.options import Ambiguous, ReadOptions, Role, TableName
 from app.formats.read.report import Preview
-from app.services.common.fields import Name
+from app.services.common.fields import BadField, Name
 from app.services.datasets import datasets, imports, undo
 from app.services.jobs import jobs
 from app.storage.backend import Backend
@@ -31,7 +33,7 @@ def import_page(
 ) -> Response:
     """`again` is an import that failed, whose choices are filled in."""
     fields = _fields_of(*imports.import_request(backend, again)) if again else {"dataset": dataset, "table": table}
-    return _page(backend, _answered(Form.of([*fields.items(), ("answer", answer)])))
+    return _page(backend, _answered(Form.of([*fields.items(), ("answer", answer)])), [])
 
 
 def _fields_of(dataset: str, options: ReadOptions, mode: imports.Mode, days: imports.Days) -> dict[str, Any]:
@@ -49,19 +51,25 @@ def _fields_of(dataset: str, options: ReadOptions, mode: imports.Mode, days: imp
 @uploads.post("/import")
 def preview_or_import(backend: Stores, posted: Posted) -> Response:
     form = _answered(Form(posted))
-    preview = None
+    if not form.text("name") and form.text("action") != "import":
+        form = form.with_values([("name", form.file_name.partition(".")[0])])
+    preview, options = None, ReadOptions()
     try:
         options = _options(form)
-        dataset = form.text("dataset") or (_new_settings(form, form.text("kind")) if form.text("kind") else None)
+        dataset = form.text("dataset") or _new_settings(form)
         whole = form.text("replace") and not form.text("starts")
         preview = imports.preview_import(backend, form.file(), options, dataset, "replace" if whole else "append")
         if form.text("action") == "import":
             return go_to("jobs", _import(backend, form, options, preview).id)
     except Ambiguous as doubt:
-        return _page(backend, form, doubt=doubt)
-    except REFUSALS as error:
-        form.refused(error)
-    return _page(backend, form, preview)
+        return _page(backend, form, column_names(form.file(), options), doubt=doubt)
+    except (ValidationError, BadField) as error:
+        form.refused(error, near="ends" if form.given("starts", "ends") else WHOLE)
+    except REFUSALS as error:  # it is about the file, whichever options it suggests
+        form.faults[WHOLE] = str(error)
+    if preview:
+        return _page(backend, form, preview.layout.columns, preview)
+    return _page(backend, form, column_names(form.file(), options) if form.file_name else [])
 
 
 @pages.post("/datasets/{dataset:id}/imports/{number}/undo")
@@ -71,30 +79,33 @@ def undo_import(backend: Stores, dataset: Named, number: Numbered) -> Response:
 
 
 def _import(backend: Backend, form: Form, options: ReadOptions, preview: Preview) -> jobs.Job:
-    name = form.text("dataset")
+    name, days = (
+        form.text("dataset"),
+        imports.Days.model_validate(form.given("starts", "ends") if form.text("replace") else {}),
+    )
     if not name:
         name = form.new_name(datasets.dataset_kinds(backend))
         if preview.kind is None or options.table != "interactions":
             raise BadInput("A dataset starts with its purchases or ratings. Add items and customers afterwards.")
-        datasets.put_dataset(backend, name, _new_settings(form, preview.kind))
-    form.file().seek(0)
+        settings = datasets.DatasetSettings(kind=preview.kind, time_zone=form.text("time_zone"))
+        datasets.put_dataset(backend, name, settings)
     mode: imports.Mode = "replace" if form.text("replace") else "append"
-    days = imports.Days.model_validate({name: form.text(name) for name in imports.Days.model_fields})
-    return jobs.submit(backend, imports.queue_import(backend, name, form.file(), options, mode, days))
+    return jobs.submit(backend, imports.queue_import(backend, name, form.file(), options, mode, days, form.file_name))
 
 
-def _new_settings(form: Form, kind: str) -> datasets.DatasetSettings:
-    return datasets.DatasetSettings.model_validate({"kind": kind, "time_zone": form.text("time_zone")})
+def _new_settings(form: Form) -> datasets.DatasetSettings | None:
+    given = form.given("kind", "time_zone")
+    return datasets.DatasetSettings.model_validate(given) if "kind" in given else None
 
 
 def _answered(form: Form) -> Form:
     """The form with the answer to a question about the file, such as `columns=user=Card`, put in its field."""
     name, _, value = form.text("answer").partition("=")
-    answers = [(name, value)]
+    answers = [(name, "on" if value == "true" else value)]
     if name == "columns":
         pairs = (pair.partition("=") for pair in value.split(","))
         answers = [(f"columns.{role}", column or NO_COLUMN) for role, _, column in pairs]
-    return Form(type(form.values)([*form.values.multi_items(), *answers]))  # of two values, the last counts
+    return form.with_values(answers)
 
 
 def _options(form: Form) -> ReadOptions:
@@ -104,9 +115,12 @@ def _options(form: Form) -> ReadOptions:
     return ReadOptions(**given)
 
 
-def _page(backend: Backend, form: Form, preview: Preview | None = None, doubt: Ambiguous | None = None) -> Response:
+def _page(
+    backend: Backend, form: Form, columns: list[str], preview: Preview | None = None, doubt: Ambiguous | None = None
+) -> Response:
     name = form.text("dataset")
-    kind = datasets.get_summary(backend, name).kind if name else None
+    summary = datasets.get_summary(backend, name) if name else None
+    kind = summary.kind if summary else None
     table = next((each for each in get_args(TableName) if each == form.text("table")), "interactions")
     unused = {"ratings": "quantity", "purchases": "rating", None: ""}[kind]
     return render(
@@ -115,9 +129,11 @@ def _page(backend: Backend, form: Form, preview: Preview | None = None, doubt: A
         table=table,
         kind=preview.kind if preview else kind,
         roles=[role for role in patterns_for(table) if role != unused],
+        columns=columns,
         preview=preview,
         extras=[row | json.loads(row["extra"] or "{}") for row in preview.rows] if preview else [],
         doubt=doubt,
+        zone=summary and summary.time_zone,
         no_column=NO_COLUMN,
         time_zones=datasets.time_zones(),
     )

@@ -15,7 +15,8 @@ pages = router()
 
 @pages.get("/jobs")
 def list_jobs(backend: Stores, paging: Rows, state: Literal["", jobs.State] = "") -> Response:
-    return render("jobs", page=jobs.list_jobs(backend, paging, state=state), state=state)
+    page = jobs.list_jobs(backend, paging, state=state)
+    return render("jobs", page=page, state=state, zones=jobs.time_zones_of(backend, page.items))
 
 
 @pages.get("/jobs/{uid}")
@@ -31,7 +32,7 @@ def show_job(backend: Stores, uid: Named) -> Response:
             return go_to("datasets", job.subject, "evaluation")
         case "training", _:
             return go_to("classifiers", job.subject)
-    return render("job", job=job)
+    return render("job", job=job, zone=jobs.time_zones_of(backend, [job]).get(job.id))
 
 
 @pages.get("/jobs/{uid}/progress")

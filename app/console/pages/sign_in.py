@@ -29,7 +29,7 @@ def sign_in(request: Request, backend: Stores, posted: Posted) -> Response:
 
 
 @pages.post("/sign-out")
-def sign_out() -> Response:
+def sign_out(request: Request) -> Response:
     response = go_to("sign-in")
-    session.end(response)
+    session.end(request, response)
     return response

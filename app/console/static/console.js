@@ -1,39 +1,57 @@
-// What links and forms cannot do alone: progress, confirmations, further rows, and figures that come later.
+// What links and forms cannot do alone: sending in place, progress, further rows, and figures that come later.
 
 import { readAsChosen } from "./import.js";
+import { catchUp, isBusy, preview, refresh, save } from "./page.js";
+import "./suggestions.js";
 
-const POLL_MS = 500;
-const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+const POLL_MS = 400;
 
 async function watchJob(card) {
   const stage = card.querySelector("[role=status]");
-  for (;;) {
-    await pause(POLL_MS);
-    const response = await fetch(card.dataset.job).catch(() => null);
-    if (!response || response.status >= 500) {
-      stage.textContent = "the service is not answering; still trying";
-      continue;
-    }
-    const job = response.ok && !response.redirected && (await response.json());
-    if (!job || job.finished_at) return location.replace(location.pathname + location.search);
-    card.querySelector("progress").value = job.progress;
-    if (job.stage && job.stage !== stage.textContent) stage.textContent = job.stage;
-  }
+  const response = await fetch(card.dataset.job).catch(() => null);
+  if (!response || response.status >= 500) return (stage.textContent = "the service is not answering; still trying");
+  const job = response.ok && !response.redirected && (await response.json());
+  if (!job || job.finished_at) return refresh();
+  card.querySelector("progress").value = job.progress;
+  if (job.stage && job.stage !== stage.textContent) stage.textContent = job.stage;
 }
 
-async function follow(link) {
+function follow(link) {
   link.hidden = true;
+  return link.closest("form[data-live]") ? preview(link.closest("form")) : refresh(link.href);
+}
+
+async function keepUpToDate() {
+  const [card, link] = ["[data-job]", "[data-follow]"].map((selector) => document.querySelector(selector));
   try {
-    const page = new DOMParser().parseFromString(await (await fetch(link.href)).text(), "text/html");
-    document.querySelector("main").replaceWith(page.querySelector("main"));
-  } catch {
-    link.hidden = false;
+    if (link && !isBusy()) await follow(link);
+    if (card) await watchJob(card);
+  } finally {
+    setTimeout(keepUpToDate, POLL_MS);
   }
 }
 
 function emptied(row) {
-  for (const input of row.querySelectorAll("input")) input.value = "";
+  row.querySelectorAll(".fault, .hint").forEach((note) => note.remove());
+  for (const field of row.querySelectorAll("input, select")) {
+    field.matches("select") ? (field.selectedIndex = 0) : (field.value = "");
+    for (const name of ["aria-invalid", "aria-describedby"]) field.removeAttribute(name);
+  }
   return row;
+}
+
+function changeRows(button) {
+  const set = button.closest("fieldset");
+  const rows = [...set.querySelectorAll(".rule-row")];
+  if (button.matches("[data-add-row]")) {
+    const row = emptied(rows.at(-1).cloneNode(true));
+    rows.at(-1).after(row);
+    row.querySelector("input, select").focus();
+  } else {
+    set.querySelector("[data-add-row]").focus();
+    rows.length > 1 ? button.closest(".rule-row").remove() : emptied(rows[0]);
+  }
+  preview(set.form);
 }
 
 // The demo's link carries the key after the #, which a browser never sends.
@@ -45,27 +63,30 @@ function signInFromLink(field) {
   field.form.submit();
 }
 
-document.addEventListener("click", ({ target }) => {
+document.addEventListener("click", (event) => {
+  const { target } = event;
   if (target.matches("[data-back]")) history.back();
-  const rows = [...(target.closest("fieldset")?.querySelectorAll(".row") ?? [])];
-  if (target.matches("[data-add-row]")) {
-    const row = emptied(rows.at(-1).cloneNode(true));
-    rows.at(-1).after(row);
-    row.querySelector("input").focus();
-  }
-  if (target.matches("[data-remove-row]")) {
-    target.closest("fieldset").querySelector("[data-add-row]").focus();
-    rows.length > 1 ? target.closest(".row").remove() : emptied(rows[0]);
-  }
+  if (target.matches("[data-add-row], [data-remove-row]")) changeRows(target);
+  if (target.matches("button") && event.detail > 1) event.preventDefault(); // a double click sends a form once
+});
+
+document.addEventListener("change", ({ target }) => {
+  if (target.closest("[data-live]")) preview(target.form);
 });
 
 document.addEventListener("submit", (event) => {
-  const question = event.target.dataset.confirm;
-  if (question && !confirm(question)) event.preventDefault();
-  if (event.target.matches("[data-slow]")) event.target.querySelector("progress").hidden = false;
+  const { target: form, submitter } = event;
+  const isDownload = /\/files\/[^/]+$/.test(form.getAttribute("action"));
+  if (event.defaultPrevented) return;
+  const isPreview = submitter?.matches("[data-preview]");
+  const question = form.dataset.confirm ?? form.querySelector("[data-confirm]:checked")?.dataset.confirm;
+  if (question && !isPreview && !confirm(question)) return event.preventDefault();
+  if (form.getAttribute("method") !== "post" || form.matches("[data-plain]") || isDownload) return;
+  event.preventDefault();
+  (isPreview ? preview : save)(form, submitter);
 });
 
-document.querySelectorAll("[data-job]").forEach(watchJob);
-document.querySelectorAll("[data-follow]").forEach(follow);
 document.querySelectorAll("[data-import]").forEach(readAsChosen);
+catchUp();
 document.querySelectorAll(".sign-in [name=key]").forEach(signInFromLink);
+keepUpToDate();

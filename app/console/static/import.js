@@ -1,5 +1,7 @@
 // The import page. The file stays in the browser, and is sent again whenever a choice about it changes.
 
+import { isEdited, preview } from "./page.js";
+
 const SAMPLE_BYTES = 4 * 2 ** 20;
 const [LINE_FEED, QUOTE, NUL] = [10, 34, 0];
 
@@ -16,69 +18,34 @@ async function sampleOf(file) {
   return end > SAMPLE_BYTES / 2 ? file.slice(0, end) : file;
 }
 
+function forgetChoices(form) {
+  for (const field of form.querySelectorAll("#choices :is(input, select), #name")) {
+    if (field.id === "name" && isEdited(field)) continue;
+    field.type === "checkbox" ? (field.checked = false) : (field.value = "");
+  }
+}
+
 export function readAsChosen(form) {
   const picker = form.querySelector("[type=file]");
   const drop = form.querySelector(".drop");
-  const sending = form.querySelector("[data-sending]");
-  const [status, bar] = sending.children;
-  const address = form.getAttribute("action"); // `form.action` is the button of that name
-  const reading = () => form.querySelector("#reading");
-  let request, shownFile, importing;
+  let file, sample;
 
-  async function send(button) {
-    const file = picker.files[0];
-    if (!file || importing) return;
-    importing = button?.value === "import";
-    const fields = new FormData(form, button);
-    fields.set("file", importing ? file : await sampleOf(file), file.name);
-    request?.abort();
-    request = new XMLHttpRequest(); // fetch cannot tell an upload's progress
-    request.open("POST", address);
-    request.responseType = "document";
-    request.upload.onprogress = ({ loaded, total }) => (bar.value = loaded / total);
-    request.onload = show;
-    request.onerror = () => fail("The file could not be sent. Check the connection, and choose it again.");
-    status.textContent = importing ? "Uploading" : "Reading the first rows";
-    sending.hidden = !(importing || reading().hidden);
-    if (importing) sending.scrollIntoView({ block: "nearest" });
-    reading().ariaBusy = "true";
-    request.send(fields);
-  }
-
-  function fail(message) {
-    status.textContent = message;
-    sending.hidden = importing = false;
-    reading().ariaBusy = "false";
-  }
-
-  function show({ target: { response, responseURL } }) {
-    if (new URL(responseURL).pathname !== address) return location.assign(responseURL);
-    const fresh = response?.querySelector("#reading");
-    if (!fresh) return fail(response?.querySelector("[role=alert]")?.textContent ?? "The file was refused.");
-    const focused = document.activeElement.id;
-    fresh.querySelector("details").open ||= reading().querySelector("details")?.open;
-    reading().replaceWith(fresh);
-    sending.hidden = true;
-    importing = false;
-    const name = fresh.querySelector("#name");
-    if (name) name.value ||= picker.files[0].name.split(".")[0];
-    document.getElementById(focused)?.focus();
-    fresh.querySelector("[role=alert]")?.scrollIntoView({ block: "nearest" });
-  }
-
-  picker.addEventListener("change", () => {
-    if (!picker.files[0]) return;
-    if (shownFile) reading().replaceChildren(); // its choices were about another file
-    reading().hidden = shownFile = true;
-    drop.querySelector("strong").textContent = picker.files[0].name;
-    send();
+  picker.addEventListener("change", async () => {
+    const chosen = picker.files[0];
+    if (!chosen) return;
+    if (file && file.name !== chosen.name) forgetChoices(form);
+    picker.value = ""; // or choosing the same file again, once it is mended, would go unnoticed
+    [file, sample] = [chosen, await sampleOf(chosen)];
+    drop.querySelector("strong").textContent = file.name;
+    preview(form);
   });
-  form.addEventListener("change", ({ target }) => target.closest("#reading .card") && send());
-  form.addEventListener("submit", (event) => {
-    event.preventDefault();
-    send(event.submitter);
+  form.addEventListener("formdata", ({ formData }) => {
+    if (file) formData.set("file", formData.get("action") === "import" ? file : sample, file.name);
   });
   for (const name of ["dragenter", "dragleave", "drop"]) {
     picker.addEventListener(name, () => drop.classList.toggle("over", name === "dragenter"));
   }
+  const zones = form.elements.time_zone;
+  const own = Intl.DateTimeFormat().resolvedOptions().timeZone;
+  if (zones && [...zones.options].some((option) => option.value === own)) zones.value = own;
 }

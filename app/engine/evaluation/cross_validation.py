@@ -19,6 +19,7 @@ from app.engine.plan import PlanRequest
 from app.engine.types import Floats
 from app.errors import BadInput
 
+SIGNIFICANCE = 0.05
 Measure = Literal["rmse", "hits"]
 Groups = int | Literal["per-user"]  # "per-user" scores each user's own predictions instead of a group's
 
@@ -95,6 +96,34 @@ def summarise(fold_results: list[FoldResult]) -> EvaluationResult:
         if len(first := _values(cells[one], measure)) > 1 and len(second := _values(cells[other], measure)) > 1
     ]
     return {"rows": [_summary_row(*cell, folds) for cell, folds in cells.items()], "tests": tests}
+
+
+class Winner(TypedDict):
+    method: str
+    groups: Groups
+    measure: Measure
+    value: float
+    level_with: list[str]  # the methods whose difference from it may be chance
+
+
+def winners(result: EvaluationResult) -> list[Winner]:
+    """The best method for hits and for groups' ratings, at the most groups tried, and for each user's own ratings."""
+    most = max(row["groups"] for row in result["rows"] if isinstance(row["groups"], int))
+    return [_winner(result, most, "hits"), _winner(result, most, "rmse"), _winner(result, "per-user", "rmse")]
+
+
+def _winner(result: EvaluationResult, groups: Groups, measure: Measure) -> Winner:
+    values = {row["method"]: row[measure] or 0.0 for row in result["rows"] if row["groups"] == groups}
+    best = (max if measure == "hits" else min)(values, key=values.__getitem__)
+    level = [
+        method
+        for test in result["tests"]
+        if (test["groups"], test["measure"]) == (groups, measure) and best in test["methods"]
+        if (not test["difference"] if test["p"] is None else test["p"] > SIGNIFICANCE)
+        for method in test["methods"]
+        if method != best
+    ]
+    return Winner(method=best, groups=groups, measure=measure, value=values[best], level_with=level)
 
 
 def _check(history: History, method: str, requests: list[PlanRequest], fold: int, folds: int) -> None:

@@ -1,5 +1,6 @@
 """Create, read and delete campaigns."""
 
+import hashlib
 from collections.abc import Collection
 from datetime import datetime
 from functools import partial
@@ -9,11 +10,11 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.engine.methods.registry import check_kind
-from app.errors import BadInput, Conflict
+from app.errors import BadInput, Conflict, Outdated
 from app.formats.write.flyers import PrintSettings
 from app.services.campaigns.printable import require_printable
 from app.services.campaigns.selection import some
-from app.services.campaigns.settings import CampaignSettings
+from app.services.campaigns.settings import CampaignSettings, check_consistent
 from app.services.common.paging import Page, Paging
 from app.services.common.rows import find, find_locked
 from app.services.datasets.customers import known_columns
@@ -34,16 +35,36 @@ def settings_of(row: CampaignRow | EditionRow) -> CampaignSettings:
     return CampaignSettings(**row.settings)
 
 
-def put_campaign(backend: Backend, name: str, settings: CampaignSettings) -> Campaign:
+def tag_of(settings: CampaignSettings) -> str:
+    """An HTTP entity tag, which changes whenever the settings do."""
+    content = settings.model_dump_json(include=set(CampaignSettings.model_fields))
+    return f'"{hashlib.blake2s(content.encode(), digest_size=12).hexdigest()}"'
+
+
+def _require_match(saved: CampaignSettings | None, if_match: str | None) -> None:
+    # A proxy that compresses answers marks their tags as weak.
+    tags = {each.strip().removeprefix("W/") for each in (if_match or "").split(",")}
+    if if_match is not None and not (saved and tags & {"*", tag_of(saved)}):
+        raise Outdated(
+            "The campaign has been changed or deleted since you read it. Read it again, and redo your change."
+        )
+
+
+def put_campaign(backend: Backend, name: str, settings: CampaignSettings, if_match: str | None = None) -> Campaign:
     with backend.db.write() as session:
         dataset = subjects.dataset_named(session, settings.dataset)
         check_kind(settings.method, dataset.kind)
         columns = known_columns(session, TableView.current(dataset, "users"))  # none if they are still to be imported
-        saved = session.scalar(select(CampaignRow.settings).filter_by(name=name)) or {}
-        usable = {*columns, *saved.get("customer_attributes", [])}  # one that an import dropped blocks no other change
+        row = session.scalar(select(CampaignRow).filter_by(name=name))
+        saved = settings_of(row) if row else None
+        _require_match(saved, if_match)
+        # A fault that is already saved, such as a column that an import dropped, blocks no other change.
+        if not saved or (saved.rules, saved.flyer_size) != (settings.rules, settings.flyer_size):
+            check_consistent(settings)
+        usable = {*columns, *(saved.customer_attributes if saved else [])}
         if columns and (absent := [each for each in settings.customer_attributes if each not in usable]):
             raise BadInput(f"customer_attributes names {absent[0]!r}, but the customers have only {some(columns)}.")
-        require_printable(backend, settings, PrintSettings(**saved.get("print", {})), columns)
+        require_printable(backend, settings, saved.print if saved else PrintSettings(), columns)
         campaign = subjects.save(session, CampaignRow, name, dataset, settings.model_dump(mode="json"))
         campaign.revision += 1
         return _show(session, campaign)
@@ -68,10 +89,11 @@ def list_campaigns(backend: Backend, paging: Paging) -> Page[Campaign]:
         return paging.of_query(session, select(CampaignRow).order_by(CampaignRow.name), partial(_show, session))
 
 
-def delete_campaign(backend: Backend, name: str) -> None:
+def delete_campaign(backend: Backend, name: str, if_match: str | None = None) -> None:
     """Its editions are left with no campaign, and pruning removes them."""
     with backend.db.write() as session:
         campaign = find_locked(session, CampaignRow, name)
+        _require_match(settings_of(campaign), if_match)
         if locked := session.scalar(select(EditionRow.number).filter_by(campaign_id=campaign.id, locked=True)):
             raise Conflict(f"Edition {locked} is locked. Unlock it first.")
         subjects.remove(session, campaign)

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from app.engine.methods.registry import METHODS, STRATEGIES
 from app.formats.write.flyers import PrintSettings
-from app.services.common.fields import Count, Id, Name, Number, Seed, Strict
+from app.services.common.fields import BadField, Count, Id, Name, Number, Seed, Strict
 from app.services.jobs.schedules import Schedule
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class Limit(Strict):
     @model_validator(mode="after")
     def _has_a_bound(self) -> Self:
         if not self.least and self.most is None:
-            raise ValueError("a limit needs least or most")
+            raise ValueError("a limit needs a least or a most number")
         return self
 
 
@@ -183,16 +183,28 @@ class CampaignSettings(Strict):
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
         if self.holdout.single_flyer and self.groups < 2:
-            raise ValueError("holdout.single_flyer takes one of the flyers, so groups must be at least 2")
+            raise ValueError("`holdout.single_flyer` takes one of the flyers, so `groups` must be at least 2")
         if self.method == DEFAULT_METHOD and self.strategy != "average":
-            raise ValueError(f"strategy is for the rating methods; {DEFAULT_METHOD} adds up its members' chances")
+            raise ValueError(f"`strategy` is for the rating methods. With {DEFAULT_METHOD}, leave it at average")
         if self.method != DEFAULT_METHOD and (self.rules.never or self.rules.stocked or self.rules.reach):
-            raise ValueError(f"the rules never, stocked and reach need the method {DEFAULT_METHOD}")
-        places = {
-            "pinned items": len(set(self.rules.pinned)),
-            "sections": sum(each.count for each in self.rules.sections),
-        }
-        for what, count in places.items():
-            if count > self.flyer_size:
-                raise ValueError(f"the {what} take {count} places, but a flyer has only {self.flyer_size}")
+            raise ValueError(f"`method` must be {DEFAULT_METHOD} for rules.never, rules.stocked and rules.reach")
         return self
+
+
+def check_consistent(settings: CampaignSettings) -> None:
+    """Refuse what no data could satisfy. It is no validator, since earlier releases stored such settings."""
+    rules, size = settings.rules, settings.flyer_size
+    places = {
+        "rules.pinned": len(set(rules.pinned)),
+        "rules.sections": sum(each.count for each in rules.sections),
+        **{f"rules.limits.{at}": each.least for at, each in enumerate(rules.limits)},
+    }
+    for path, count in places.items():
+        if count > size:
+            raise BadField(path, f"This takes {count} places, but a flyer has only {size}. Ask for fewer.")
+    for at, limit in enumerate(rules.limits):
+        if limit.most is not None and limit.least > limit.most:
+            advice = "Lower the first, or raise the second."
+            raise BadField(
+                f"rules.limits.{at}", f"No flyer has at least {limit.least} and at most {limit.most}. {advice}"
+            )

@@ -61,6 +61,7 @@ class ClassifierSettings(SearchSettings):
 class Classifier(ClassifierSettings):
     name: str
     version: int = Field(description="Of the model that answers; 0 before the first training.")
+    outdated: bool = Field(description="Whether that model was trained with other settings than these.")
     next_run_at: datetime | None
 
 
@@ -70,12 +71,15 @@ class Trained(BaseModel):
     settings: ClassifierSettings
     recipe: Recipe
     sources: dict[str, tuple[str, str]]  # the table and column of each feature
+    headings: dict[str, str] = {}  # what the file called each feature that is stored under another name
 
 
 class TrainingReport(BaseModel):
     version: int
     target: str | None
     features: list[str]
+    headings: dict[str, str] = Field(description="What the file called each feature that is stored under another name.")
+    table: str
     report: Report
 
 
@@ -92,7 +96,12 @@ def put_classifier(backend: Backend, name: str, settings: ClassifierSettings) ->
 
 
 def _show(row: ClassifierRow) -> Classifier:
-    return Classifier(**row.settings, name=row.name, version=row.version, next_run_at=row.next_run_at)
+    then, now = (
+        ClassifierSettings(**each).model_dump(exclude={"schedule"})
+        for each in (row.trained["settings"] if row.trained else row.settings, row.settings)
+    )
+    state = {"version": row.version, "outdated": then != now, "next_run_at": row.next_run_at}
+    return Classifier(**row.settings | state, name=row.name)
 
 
 def get_classifier(backend: Backend, name: str) -> Classifier:
@@ -145,8 +154,14 @@ def get_report(backend: Backend, name: str) -> TrainingReport:
         report = Report.model_validate(row.report)
         listed = select(CustomerRow).where(CustomerRow.key.in_(users_in(report))).filter_by(suppressed_at=None)
         rename_users(report, {customer.key: customer.id for customer in session.scalars(listed) if customer.id})
-    target, features = trained.settings.target, list(trained.sources)
-    return TrainingReport(version=row.version, target=target, features=features, report=report)
+    return TrainingReport(
+        version=row.version,
+        table=trained.settings.table,
+        target=trained.settings.target,
+        features=list(trained.sources),
+        headings=trained.headings,
+        report=report,
+    )
 
 
 def forget_customers(backend: Backend, session: Session, dataset: DatasetRow, keys: Collection[int]) -> None:

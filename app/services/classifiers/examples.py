@@ -9,6 +9,7 @@ from app.engine.classify.examples import Examples, make_examples
 from app.errors import BadInput
 from app.formats.read.options import RECEIPT_COLUMNS
 from app.services.classifiers.classifiers import ClassifierSettings
+from app.services.classifiers.columns import Source, columns_of
 from app.services.datasets.attributes import decoded
 from app.services.datasets.datasets import VALUE_NAMES
 from app.services.datasets.snapshot import indexed
@@ -17,26 +18,26 @@ from app.services.datasets.views import TableView
 from app.services.datasets.vocabulary import Vocabulary, load_vocabulary
 from app.storage.backend import Backend
 
-Source = tuple[str, str]  # a table, and a column of it
-
 
 @dataclass(frozen=True)
 class Loaded:
     examples: Examples
     sources: dict[str, Source]  # of each feature
     vocabularies: dict[str, Vocabulary]  # of the examples' users and items
+    headings: dict[str, str]  # what the file called each feature that is stored under another name
+    notes: list[str]
 
 
 def load_examples(backend: Backend, view: TableView, settings: ClassifierSettings) -> Loaded:
-    columns = _columns(backend, view, settings.table)
-    target = _find(columns, settings.target) if settings.target else None
+    table = columns_of(backend, view, settings.table)
+    columns, target = table.sources, table.find(settings.target) if settings.target else None
     if settings.features is None:
-        names = [name for name, (table, _) in columns.items() if table != "interactions" and name != target]
+        names = [name for name, (source, _) in columns.items() if source != "interactions" and name != target]
     else:
         ids = {"user", "item"} - columns.keys()  # they always count, through the collaborative features
-        names = list(dict.fromkeys(_find(columns, name) for name in settings.features if name not in ids))
+        names = list(dict.fromkeys(table.find(name) for name in settings.features if name not in ids))
     if target in names:
-        raise BadInput(f"{target!r} is the target, so it cannot be a feature too.")
+        raise BadInput(f"{settings.target!r} is the target, so it cannot be a feature too. Take it out of `features`.")
     used = {name: columns[name] for name in [*names, *filter(None, [target])]}
     if settings.table == "interactions":
         values, pairs, vocabularies = _interactions(backend, view, used)
@@ -46,29 +47,10 @@ def load_examples(backend: Backend, view: TableView, settings: ClassifierSetting
         pairs, vocabularies = {}, {}
     frame = pl.DataFrame({name: values[name] for name in names})
     examples = make_examples(frame, values[target].alias(target) if target else None, **pairs)
-    return Loaded(examples, {name: columns[name] for name in names}, vocabularies)
-
-
-def _columns(backend: Backend, view: TableView, table: str) -> dict[str, Source]:
-    """An attribute whose name is taken becomes `user.NAME` or `item.NAME`."""
-    tables = ("interactions", "users", "items") if table == "interactions" else (table,)
-    with backend.db.read() as session:
-        sources = [(each, column) for each in tables for column in view.of(each).extra_columns(session)]
-    if table == "interactions":
-        sources.insert(0, (table, VALUE_NAMES[view.dataset.kind]))
-    plain = [column for _, column in sources]
-    return {
-        column if each == "interactions" or plain.count(column) == 1 else f"{each[:-1]}.{column}": (each, column)
-        for each, column in sources
-    }
-
-
-def _find(columns: dict[str, Source], name: str) -> str:
-    alike = [column for column in columns if column.lower() == name.lower()]
-    if name not in columns and len(alike) != 1:
-        known = f"There are: {', '.join(columns)}" if columns else "The table is empty; import it first"
-        raise BadInput(f"There is no column {name!r}. {known}.")
-    return name if name in columns else alike[0]
+    headings = {name: table.headings[name] for name in names if name in table.headings}
+    unused = [table.heading(name) for name in columns if name not in used] if settings.features is None else []
+    notes = [f"Not used, since they may be known only with the answer: {', '.join(unused)}. Name them in `features`."]
+    return Loaded(examples, {name: columns[name] for name in names}, vocabularies, headings, notes * bool(unused))
 
 
 def _interactions(

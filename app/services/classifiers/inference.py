@@ -19,6 +19,7 @@ from app.errors import BadInput, Conflict, NotFound, Unavailable
 from app.services.classifiers.classifiers import FOLDER, Trained, find_trained
 from app.services.common.rows import find
 from app.services.datasets.attributes import listed_keys
+from app.services.datasets.customers import known_columns, read_known
 from app.services.datasets.ids import ID_ROWS, find_customer, find_keys, read_ids
 from app.services.datasets.interactions import Interactions
 from app.services.datasets.views import TableView
@@ -26,13 +27,14 @@ from app.services.datasets.vocabulary import read_attributes_of
 from app.services.jobs import jobs
 from app.storage.backend import Backend
 from app.storage.cache import cached_one
-from app.storage.tables import ClassifierRow, CustomerRow, ImportRow, ItemRow
+from app.storage.tables import ClassifierRow, CustomerRow, DatasetRow, ImportRow, ItemRow
 
 if TYPE_CHECKING:
     from app.engine.classify.model import Model
 
 REFIT_WAIT_SECONDS = 10
 READER_TOP = 20
+LARGE_TABLE, FEW_ROWS = 50_000, 100
 Cell = str | int | float | bool | None
 
 
@@ -85,8 +87,11 @@ def classify(backend: Backend, name: str, asked: list[dict[str, Cell]]) -> bytes
     served = _serve(backend, name)
     columns = {key for row in asked for key in row}
     given = {key: pl.Series(key, [_text(row.get(key)) for row in asked], pl.String) for key in columns}
+    given |= {
+        name: given[each] for name, each in served.trained.headings.items() if each in given and name not in given
+    }
     usable = {*served.trained.sources, "user", "item"}
-    if asked and not columns & usable:
+    if asked and not given.keys() & usable:
         raise BadInput(f"The rows have none of the columns that the model knows: {', '.join(sorted(usable))}.")
     with backend.db.read() as session:
         keys = {
@@ -155,7 +160,7 @@ def _probabilities(
     sources = served.trained.sources
     stored: dict[str, pl.Series] = {}
     for table in keys.keys() & {table for table, _ in sources.values()}:
-        index, attributes = _attributes(backend, session, served, table)
+        index, attributes = _attributes(backend, session, served, table, keys[table])
         found = attributes[index.indices(keys[table])] if attributes.width else attributes
         stored |= {
             name: found[column] for name, (source, column) in sources.items() if source == table and column in found
@@ -173,11 +178,18 @@ def _table(served: _Served, probabilities: Floats) -> pl.DataFrame:
     return pl.DataFrame({"class": likeliest, "probabilities": chances.to_struct()})
 
 
-def _attributes(backend: Backend, session: Session, served: _Served, table: str) -> tuple[_KeyIndex, pl.DataFrame]:
-    """The table as it is today, with a last row of nulls for UNKNOWN. It is read again only when it has changed."""
+def _attributes(
+    backend: Backend, session: Session, served: _Served, table: str, wanted: Ints | None = None
+) -> tuple[_KeyIndex, pl.DataFrame]:
+    """The table as it is today, with a last row of nulls for UNKNOWN. It is read again only when it has changed.
+
+    Of a large table, a few `wanted` rows are read by themselves.
+    """
     view = TableView.current(served.classifier.dataset, table)
-    changed = select(func.max(ImportRow.shown_at), func.count())
+    changed = select(func.max(ImportRow.shown_at), func.count(), func.sum(ImportRow.row_count))
     stamp = session.execute(changed.where(view.condition)).one()
+    if wanted is not None and (stamp[2] or 0) > LARGE_TABLE and len(few := np.unique(wanted)) <= FEW_ROWS:
+        return _padded(*read_known(session, view, few.tolist(), known_columns(session, view)))
     return _read_attributes(backend, view, (*stamp, served.classifier.dataset.rewritten_at))
 
 
@@ -187,7 +199,10 @@ def _attributes(backend: Backend, session: Session, served: _Served, table: str)
 def _read_attributes(backend: Backend, view: TableView, stamp: object) -> tuple[_KeyIndex, pl.DataFrame]:
     with backend.db.read() as session:
         keys = listed_keys(session, view, read_ids(session, ID_ROWS[view.table_name], view.dataset)["key"])
-    values = read_attributes_of(backend, view, keys)
+    return _padded(keys, read_attributes_of(backend, view, keys))
+
+
+def _padded(keys: pl.Series, values: dict[str, pl.Series]) -> tuple[_KeyIndex, pl.DataFrame]:
     padded = pl.DataFrame({name: each.extend_constant(None, 1) for name, each in values.items()})
     return _KeyIndex(keys.to_numpy()), padded.rechunk()
 
@@ -224,3 +239,12 @@ def _load(backend: Backend, uid: str) -> tuple["Model", dict[str, _KeyIndex]] | 
         return model, {table: _KeyIndex(each) for table, each in keys.items()}
     except (StaleModel, FileNotFoundError):
         return None
+
+
+def titles_of(backend: Backend, dataset: str, ids: list[str]) -> dict[str, str]:
+    """Of those of these items that have a title in the items table."""
+    with backend.db.read() as session:
+        row = find(session, DatasetRow, dataset)
+        keys = pl.Series(find_keys(session, ItemRow, row, ids))
+    titles = read_attributes_of(backend, TableView.current(row, "items"), keys, ["title"])["title"]
+    return {id: title for id, title in zip(ids, titles, strict=True) if title}

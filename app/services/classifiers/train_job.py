@@ -60,12 +60,13 @@ def run_training(context: JobContext) -> None:
 
     trained = train(loaded.examples, settings.searching, share_out, within(context.progress, 0.05, 0.98))
     report = trained.report
+    report.notes += loaded.notes
     rename_users(report, _keys_by_index(loaded))
     _save_model(context, loaded, trained.model)
     with context.write() as session:
         classifier = by_id(session, ClassifierRow, before.id)
         classifier.built_from = inputs_digest(context.revision, before.settings)
-        made_from = Trained(settings=settings, recipe=report.recipe, sources=loaded.sources)
+        made_from = Trained(settings=settings, recipe=report.recipe, sources=loaded.sources, headings=loaded.headings)
         _publish(context, session, classifier, made_from, report)
         found = dict(report) | dict(report.test) | {"classifier": classifier.name, "version": classifier.version}
         context.succeed(session, TrainingResult.model_validate(found))

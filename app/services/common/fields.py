@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
 
+from app.errors import BadInput
 from app.formats.read.options import MAX_ID_LENGTH
 
 MAX_FAULTS = 5
@@ -27,6 +28,14 @@ class Strict(BaseModel):
     """Refuses unknown fields, so that a misspelt setting is not silently ignored."""
 
     model_config = ConfigDict(extra="forbid")
+
+
+class BadField(BadInput):
+    """A fault in one setting, whose path is like `rules.limits.0`."""
+
+    def __init__(self, path: str, reason: str) -> None:
+        super().__init__(f"{path}: {reason}")
+        self.path, self.reason = path, reason
 
 
 def describe_faults(faults: Any) -> str:

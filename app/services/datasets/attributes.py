@@ -62,7 +62,7 @@ def listed_keys(session: Session, view: TableView, keys: pl.Series) -> pl.Series
 
 
 def read_attributes(
-    session: Session, view: TableView, between: KeyRange, only: Sequence[str] | None = None
+    session: Session, view: TableView, between: Owners, only: Sequence[str] | None = None
 ) -> tuple[pl.Series, dict[str, pl.Series]]:
     """The keys of the owners in a range, and each attribute, or `only` these, in the same order.
 

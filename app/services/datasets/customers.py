@@ -7,7 +7,7 @@ import polars as pl
 from sqlalchemy.orm import Session
 
 from app.services.datasets.addresses import POST_TO, is_address, is_street, on_orders
-from app.services.datasets.attributes import KeyRange, decoded, read_attributes, read_rows
+from app.services.datasets.attributes import Owners, decoded, read_attributes, read_rows
 from app.services.datasets.consent import is_consent
 from app.services.datasets.post_to import addresses_in, post_to
 from app.services.datasets.views import BUYERS, TableView
@@ -25,7 +25,7 @@ def _from_orders(session: Session, view: TableView) -> list[str]:
 
 
 def read_known(
-    session: Session, view: TableView, between: KeyRange, names: list[str]
+    session: Session, view: TableView, between: Owners, names: list[str]
 ) -> tuple[pl.Series, dict[str, pl.Series]]:
     """`read_attributes`, for any of `known_columns`."""
     own, ordered = view.extra_columns(session), _from_orders(session, view)

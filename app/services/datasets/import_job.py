@@ -235,6 +235,7 @@ def _report(
         if found
     ]
     found = {"import": new.id, "table": new.table_name, "layout": table.layout, "case_twins": twins}
+    found["file"] = context.job.arguments.get("file")
     return ImportReport(**table.tally.model_dump() | found, stored=stored, replaced=0, notes=notes)
 
 

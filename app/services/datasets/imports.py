@@ -15,7 +15,7 @@ from sqlalchemy.orm import Session
 
 from app.errors import BadInput, Conflict, NotFound
 from app.formats.read.destination import Destination
-from app.formats.read.options import ReadOptions, TableName
+from app.formats.read.options import MAX_ID_LENGTH, ReadOptions, TableName
 from app.formats.read.report import Layout, Preview, Tally
 from app.formats.read.table import preview
 from app.services.common.folders import DAY, HOUR, Folder
@@ -58,7 +58,7 @@ class Days(BaseModel):
     @model_validator(mode="after")
     def _is_a_range(self) -> Self:
         if (self.starts is None) != (self.ends is None) or (self.starts and self.ends and self.starts > self.ends):
-            raise ValueError("give both starts and ends, with starts not after ends")
+            raise ValueError("give both `starts` and `ends`, the first not after the second")
         return self
 
     def milliseconds(self, dataset: DatasetRow) -> tuple[int, int] | None:
@@ -70,6 +70,7 @@ class ImportReport(Tally, validate_by_name=True):
 
     number: int = Field(alias="import")
     table: TableName
+    file: str | None = Field(None, description="The name that it was uploaded under.")
     layout: Layout
     stored: int
     replaced: int
@@ -109,9 +110,17 @@ class Import(BaseModel, from_attributes=True):
 
 
 def queue_import(
-    backend: Backend, name: str, file: IO[bytes], options: ReadOptions, mode: Mode, days: Days | None = None
+    backend: Backend,
+    name: str,
+    file: IO[bytes],
+    options: ReadOptions,
+    mode: Mode,
+    days: Days | None = None,
+    file_name: str | None = None,
 ) -> jobs.Job:
-    arguments = {"options": options.model_dump(exclude_defaults=True), "mode": mode}
+    arguments: Document = {"options": options.model_dump(exclude_defaults=True), "mode": mode}
+    if file_name:
+        arguments["file"] = "".join(filter(str.isprintable, file_name))[-MAX_ID_LENGTH:]
     if days and days.starts:
         if mode != "replace" or options.table != "interactions":
             raise BadInput("`starts` and `ends` name the days of interactions that `mode=replace` replaces.")
@@ -182,12 +191,15 @@ def forget_customers(backend: Backend, session: Session, dataset: DatasetRow, id
         report = ImportReport.model_validate(stored)
         report.case_twins["users"] = [twins for twins in report.case_twins["users"] if all(map(names_none, twins))]
         report.layout.notes = list(filter(names_none, report.layout.notes))
+        report.file = report.file if names_none(report.file or "") else None
         return report.model_dump(mode="json", by_alias=True)
 
     uploads = backend.files.names(UPLOADS.name)
     for job in session.scalars(select(JobRow).filter_by(dataset_id=dataset.id, kind="import")).all():
         if job.uid in uploads:
             backend.files.delete(jobs.upload_path(job.uid))
+        if not names_none(job.arguments.get("file") or ""):
+            job.arguments = job.arguments | {"file": None}
         if job.state == "succeeded" and job.result:
             job.result = without_ids(job.result)
     reported = select(ImportRow).filter_by(dataset_id=dataset.id).where(ImportRow.report.is_not(None))

@@ -147,12 +147,17 @@ def backdated(backend: Backend, view: TableView, snapshot: Snapshot) -> Snapshot
 
 
 def assemble(
-    backend: Backend, view: TableView, survey: Survey, slices: Slices, merchandise: Collection[str]
+    backend: Backend,
+    view: TableView,
+    survey: Survey,
+    slices: Slices,
+    merchandise: Collection[str],
+    users: Vocabulary | None = None,
 ) -> Snapshot:
     tables, kind = survey.tables(), view.dataset.kind
     with backend.db.read() as session:
         offered, has_orders = offered_keys(session, view), "order" in view.extra_columns(session)
-    users = _customers(backend, view, tables["customers"]["key"])
+    users = _customers(backend, view, tables["customers"]["key"]) if users is None else users
     items = load_vocabulary(backend, view.of("items"), pl.concat([tables["sales"]["item_key"].unique(), offered]))
     items, left_out = _without_fees(items, tables["sales"], merchandise) if kind == "purchases" else (items, [])
     items = _hiding_unlisted(backend, view, items, tables["sales"], offered)

@@ -121,6 +121,8 @@ def _plan_whole(
 def _publish(context: JobContext, session: Session, edition: EditionRow, campaign_then: CampaignRow) -> EditionResult:
     campaign = edition.campaign
     live = not is_live_locked(session, campaign)
+    replaced = session.scalar(select(EditionRow.number).filter_by(id=campaign.live_edition_id))
+    edition.summary = edition.summary | {"replaces": replaced}
     campaign.editions_made += 1
     edition.number, edition.token = campaign.editions_made, None
     if live:

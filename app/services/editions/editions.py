@@ -45,6 +45,7 @@ class EditionSummary(BaseModel):
     follows: int | None = Field(
         None, description="The edition that was last mailed, or else live, when it was planned."
     )
+    replaces: int | None = Field(None, description="The edition that was live when it was finished.")
     reach: list[ReachResult] = []
     pieces_listed: int | None = Field(None, description="The rows of its mailing list, when that was last exported.")
     spend_noise: SpendNoise | None = None

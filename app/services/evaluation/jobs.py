@@ -18,10 +18,9 @@ from app.services.datasets.snapshot import backdated, load_snapshot
 from app.services.datasets.survey import usable_lines
 from app.services.datasets.views import TableView
 from app.services.editions.build_job import flyers_in, last_mailed, read_campaign, require_lines
-from app.services.evaluation.requests import BacktestSettings, EvaluationSettings
+from app.services.evaluation.requests import BacktestSettings, EvaluationSettings, backtest_inputs
 from app.services.jobs.context import JobContext
 from app.services.jobs.parts import Part, Solver, spread
-from app.services.jobs.schedules import inputs_digest
 
 PAPER_GROUPS = (20, 50, 200, 500)
 TRIAL_GROUPS = (1, 2, 5, 10, 20, 50)
@@ -69,9 +68,7 @@ def run_backtest(context: JobContext) -> None:
     result = backtest(holdout, settings.method, requests, within(context.progress, 0.1, 1))
     result = with_break_even(result, *_money(context, asked, settings, view))
     with context.write() as session:
-        context.succeed(
-            session, {"held_out": period, "inputs": inputs_digest(context.revision, campaign.settings)} | result
-        )
+        context.succeed(session, {"held_out": period, "inputs": backtest_inputs(context.revision, settings)} | result)
 
 
 def _money(

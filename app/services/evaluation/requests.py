@@ -4,20 +4,30 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from pydantic import Field
+from sqlalchemy.orm import Session
 
 from app.errors import BadInput
+from app.services.campaigns.campaigns import settings_of
 from app.services.campaigns.mailing import Dates
-from app.services.campaigns.settings import FlyerSize, Groups, MethodName, StrategyName
+from app.services.campaigns.settings import (
+    DEFAULT_METHOD,
+    CampaignSettings,
+    FlyerSize,
+    Groups,
+    MethodName,
+    StrategyName,
+)
 from app.services.common.fields import Number, Seed, Strict
-from app.services.common.rows import find
+from app.services.common.rows import by_id, find
 from app.services.jobs import jobs
+from app.services.jobs.schedules import inputs_digest
 from app.storage.backend import Backend
-from app.storage.tables import CampaignRow, DatasetRow, Document
+from app.storage.tables import CampaignRow, DatasetRow, Document, JobRow
 
 
 class EvaluationSettings(Strict):
     methods: list[MethodName] = Field(
-        ["cluster-and-predict", "predict-and-cluster", "best-rating"], min_length=1, max_length=10
+        [DEFAULT_METHOD, "best-rating", "predict-and-cluster", "cluster-and-predict"], min_length=1, max_length=10
     )
     groups: list[Groups] | None = Field(
         None, max_length=20, description="By default, those of 20, 50, 200 and 500 that the dataset has users for."
@@ -62,23 +72,38 @@ def queue_backtest(backend: Backend, name: str, settings: BacktestSettings) -> j
         return jobs.enqueue(session, "backtest", campaign.dataset_id, name, settings.model_dump(mode="json"))
 
 
+def backtest_inputs(revision: int, settings: CampaignSettings) -> str:
+    """A digest of what a back-test depends on. It tries its own numbers of flyers, so choosing one outdates nothing."""
+    dumped = settings.model_dump(mode="json", exclude={"groups"})
+    return inputs_digest(revision, dumped | {"priced_by": dumped["costs"]})
+
+
 @dataclass(frozen=True)
 class Latest:
     """The newest job of a kind and its arguments, with the newest result, which may be an earlier job's."""
 
     job: jobs.Job | None
     asked: Document
-    result: Document | None
-    tested_at: datetime | None
+    result: Document | None = None
+    tested_at: datetime | None = None
+    changed_since: str | None = None  # "data" or "settings", if the result is not of today's
 
 
 def latest(backend: Backend, dataset: str, kind: str, subject: str) -> Latest:
     with backend.db.read() as session:
         newest = jobs.find_newest(session, dataset, kind=kind, subject=subject)
         done = jobs.find_newest(session, dataset, kind=kind, subject=subject, state="succeeded")
-    return Latest(
-        job=jobs.Job.model_validate(newest) if newest else None,
-        asked=newest.arguments if newest else {},
-        result=done.result if done else None,
-        tested_at=jobs.Job.model_validate(done).started_at if done else None,
-    )
+        job, asked = (jobs.Job.model_validate(newest), newest.arguments) if newest else (None, {})
+        if done is None:
+            return Latest(job, asked)
+        return Latest(job, asked, done.result, jobs.Job.model_validate(done).started_at, _changed(session, done))
+
+
+def _changed(session: Session, done: JobRow) -> str | None:
+    revision = by_id(session, DatasetRow, done.dataset_id).revision
+    if done.revision != revision:
+        return "data"
+    if done.kind == "backtest" and done.result:
+        settings = settings_of(find(session, CampaignRow, done.subject))
+        return "settings" if done.result.get("inputs") != backtest_inputs(revision, settings) else None
+    return None

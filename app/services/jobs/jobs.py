@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import AliasChoices, BaseModel, Field
+from pydantic import AliasChoices, AliasPath, BaseModel, Field
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
@@ -30,6 +30,9 @@ class Job(BaseModel, from_attributes=True):
     kind: str = Field(examples=["edition"])
     subject: str = Field(description="The dataset, campaign or classifier.", examples=["spring"])
     subject_deleted: bool = Field(description="If so, anything that now has the name is not this job's subject.")
+    file: str | None = Field(
+        None, validation_alias=AliasChoices(AliasPath("arguments", "file"), "file"), description="An import's file."
+    )
     state: State
     progress: float = Field(description="From 0 to 1.")
     stage: str | None
@@ -120,6 +123,13 @@ def list_jobs(backend: Backend, paging: Paging, **wanted: str | None) -> Page[Jo
         query = query.filter_by(subject_deleted=False)
     with backend.db.read() as session:
         return paging.of_query(session, query.order_by(JobRow.id.desc()), Job.model_validate)
+
+
+def time_zones_of(backend: Backend, jobs: Sequence[Job]) -> dict[str, str | None]:
+    """The zone of each job's dataset, by the job's id."""
+    query = select(JobRow.uid, DatasetRow.time_zone).join(DatasetRow).where(JobRow.uid.in_([job.id for job in jobs]))
+    with backend.db.read() as session:
+        return dict(session.execute(query).all())
 
 
 def cancel_job(backend: Backend, uid: str) -> Job:

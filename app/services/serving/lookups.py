@@ -116,7 +116,7 @@ class LookupSession:
 
     def _read(self, digests: list[bytes]) -> dict[bytes, bytes]:
         found = memberships(self._session, self.live.edition, digests)
-        placements = {each.digest: _placement(each) for each in found}
+        placements = {each.digest: placement_of(each) for each in found}
         if self.live.may_be_outdated:
             rows = pl.DataFrame(
                 [(each.key, each.group, None) for each in found],
@@ -147,7 +147,7 @@ class LookupSession:
         return self.live.answers[placement]
 
 
-def _placement(customer: Membership) -> bytes:
+def placement_of(customer: Membership) -> bytes:
     if customer.suppressed_at is not None:
         return b"suppressed"
     if customer.user_index is None or (customer.arm is None and customer.fallback):
