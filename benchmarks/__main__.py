@@ -23,6 +23,7 @@ SUITES = {
     "serving": "serving:measure",
     "commands": "interfaces:commands",
     "features": "interfaces:features",
+    "console": "interfaces:console",
     "ten-million": "scale:ten_million",
     "retailer": "scale:retailer",
     "paper": "scale:paper",

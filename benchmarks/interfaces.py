@@ -3,6 +3,7 @@
 import subprocess
 import tempfile
 from collections import defaultdict
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
@@ -10,6 +11,9 @@ import httpx
 import polars as pl
 
 from app.cli.demo.generated_shop import LAST_DAY, generate_shop
+from app.console.campaign_form import to_form
+from app.services.campaigns.settings import CampaignSettings
+from benchmarks import generated
 from benchmarks.measuring import followed, service, stopwatch
 from benchmarks.public import RATINGS, SIZE
 from tests.harness import ADMIN_KEY, COMMAND, Service, environment
@@ -95,28 +99,83 @@ def _through_http(api, shop, groups):
         yield name
 
 
-def _through_console(api):
+@contextmanager
+def _signed_in(api):
+    options = {"headers": {"Origin": api.url}, "timeout": 600, "trust_env": False, "follow_redirects": True}
+    with httpx.Client(base_url=f"{api.url}/console", **options) as client:
+        client.post("/sign-in", data={"key": ADMIN_KEY})
+        yield client
+
+
+def _console_pages(dataset):
     weekly = "/campaigns/weekly"
     edition = f"{weekly}/editions/2"
-    pages = {
+    return {
         "campaigns": "/",
-        "dataset": "/datasets/shop",
+        "dataset": f"/datasets/{dataset}",
+        "removal requests": f"/datasets/{dataset}/privacy",
+        "import": f"/import?dataset={dataset}",
+        "new classifier": f"/new-classifier?dataset={dataset}",
+        "jobs": "/jobs",
         "how many": f"{weekly}/gain",
         "settings": f"{weekly}/settings",
+        "editions": f"{weekly}/editions",
         "flyers": edition,
         "one flyer": f"{edition}/groups/1",
-        "changes, with figures": f"{edition}/changes?now=1",
+        "changes": f"{edition}/changes",
         "print": f"{edition}/print",
-        "results, with figures": f"{weekly}/editions/1/results?now=1",
+        "results": f"{weekly}/editions/1/results",
     }
-    with httpx.Client(
-        base_url=f"{api.url}/console", headers={"Origin": api.url}, timeout=120, trust_env=False
-    ) as client:
-        client.post("/sign-in", data={"key": ADMIN_KEY})
+
+
+def _open(client, path):
+    """The seconds of each request that a browser makes until the page has all its figures."""
+    times = []
+    while True:
+        with stopwatch() as time:
+            page = client.get(httpx.URL(path).copy_merge_params({"now": 1}) if times else path).raise_for_status()
+        times.append(time.seconds)
+        if "data-follow" not in page.text:
+            return times
+
+
+def _through_console(api):
+    with _signed_in(api) as client:
         yield None
-        for name, path in pages.items():
-            client.get(path).raise_for_status()
+        for name, path in _console_pages("shop").items():
+            _open(client, path)
             yield f"console: {name}"
+
+
+def console(data, customers=1_000_000):
+    """Each page is opened once, just after an import, so that nothing is cached."""
+    lines = generated.lines_of("purchases", customers, 50_000, 10 * customers, 50)
+    later = pl.col("timestamp") > pl.max("timestamp") - 14 * 86_400
+    number = pl.int_range(customers, eager=True)
+    users = pl.DataFrame({"user": number, "street": number.cast(pl.String) + " High Street", "store": number % 40})
+    with service() as running, _signed_in(api := running.api) as client:
+        dataset = api.dataset("purchases")
+        rules = {"customers": {"where": [{"attribute": "orders", "at_least": 1}]}}
+        campaign = api.campaign(dataset, "weekly", groups=50, flyer_size=SIZE, rules=rules, holdout={"no_flyer": 0.1})
+        for part in (lines.filter(~later), lines.filter(later)):
+            followed(api, api.upload(dataset, part))
+            followed(api, api.call("POST", f"{campaign}/editions"))
+        followed(api, api.upload(dataset, users, table="users"))
+        for name, path in _console_pages(dataset).items():
+            times = _open(client, path)
+            yield {"page": name, "customers": customers, "slowest_request": max(times), "until_complete": sum(times)}
+        form = to_form(CampaignSettings(dataset=dataset, groups=50, flyer_size=SIZE, rules=rules))
+        forms = {
+            "count the rules": (f"{campaign}/settings", dict(form.values) | {"action": "preview"}),
+            "suggest items": (f"/datasets/{dataset}/suggestions", {"of": "titles", "text": "12"}),
+            "find a customer": (f"{campaign}/editions/2/customer", {"user": "7"}),
+            "stop mailing": (f"/datasets/{dataset}/privacy/suppress", {"users": "8"}),
+            "erase": (f"/datasets/{dataset}/privacy/erase", {"user": "9"}),
+        }
+        for name, (path, fields) in forms.items():
+            with stopwatch() as time:
+                answer = client.post(path, data=fields)
+            yield {"form": name, "customers": customers, "status": answer.status_code, "seconds": time.seconds}
 
 
 def _through_command(shop, groups):

@@ -5,8 +5,16 @@ import re
 
 import polars as pl
 
-from tests.samples import items_of, shop
+from app.web.guards import routers_in
+from tests.console.browsing import is_sound
+from tests.samples import items_of, ratings, shop
 
+PAGES = [
+    route
+    for router in routers_in("app.console.pages")
+    for route in router.routes
+    if "GET" in route.methods and not route.public and not re.search(r"/(progress|picture)$", route.path)
+]
 SEEN = [
     "Replaced the table",
     "rows skipped",
@@ -26,7 +34,7 @@ SEEN = [
 ]
 
 
-def test_every_link_leads_to_a_page(console, api):
+def test_every_link_leads_to_a_sound_page(console, api, page):
     lines = shop()["interactions"].join(shop()["items"].select("item", "title"), on="item")
     postage = lines.unique(["user", "timestamp"]).with_columns(item=pl.lit("POST"), title=pl.lit("POSTAGE"))
     odd = lines.head(3).with_columns(user=pl.Series([None, None, "c000001"]))
@@ -47,7 +55,9 @@ def test_every_link_leads_to_a_page(console, api):
     api.build(campaign)
     api.call("PUT", f"{campaign}/editions/3/lock")
 
-    lists = ["/", "/datasets", "/classifiers", f"/classifiers/{dataset}", campaign, f"/datasets/{dataset}"]
+    rated = f"/datasets/{api.dataset(interactions=ratings())}/evaluation"
+    lists = ["/", "/datasets", "/classifiers", "/jobs", "/keys", f"/new-classifier?dataset={dataset}", rated]
+    lists += [f"/classifiers/{dataset}", campaign, f"/datasets/{dataset}"]
     waiting, pages = [*lists, *(f"/jobs/{job['id']}" for job in api.get("/jobs", subject=dataset)["items"])], {}
     while waiting:
         path = waiting.pop()
@@ -59,3 +69,13 @@ def test_every_link_leads_to_a_page(console, api):
             waiting += [link for link in links if dataset in link or campaign in link]
     text = " ".join(" ".join(pages.values()).split())
     assert [words for words in SEEN if words not in text] == []
+    assert not re.findall(r"\b(?:rules|holdout)\.\w+|POST to|case_twins", re.sub("<[^>]*>", " ", text))
+
+    page.set_viewport_size({"width": 1280, "height": 800})
+    for route in PAGES:
+        opened = (path for path in pages if route.path_regex.match(f"/console{path.partition('?')[0]}"))
+        page.goto(f"/console{next(opened, '/nowhere')}")
+        assert page.title() != "Not found · flyerkit", route.path
+        is_sound(page)
+    page.goto("/console/nowhere")
+    is_sound(page)

@@ -1,3 +1,4 @@
+import io
 import re
 from contextlib import contextmanager
 
@@ -9,7 +10,13 @@ from app.api.app import create_app
 from app.console import campaign_form
 from app.console.app import add_console
 from app.console.charts import Curves, Point, round_ticks
+from app.console.words import reworded
+from app.formats.read.options import Ambiguous, ReadOptions
 from app.services.campaigns.settings import CampaignSettings
+from app.services.common.rows import find
+from app.services.datasets.imports import queue_import
+from app.services.jobs import queue
+from app.storage.tables import DatasetRow
 from tests.harness import ADMIN_KEY, eventually
 from tests.samples import ratings
 
@@ -214,3 +221,51 @@ def test_a_datasets_page_counts_what_was_just_posted(api, console):
     dataset = api.dataset(interactions=ratings())
     api.call("POST", f"/datasets/{dataset}/interactions", [{"user": "new", "item": "i1", "rating": 3}])
     assert f">{ratings().height + 1:,}<" in settled(console, f"/datasets/{dataset}")
+
+
+def test_times_are_the_shops_own(console, api):
+    dataset = api.dataset("purchases")
+    api.call("PUT", f"/datasets/{dataset}", {"kind": "purchases", "time_zone": "Pacific/Auckland"})
+    job = api.upload(dataset, "user,item\n1,A\n")
+    api.result(job)
+    campaign = api.campaign(dataset, "0 in Auckland", schedule={"cron": "0 6 * * MON", "time_zone": "Pacific/Auckland"})
+    for path in ("/", f"{campaign}/settings"):
+        assert re.search(r"Mon \d+ \w+ \d+, 06:00 NZ[SD]T", console.get(path).text)
+    for path in ("/jobs", f"/jobs/{job['id']}", f"/datasets/{dataset}"):
+        assert re.search(r"\d\d:\d\d NZ[SD]T", console.get(path).text)
+    api.call("DELETE", campaign)
+
+
+def test_a_cancelled_import_is_tried_again(served, console, api, dataset):
+    backend, file = served.backend(), io.BytesIO(b"item,title\ni1,Tea\n")
+    with backend.db.write() as session:  # an import waits for an earlier one, and this one never ends
+        holder = queue.add(session, "import", find(session, DatasetRow, dataset).id, dataset, {}, queue.new_uid())
+        holder.state, holder.lease_until = "running", 2**40
+    job = queue_import(backend, dataset, file, ReadOptions(table="items"), "append", file_name="tea.csv")
+    for uid in (job.id, holder.uid):
+        console.post(f"/jobs/{uid}/cancel")
+    page = console.get(f"/jobs/{job.id}").text
+    assert "The import of tea.csv was cancelled" in page and f"/jobs/{job.id}/retry" in page
+    console.post(f"/jobs/{job.id}/retry")
+    assert api.result({"id": job.id})["file"] == "tea.csv"
+
+
+def test_a_new_campaign_that_is_sent_twice_is_made_once(console, dataset):
+    fields = {"name": "twice", "dataset": dataset, "flyer_size": 4}
+    assert {console.post("/new-campaign", data=fields).headers["location"] for _ in range(2)} == {
+        "/console/campaigns/twice/gain"
+    }
+
+
+@pytest.mark.parametrize(
+    ("message", "plain"),
+    [
+        ("No customer meets rules.customers.", "No customer meets “Only customers whose…”."),
+        ("The item 'rules.pinned' in rules.pinned is new.", "The item 'rules.pinned' in “On every flyer” is new."),
+        ("Name it in `columns`, such as `rating=Stars`.", "Choose it under “Which column is which?”."),
+        ("Name its code page in `encoding`, such as `cp1250`.", "Name its code page in “Encoding”, such as `cp1250`."),
+        (str(Ambiguous("It has several sheets.", "sheet", ["a", "b"])), "It has several sheets."),
+    ],
+)
+def test_messages_use_the_forms_labels(message, plain):
+    assert reworded(message) == plain

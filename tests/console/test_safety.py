@@ -27,8 +27,10 @@ def test_only_the_admin_key_signs_in(visitor, api):
     cookie = visitor.post("/sign-in", data={"key": ADMIN_KEY}).headers["set-cookie"]
     assert "HttpOnly" in cookie and "SameSite=lax" in cookie and ADMIN_KEY not in cookie
     assert visitor.get("/").status_code == 200
+    copied = {"Cookie": f"flyerkit_session={visitor.cookies['flyerkit_session']}"}
+    assert visitor.get("/", headers=copied).status_code == 200
     visitor.post("/sign-out")
-    assert visitor.get("/").status_code == 303
+    assert visitor.get("/").status_code == visitor.get("/", headers=copied).status_code == 303
 
 
 @pytest.mark.parametrize(("then", "lands"), [("/console/jobs", "/console/jobs"), ("//shop.example/", "/console/")])

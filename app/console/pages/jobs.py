@@ -7,10 +7,15 @@ from fastapi.responses import JSONResponse
 
 from app.console.rendering import go_to, render
 from app.console.routing import Rows, router
+from app.services.campaigns import campaigns
+from app.services.common.paging import Paging
+from app.services.editions.editions import list_editions
 from app.services.jobs import jobs
+from app.storage.backend import Backend
 from app.web.requests import Named, Stores
 
 pages = router()
+CAMPAIGNS_OFFERED = 3
 
 
 @pages.get("/jobs")
@@ -32,7 +37,19 @@ def show_job(backend: Stores, uid: Named) -> Response:
             return go_to("datasets", job.subject, "evaluation")
         case "training", _:
             return go_to("classifiers", job.subject)
-    return render("job", job=job, zone=jobs.time_zones_of(backend, [job]).get(job.id))
+    onward = _campaigns_on(backend, job.subject) if (job.kind, job.state) == ("import", "succeeded") else {}
+    return render("job", job=job, zone=jobs.time_zones_of(backend, [job]).get(job.id), campaigns=onward)
+
+
+def _campaigns_on(backend: Backend, dataset: str) -> dict[str, int | None]:
+    """The first few, each with its last edition that went to print."""
+    listed = [
+        each.name for each in campaigns.list_campaigns(backend, Paging(limit=1000)).items if each.dataset == dataset
+    ]
+    return {
+        name: next((each.edition for each in list_editions(backend, name, Paging()).items if each.exported_at), None)
+        for name in listed[:CAMPAIGNS_OFFERED]
+    }
 
 
 @pages.get("/jobs/{uid}/progress")

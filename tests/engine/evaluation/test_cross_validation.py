@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import ttest_ind
 
-from app.engine.evaluation.cross_validation import evaluate_fold, summarise
+from app.engine.evaluation.cross_validation import evaluate_fold, summarise, winners
 from app.errors import BadInput
 from tests.engine.histories import from_matrix, planted, random_ratings
 
@@ -63,3 +63,16 @@ def test_equal_ratings_give_no_t_test_rather_than_nan():
 def test_an_impossible_evaluation_is_refused(history, options, cause):
     with pytest.raises(BadInput, match=cause):
         evaluate(history, **options)
+
+
+def test_each_purpose_has_its_winner_and_a_close_one_is_named():
+    def folds(method, hits, rmse, own):
+        for fold, noise in enumerate((-0.01, 0, 0.01)):
+            rows = [
+                {"groups": 9, "rmse": rmse + noise, "hits": hits + noise},
+                {"groups": "per-user", "rmse": own + noise, "hits": None},
+            ]
+            yield {"method": method, "fold": fold, "rows": rows}
+
+    found = winners(summarise([*folds("a", 2, 1.0, 0.9), *folds("b", 1, 0.8, 0.899)]))
+    assert [(each["method"], each["level_with"]) for each in found] == [("a", []), ("b", []), ("b", ["a"])]

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from app.services.classifiers import inference
 from tests.samples import ratings
 
 QUICK = {"folds": 2}
@@ -45,6 +46,7 @@ def classifier(service, dataset):
 def test_by_default_it_learns_ratings_from_what_is_known_beforehand(api, classifier):
     found = api.get(f"{classifier}/report")
     assert (found["target"], found["features"]) == ("rating", ["user.shelf", "item.shelf"])
+    assert "known only with the answer: mood." in found["report"]["notes"][-1]
     test = found["report"]["test"]
     assert test["accuracy"] > 0.9 > 0.75 > test["baseline_accuracy"]
     assert {each["user"] for each in test["users"]} <= set(ratings()["user"])
@@ -136,3 +138,29 @@ def test_a_reader_gets_a_short_top_and_no_word_of_suppression(api):
     api.call("POST", f"/datasets/{dataset}/suppressions", {"users": ["u3"]})
     assert reader.get(top) == reader.get(f"{classifier}/users/nobody/top")
     api.refused(404, "GET", top)
+
+
+@one_stack
+def test_a_column_goes_by_its_heading_in_the_file(api):
+    place = pl.when(pl.col("rating") > 3).then(pl.lit("terrace")).otherwise(pl.lit("cellar"))
+    dataset = api.dataset("ratings")
+    api.result(
+        api.upload(
+            dataset, ratings().with_columns(rating=2 + 3 * (pl.col("rating") > 3), place=place), columns="title=place"
+        )
+    )
+    classifier = trained(api, dataset, features=["place"])
+    assert api.get(f"{classifier}/report")["headings"] == {"title": "place"}
+    assert classes(api, classifier, [{"place": "terrace"}, {"place": "cellar"}]) == ["5", "2"]
+    assert classes(api, classifier, [{"title": "terrace"}, {"title": "cellar"}]) == ["5", "2"]
+    assert not api.get(classifier)["outdated"]
+    assert api.call("PUT", classifier, {"dataset": dataset, "target": "place"})["outdated"]
+
+
+@one_stack
+def test_a_few_rows_of_a_large_table_are_read_by_themselves(service, classifier, monkeypatch):
+    backend, rows = service.backend(), [{"user": "u3", "item": "i30"}, {"user": "u4", "item": "i30"}, {"user": "x"}]
+    whole = inference.classify(backend, classifier.split("/")[-1], rows)
+    monkeypatch.setattr(inference, "LARGE_TABLE", 0)
+    monkeypatch.delattr(inference, "_read_attributes")
+    assert inference.classify(backend, classifier.split("/")[-1], rows) == whole

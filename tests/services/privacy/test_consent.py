@@ -184,3 +184,11 @@ def test_erasure_removes_a_class_that_only_that_customer_had(service, api):
     test = api.get(f"{classifier}/report")["report"]["test"]
     assert (test["classes"], len(test["confusion"])) == (["Hull", "York"], 2)
     assert secret.encode() not in everything_stored(service)
+
+
+def test_erasure_removes_a_file_name_that_holds_the_id(api):
+    dataset = api.dataset("ratings", ratings())
+    job = api.call("POST", f"/datasets/{dataset}/imports", files={"file": ("orders of u1.csv", ratings().write_csv())})
+    assert api.result(job)["file"] == job["file"] == "orders of u1.csv"
+    api.call("DELETE", f"/datasets/{dataset}/users/u1")
+    assert "of u1" not in str([api.ended(job), api.get(f"/datasets/{dataset}/imports")])
