@@ -189,9 +189,7 @@ def run(
 @cli.command()
 def evaluate(
     file: Source,
-    method: Annotated[
-        list[str] | None, typer.Option(help="Repeat it for several.  [default: the rating methods]")
-    ] = None,
+    method: Annotated[list[str] | None, typer.Option(help="Repeat it for several.  [default: all]")] = None,
     groups: Annotated[
         list[int] | None, typer.Option(help="Repeat it for several.  [default: 20, 50, 200, 500]")
     ] = None,

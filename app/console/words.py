@@ -28,7 +28,7 @@ LABELS = {
     "class": "Rank by",
     "currency": "Currency",
     "columns": "Which column is which?",
-    "names": "Column names, if it has none",
+    "names": "Column names",
     "header_rows": "Lines of header",
     "separator": "Separator",
     "encoding": "Encoding",
@@ -62,7 +62,8 @@ _PHRASES: dict[str, str | Callable[[re.Match[str]], str]] = {
     r" Set `\w+` to `[^`]*`(?: or `[^`]*`)*\.$": "",  # the answers to a question, which are buttons here
     r"`columns` to `(\w+)=`(?: for none)?": lambda found: f"“{role_label(found[1])}” to “No column”",
     r"`columns` to `(\w+)=(\d+)`": lambda found: f"“{role_label(found[1])}” to column {found[2]}",
-    r"Set `columns`, such as `[^`]*`; `names`": "Choose them under `columns`. Set `names`",
+    r"Set `columns`, such as `[^`]*`; `names`": "Choose the columns below. Fill in `names`",
+    r"; `wide` if it has a column per item": ", or tick `wide`",
     r"Name (it|the \w+) in `columns`(?:, such as `[^`]*`)?": lambda found: f"Choose {found[1]} under `columns`",
     r"; or `table` if it describes items or users": ". Items and customers are imported from a dataset's page",
     r"Set `table`, or `columns` for its id": "Import it as that from the dataset's page, or choose its id here",

@@ -143,7 +143,9 @@ def test_an_evaluation_names_its_winners(page, api):
 
 def test_a_classifier_uses_the_files_columns_and_answers(page, api):
     mood = pl.format("{}{}", pl.lit(MARKUP), pl.col("rating") > 3)
-    visits = ratings().with_columns(rating=1 + 4 * (pl.col("rating") > 3), mood=mood, Description="item", same=7)
+    visits = ratings().with_columns(
+        rating=1 + 4 * (pl.col("rating") > 3), mood=mood, price=pl.lit("low"), Description="item", same=7
+    )
     dataset = api.dataset(interactions=visits)
     page.goto("/console/classifiers")
     press(page, "New classifier")
@@ -153,7 +155,9 @@ def test_a_classifier_uses_the_files_columns_and_answers(page, api):
     shows(page, "Columns to learn from")
     press(page, "Save and train")
     shows(page, "In use")
-    expect(page.get_by_role("list", name="Columns").get_by_role("listitem")).to_have_text(["mood", "Description"])
+    expect(page.get_by_role("list", name="Columns").get_by_role("listitem")).to_have_text(
+        ["mood", "price", "Description"]
+    )
 
     page.get_by_text("Give the columns’ values").click()
     page.get_by_label("mood").fill(f"{MARKUP}true")

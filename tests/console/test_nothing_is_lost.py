@@ -47,6 +47,13 @@ def test_typing_goes_on_while_a_preview_refreshes(page):
     expect(fault_of(page, "Dataset name")).to_have_text("Fill this in.")
 
 
+def test_a_preview_shows_times_in_the_shops_zone(page):
+    page.goto("/console/import")
+    choose_file(page, "zoned.csv", b"user,item,quantity,date\na,x,1,2026-02-01T17:00:00Z\n")
+    page.get_by_label("The shop’s time zone").select_option("Pacific/Auckland")
+    expect(page.get_by_role("region", name="The first rows")).to_contain_text("2026-02-02 06:00")
+
+
 def test_replace_stays_ticked_and_says_what_it_removes(page, api, questions):
     dataset = api.dataset("purchases", GOOD + b"c,z,1,2026-02-03\n")
     page.goto(f"/console/import?dataset={dataset}")

@@ -70,11 +70,7 @@ def _save_and_train(backend: Backend, form: Form, name: str, kept: dict[str, str
 
 def _usable(goal: str, tables: dict[str, Columns]) -> list[str]:
     table, _, target = goal.partition(":")
-    return (
-        [each for each in map(tables[table].heading, tables[table].sources) if each != target]
-        if table in tables
-        else []
-    )
+    return [each for each in tables[table].offered if each != target] if table in tables else []
 
 
 def _ticked(form: Form, tables: dict[str, Columns]) -> list[str]:
@@ -98,7 +94,7 @@ def _goals(tables: dict[str, Columns], rated: bool) -> dict[str, str]:
     goals = {f"interactions:{lines.heading('rating')}": "The rating that a customer gives an item"} if rated else {}
     for table in ("users", "items", "interactions"):
         columns, noun = tables[table], ROW_NOUNS.get(table, "rating" if rated else "purchase")
-        own = [columns.heading(name) for name, (source, _) in columns.sources.items() if source == table]
+        own = [name for name, (source, _) in columns.offered.items() if source == table]
         goals |= {f"{table}:{each}": f"Each {noun}’s {each}" for each in own if f"{table}:{each}" not in goals}
         goals |= {f"{table}:": f"Clusters of like {noun}s"} if own else {}
     return goals

@@ -22,9 +22,9 @@ def list_datasets(backend: Stores, paging: Rows) -> Response:
 
 
 @pages.get("/datasets/{dataset:id}")
-def show_dataset(backend: Stores, dataset: Named, paging: Rows) -> Response:
+def show_dataset(backend: Stores, dataset: Named, paging: Rows, saved: bool = False) -> Response:
     summary = datasets.get_summary(backend, dataset)
-    return _page(backend, dataset, Form.of((name, getattr(summary, name) or "") for name in SHOP), paging)
+    return _page(backend, dataset, Form.of((name, getattr(summary, name) or "") for name in SHOP), paging, saved)
 
 
 @pages.post("/datasets/{dataset:id}/settings")
@@ -36,16 +36,17 @@ def save_settings(backend: Stores, dataset: Named, posted: Posted) -> Response:
         )
     except REFUSALS as error:
         return _page(backend, dataset, form.refused(error, near="time_zone"), Paging())
-    return go_to("datasets", dataset)
+    return go_to("datasets", dataset, saved=1)
 
 
-def _page(backend: Backend, dataset: str, form: Form, paging: Paging) -> Response:
+def _page(backend: Backend, dataset: str, form: Form, paging: Paging, saved: bool = False) -> Response:
     summary = datasets.get_summary(backend, dataset)
     return render(
         "dataset",
         form,
         time_zones=datasets.time_zones(),
         dataset=summary,
+        saved=saved,
         zone=summary.time_zone,
         counts=if_ready(datasets.get_dataset, backend, dataset),
         attributes=datasets.attribute_names(backend, dataset),

@@ -4,7 +4,9 @@ The browser sends the file again for each step, so no customer data waits on the
 """
 
 import json
+from datetime import UTC
 from typing import Any, get_args
+from zoneinfo import ZoneInfo
 
 from fastapi import Response
 from pydantic import ValidationError
@@ -14,6 +16,7 @@ from app.console.rendering import go_to, render
 from app.console.routing import Posted, UploadRoute, router
 from app.errors import BadInput
 from app.formats.read.column_names import column_names
+from app.formats.read.destination import Destination
 from app.formats.read.headings import patterns_for
 from app.formats.read.options import Ambiguous, ReadOptions, Role, TableName
 from app.formats.read.report import Preview
@@ -56,7 +59,7 @@ def preview_or_import(backend: Stores, posted: Posted) -> Response:
     preview, options = None, ReadOptions()
     try:
         options = _options(form)
-        dataset = form.text("dataset") or _new_settings(form)
+        dataset = form.text("dataset") or _new_destination(form)
         whole = form.text("replace") and not form.text("starts")
         preview = imports.preview_import(backend, form.file(), options, dataset, "replace" if whole else "append")
         if form.text("action") == "import":
@@ -93,9 +96,20 @@ def _import(backend: Backend, form: Form, options: ReadOptions, preview: Preview
     return jobs.submit(backend, imports.queue_import(backend, name, form.file(), options, mode, days, form.file_name))
 
 
-def _new_settings(form: Form) -> datasets.DatasetSettings | None:
-    given = form.given("kind", "time_zone")
-    return datasets.DatasetSettings.model_validate(given) if "kind" in given else None
+def _new_destination(form: Form) -> Destination:
+    """With no kind chosen, the file's columns tell it."""
+    checked = datasets.DatasetSettings.model_validate({"kind": "purchases"} | form.given("kind", "time_zone"))
+    return Destination(checked.kind if form.text("kind") else None, time_zone=checked.time_zone)
+
+
+def _shown(row: dict[str, Any], zone: str | None) -> dict[str, Any]:
+    """With its attributes, and its time as the shop's clocks showed it."""
+    time = row.get("timestamp") and row["timestamp"].replace(tzinfo=UTC).astimezone(ZoneInfo(zone or "UTC"))
+    return (
+        row
+        | {"extra": row | json.loads(row["extra"] or "{}")}
+        | ({"timestamp": f"{time:%Y-%m-%d %H:%M}"} if time else {})
+    )
 
 
 def _answered(form: Form) -> Form:
@@ -120,7 +134,7 @@ def _page(
 ) -> Response:
     name = form.text("dataset")
     summary = datasets.get_summary(backend, name) if name else None
-    kind = summary.kind if summary else None
+    kind, zone = (summary.kind, summary.time_zone) if summary else (None, form.text("time_zone"))
     table = next((each for each in get_args(TableName) if each == form.text("table")), "interactions")
     unused = {"ratings": "quantity", "purchases": "rating", None: ""}[kind]
     return render(
@@ -131,9 +145,8 @@ def _page(
         roles=[role for role in patterns_for(table) if role != unused],
         columns=columns,
         preview=preview,
-        extras=[row | json.loads(row["extra"] or "{}") for row in preview.rows] if preview else [],
+        rows=[_shown(row, zone) for row in preview.rows] if preview else [],
         doubt=doubt,
-        zone=summary and summary.time_zone,
         no_column=NO_COLUMN,
         time_zones=datasets.time_zones(),
     )

@@ -4,7 +4,7 @@ import { readAsChosen } from "./import.js";
 import { catchUp, isBusy, preview, refresh, save } from "./page.js";
 import "./suggestions.js";
 
-const POLL_MS = 400;
+const [POLL_MS, RETRY_MS] = [400, 5000];
 
 async function watchJob(card) {
   const stage = card.querySelector("[role=status]");
@@ -17,7 +17,6 @@ async function watchJob(card) {
 }
 
 function follow(link) {
-  link.hidden = true;
   return link.closest("form[data-live]") ? preview(link.closest("form")) : refresh(link.href);
 }
 
@@ -27,7 +26,7 @@ async function keepUpToDate() {
     if (link && !isBusy()) await follow(link);
     if (card) await watchJob(card);
   } finally {
-    setTimeout(keepUpToDate, POLL_MS);
+    setTimeout(keepUpToDate, document.querySelector("#complaint") ? RETRY_MS : POLL_MS);
   }
 }
 

@@ -112,7 +112,11 @@ class Trial:
                 if len(barred := np.intersect1d(pinned, quota.items)):
                     conflict = f"{some(items.ids[barred], 5)} cannot be on every flyer if they hold {quota.name}."
                     self.faults.setdefault("rules.pinned", f"{conflict} Change one of the two.")
-            if self.sample.is_whole and not self.faults and (most := allowed.sum() + len(self._rules.merchandise)) < size:
+            if (
+                self.sample.is_whole
+                and not self.faults
+                and (most := allowed.sum() + len(self._rules.merchandise)) < size
+            ):
                 self.faults["flyer_size"] = f"The rules leave only {most:,} items. Ask for fewer, or loosen the rules."
             for quota in barring_quotas(items, self._rules):
                 allowed[quota.items] = False

@@ -6,6 +6,8 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.errors import BadInput
+from app.formats.read.options import MONEY
+from app.formats.read.values import as_written
 from app.services.common.rows import find
 from app.services.datasets.datasets import VALUE_NAMES
 from app.services.datasets.views import TableView
@@ -24,6 +26,12 @@ class Columns:
     def heading(self, name: str) -> str:
         return self.headings.get(name, name)
 
+    @property
+    def offered(self) -> dict[str, Source]:
+        """By heading. `price` includes `price as written`, which is therefore not offered beside it."""
+        twins = [("interactions", as_written(role)) for role in MONEY]
+        return {self.heading(name): source for name, source in self.sources.items() if source not in twins}
+
     def named(self, text: str) -> str | None:
         """The column of this name or heading. Letter case counts only where it tells two apart."""
         names = {heading: name for name, heading in self.headings.items()} | {name: name for name in self.sources}
@@ -33,7 +41,7 @@ class Columns:
     def find(self, text: str) -> str:
         if name := self.named(text):
             return name
-        listed = ", ".join(map(self.heading, self.sources))
+        listed = ", ".join(self.offered)
         known = f"There are: {listed}" if listed else "The table is empty; import it first"
         raise BadInput(f"There is no column {text!r}. {known}.")
 

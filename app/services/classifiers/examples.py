@@ -7,7 +7,8 @@ import polars as pl
 
 from app.engine.classify.examples import Examples, make_examples
 from app.errors import BadInput
-from app.formats.read.options import RECEIPT_COLUMNS
+from app.formats.read.options import MONEY, RECEIPT_COLUMNS
+from app.formats.read.values import as_written
 from app.services.classifiers.classifiers import ClassifierSettings
 from app.services.classifiers.columns import Source, columns_of
 from app.services.datasets.attributes import decoded
@@ -48,7 +49,11 @@ def load_examples(backend: Backend, view: TableView, settings: ClassifierSetting
     frame = pl.DataFrame({name: values[name] for name in names})
     examples = make_examples(frame, values[target].alias(target) if target else None, **pairs)
     headings = {name: table.headings[name] for name in names if name in table.headings}
-    unused = [table.heading(name) for name in columns if name not in used] if settings.features is None else []
+    unused = (
+        [name for name, source in table.offered.items() if source not in used.values()]
+        if settings.features is None
+        else []
+    )
     notes = [f"Not used, since they may be known only with the answer: {', '.join(unused)}. Name them in `features`."]
     return Loaded(examples, {name: columns[name] for name in names}, vocabularies, headings, notes * bool(unused))
 
@@ -59,7 +64,9 @@ def _interactions(
     own = ("interactions", VALUE_NAMES[view.dataset.kind])
     extras = [source[1] for source in used.values() if source[0] == "interactions" and source != own]
     typed = [name for name in extras if name in RECEIPT_COLUMNS]
-    extras = [name for name in extras if name not in typed]
+    extras = list(
+        dict.fromkeys([*(name for name in extras if name not in typed), *map(as_written, set(typed) & set(MONEY))])
+    )
     slices = usable_lines(backend.db, view, [*typed, *(["extra"] if extras else [])])
     lines = pl.concat(each.with_columns(decoded(extras)) if extras else each for each in slices)
     users = load_vocabulary(backend, view.of("users"), lines["customer_key"].unique())
@@ -70,7 +77,13 @@ def _interactions(
     def column(table: str, name: str) -> pl.Series:
         if table == "interactions":
             stored = lines["extra"].struct.unnest() if name in extras else lines
-            return stored["value" if (table, name) == own else name].cast(pl.String)
+            values = stored["value" if (table, name) == own else name].cast(pl.String)
+            # A price such as "medium" is no number, and is kept only as text.
+            return (
+                values.fill_null(lines["extra"].struct.unnest()[as_written(name)])
+                if name in MONEY and name in typed
+                else values
+            )
         return vocabularies[table].attributes[name].cast(pl.Categorical).gather(lines[f"{table[:-1]}_index"])
 
     pairs = {"users": lines["user_index"].to_numpy(), "items": lines["item_index"].to_numpy()}

@@ -22,7 +22,6 @@ from app.services.common.folders import DAY, HOUR, Folder
 from app.services.common.paging import Page, Paging
 from app.services.common.rows import find, lock_dataset
 from app.services.datasets.data_end import StrayDates
-from app.services.datasets.datasets import DatasetSettings
 from app.services.datasets.destination import destination_of
 from app.services.datasets.ids import is_mentioned
 from app.services.datasets.snapshot import NonMerchandise
@@ -148,7 +147,7 @@ def preview_import(
     backend: Backend,
     file: IO[bytes],
     options: ReadOptions,
-    dataset: str | DatasetSettings | None,
+    dataset: str | Destination,
     mode: Mode = "append",
 ) -> Preview:
     """How the file would be read into the dataset of that name, or into a new one. The columns can tell its kind."""
@@ -158,7 +157,7 @@ def preview_import(
                 backend, find(session, DatasetRow, dataset), mode == "replace" and options.table != "offers"
             )
     else:
-        destination = Destination(**dataset.model_dump(exclude={"locale"})) if dataset else Destination()
+        destination = dataset
     with tempfile.NamedTemporaryFile() as copy:
         shutil.copyfileobj(file, copy)
         copy.flush()

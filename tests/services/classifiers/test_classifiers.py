@@ -142,17 +142,15 @@ def test_a_reader_gets_a_short_top_and_no_word_of_suppression(api):
 
 @one_stack
 def test_a_column_goes_by_its_heading_in_the_file(api):
-    place = pl.when(pl.col("rating") > 3).then(pl.lit("terrace")).otherwise(pl.lit("cellar"))
+    """A price in words is no number, but it is still the column `price`."""
+    liked = pl.col("rating") > 3
+    place, price = (liked.replace_strict([True, False], each) for each in (["terrace", "cellar"], ["high", "low"]))
     dataset = api.dataset("ratings")
-    api.result(
-        api.upload(
-            dataset, ratings().with_columns(rating=2 + 3 * (pl.col("rating") > 3), place=place), columns="title=place"
-        )
-    )
-    classifier = trained(api, dataset, features=["place"])
+    api.result(api.upload(dataset, ratings().with_columns(place=place, price=price), columns="title=place"))
+    classifier = trained(api, dataset, target="price", features=["place"])
     assert api.get(f"{classifier}/report")["headings"] == {"title": "place"}
-    assert classes(api, classifier, [{"place": "terrace"}, {"place": "cellar"}]) == ["5", "2"]
-    assert classes(api, classifier, [{"title": "terrace"}, {"title": "cellar"}]) == ["5", "2"]
+    for name in ("place", "title"):
+        assert classes(api, classifier, [{name: "terrace"}, {name: "cellar"}]) == ["high", "low"]
     assert not api.get(classifier)["outdated"]
     assert api.call("PUT", classifier, {"dataset": dataset, "target": "place"})["outdated"]
 
