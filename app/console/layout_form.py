@@ -31,7 +31,7 @@ def from_form(form: Form, present: PrintSettings) -> PrintSettings:
     if BY in typed.get("page_size", ""):
         typed["page_size"] = typed["page_size"].split(BY)
     typed |= {name: form.text(name) == "on" for name in SWITCHES}
-    typed["headings"] = {section: text for section, text in form.rows("headings", "section", "text") if text.strip()}
+    typed["headings"] = {row["section"]: row["text"] for row in form.rows("headings") if row["text"].strip()}
     typed["seeds"] = list(filter(None, map(_seed, seed_rows(form))))
     shown = PrintSettings.model_validate_json(form.text("shown")) if form.text("shown") else present
     edited = PrintSettings.model_validate(dict(shown) | typed)

@@ -13,7 +13,7 @@ PAGES = [
     route
     for router in routers_in("app.console.pages")
     for route in router.routes
-    if "GET" in route.methods and not route.public and not re.search(r"/(progress|picture)$", route.path)
+    if "GET" in route.methods and not route.public and not re.search(r"/(progress|picture|{page})$", route.path)
 ]
 SEEN = [
     "Replaced the table",

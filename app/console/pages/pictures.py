@@ -30,8 +30,7 @@ def pictures_page(backend: Stores, dataset: Named, paging: Rows) -> Response:
 def upload_pictures(backend: Stores, dataset: Named, posted: Posted) -> Response:
     form = Form(posted)
     try:
-        file, name = form.file(), getattr(posted["file"], "filename", "")
-        upload = pictures.upload_pictures(backend, dataset, file, bool(form.text("new_ids")), name)
+        upload = pictures.upload_pictures(backend, dataset, form.file(), bool(form.text("new_ids")), form.file_name)
         return _page(backend, dataset, form, upload=upload)
     except REFUSALS as error:
         return _page(backend, dataset, form.refused(error))

@@ -7,7 +7,7 @@ const stateOf = (field) => (isTick(field) ? field.checked : field.value);
 function identity(node) {
   if (!(node instanceof Element)) return node.nodeName;
   const value = isTick(node) || node.matches("option, button") ? node.value : "";
-  const own = ["id", "name", "action"].map((name) => node.getAttribute(name));
+  const own = ["id", "name", "action", "formaction"].map((name) => node.getAttribute(name));
   return [node.nodeName, ...own, value].join();
 }
 

@@ -75,14 +75,15 @@ async function exchange(address, form, body) {
   return false;
 }
 
-const addressOf = (form) => form.getAttribute("action") ?? location.href; // `form.action` may be a button of that name
+// `form.action` may be a button of that name.
+const addressOf = (form, button) => button?.getAttribute("formaction") ?? form.getAttribute("action") ?? location.href;
 
 export async function save(form, button) {
   if (isSaving) return;
   const body = new FormData(form, button);
   isSaving = true;
   if (button) button.ariaBusy = "true";
-  isSaving = await exchange(addressOf(form), form, body);
+  isSaving = await exchange(addressOf(form, button), form, body);
   if (button && !isSaving) button.ariaBusy = null;
 }
 
@@ -91,7 +92,7 @@ export async function preview(form, button) {
   if (isSaving) return;
   const body = new FormData(form, button);
   body.set("action", "preview");
-  await exchange(addressOf(form), form, body);
+  await exchange(addressOf(form, button), form, body);
 }
 
 export const isBusy = () => isSaving || Boolean(newest);
