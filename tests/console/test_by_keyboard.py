@@ -73,6 +73,7 @@ def upload(page, name, content):
 
 
 def test_the_main_path(page, api):
+    page.on("filechooser", lambda _: None)  # Playwright starts to intercept them a moment after it is asked to
     page.goto("/console/import")
     upload(page, "orders_export.csv", shopify_orders(~MAILED))
     use(page, "Import", "Rows read")
