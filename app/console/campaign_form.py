@@ -1,6 +1,7 @@
 """A campaign's settings as form fields, and back."""
 
 import json
+from contextlib import suppress
 from functools import reduce
 from operator import getitem
 from typing import Any
@@ -10,6 +11,7 @@ from starlette.datastructures import FormData
 from app.console import setting_kinds as kinds
 from app.console.forms import Form
 from app.console.words import LABELS
+from app.errors import BadInput
 from app.services.campaigns.settings import CampaignSettings
 
 OPENED = "opened"  # the field that holds the settings as the form first showed them
@@ -20,7 +22,7 @@ FIELDS: dict[str, kinds.Kind] = {
     **dict.fromkeys(("rules.offers_only", "holdout.standing"), kinds.TICK),
     **dict.fromkeys(("rules.pinned", "rules.items.exclude", "rules.merchandise"), kinds.LIST),
     **dict.fromkeys(("rules.household", "rules.not_about_post"), kinds.TICKS),
-    **dict.fromkeys(("holdout.no_flyer", "holdout.single_flyer"), kinds.percent(0, 50, empty=0)),
+    **dict.fromkeys(("holdout.no_flyer", "holdout.single_flyer"), kinds.percent(50, empty=0)),
     **dict.fromkeys(("rules.items.where", "rules.customers.where"), kinds.CONDITIONS),
     "rules.never": kinds.NEVER,
     "rules.limits": kinds.rows("attribute", "value", "least", "most", required=("attribute",)),
@@ -28,7 +30,7 @@ FIELDS: dict[str, kinds.Kind] = {
     "rules.sections": kinds.rows("attribute", "value", "count"),
     "rules.stocked": kinds.optional(customers=kinds.PLAIN, items=kinds.PLAIN),
     "timing": kinds.optional(lead_days=kinds.PLAIN, length_days=kinds.PLAIN),
-    "costs": kinds.optional(per_piece=kinds.NUMBER, per_version=kinds.NUMBER, margin=kinds.percent(0.01, 100)),
+    "costs": kinds.optional(per_piece=kinds.NUMBER, per_version=kinds.NUMBER, margin=kinds.percent(100)),
     "schedule": kinds.SCHEDULE,
 }
 NOT_SHOWN = ("rules.items.only", "rules.customers.only", "rules.customers.exclude")
@@ -38,7 +40,7 @@ Values = dict[str, Any]  # by path
 def to_form(settings: CampaignSettings, time_zone: str | None = None) -> Form:
     """`time_zone` is the one that a new schedule starts with."""
     form = _fields(settings, time_zone)
-    return Form(FormData([*form.values.multi_items(), (OPENED, json.dumps(values_in(form)))]))
+    return Form(FormData([*form.values.multi_items(), (OPENED, json.dumps(_as_shown(settings)))]))
 
 
 def _fields(settings: CampaignSettings, time_zone: str | None = None) -> Form:
@@ -51,8 +53,17 @@ def values_in(form: Form) -> Values:
     return {path: kind.read(form, path) for path, kind in FIELDS.items()}
 
 
+def _as_shown(settings: CampaignSettings) -> Values:
+    """None for one that the form would refuse, such as a list of values that an erasure has emptied."""
+    form, values = _fields(settings), dict.fromkeys(FIELDS)
+    for path, kind in FIELDS.items():
+        with suppress(BadInput):
+            values[path] = kind.read(form, path)
+    return values
+
+
 def opened_with(form: Form, present: CampaignSettings) -> Values:
-    saved = values_in(_fields(present))
+    saved = _as_shown(present)
     try:
         return saved | json.loads(form.text(OPENED))
     except (ValueError, TypeError):
@@ -63,8 +74,8 @@ def edits_in(form: Form, present: CampaignSettings) -> tuple[Values, Values]:
     """What this form changes, and what others have saved since it was opened."""
     opened = opened_with(form, present)
     ours, theirs = (
-        {path: value for path, value in values_in(each).items() if value != opened[path]}
-        for each in (form, _fields(present))
+        {path: value for path, value in each.items() if value != opened[path]}
+        for each in (values_in(form), _as_shown(present))
     )
     return ours, theirs
 

@@ -34,12 +34,12 @@ TICKS = Kind(lambda path, values: [(path, each) for each in values], lambda form
 LIST = Kind(lambda path, values: [(path, join_list(values))], Form.listed)
 
 
-def percent(least: float, most: float, empty: float | None = None) -> Kind:
+def percent(most: float, empty: float | None = None) -> Kind:
     def read(form: Form, path: str) -> float | None:
         if (given := form.number(path)) is None:
             return empty
-        if isinstance(given, str) or not least <= given <= most:
-            raise BadField(path, f"Give a percentage from {least} to {most}.")
+        if isinstance(given, str) or not 0 <= given <= most:
+            raise BadField(path, f"Give a percentage from 0 to {most}.")
         return given / 100
 
     return Kind(lambda path, share: [(path, f"{100 * share:g}")], read)

@@ -269,3 +269,11 @@ def test_a_new_campaign_that_is_sent_twice_is_made_once(console, dataset):
 )
 def test_messages_use_the_forms_labels(message, plain):
     assert reworded(message) == plain
+
+
+def test_a_rule_that_an_erasure_emptied_can_be_removed(console, api, dataset):
+    campaign = api.campaign(dataset, rules={"customers": {"where": [{"attribute": "email", "none_of": []}]}})
+    assert "Fill in the rest of this row, or remove it" in settled(console, f"{campaign}/settings")
+    fields = fields_of({"dataset": dataset, "groups": 3, "flyer_size": 4}, opened="")
+    assert console.post(f"{campaign}/settings", data=fields).status_code == 303
+    assert api.get(campaign)["rules"]["customers"]["where"] == []

@@ -120,8 +120,11 @@ def test_rules_are_offered_counted_and_refused_where_they_stand(page, api, groce
     suggestion = f'{ITEMS["item"][0]}, "{ITEMS["title"][5]}"'
     expect(page.locator(f"datalist option[value='{suggestion}']")).to_have_count(1)
     pins.fill(suggestion)
+    for label in ("First day", "Last day"):
+        page.get_by_label(label).fill("2026-07-10")
     press(page, "Save")
     says(page, "Saved.")
+    expect(page.get_by_label("Last day")).to_have_value("2026-07-10")
     assert api.get(campaign)["rules"]["pinned"] == [str(ITEMS["item"][0]), str(ITEMS["item"][5])]
 
 
@@ -196,8 +199,11 @@ def test_pages_follow_the_edition_that_they_are_about(page, api, grocer):
     assert page.url.endswith("/editions/2")
 
     api.campaign(grocer, campaign.split("/")[-1], groups=4000)
-    api.failure(api.call("POST", f"{campaign}/editions"))
+    api.failure(api.call("POST", f"{campaign}/editions", {"starts": "2026-09-01", "ends": "2026-09-07"}))
     page.goto(f"/console{campaign}")
     expect(page.locator(".heading .badge.good")).to_have_count(0)
     press(page, "The last build failed")
     shows(page, "more groups (4,000) than customers")
+    press(page, "Change the settings")
+    expect(fault_of(page, "Number of flyers")).to_contain_text("Ask for fewer flyers")
+    expect(page.get_by_label("Last day")).to_have_value("2026-09-07")

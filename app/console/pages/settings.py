@@ -3,6 +3,7 @@
 from typing import Any
 
 from fastapi import Response
+from pydantic import ValidationError
 
 from app.console import campaign_form
 from app.console.background import if_ready
@@ -11,6 +12,7 @@ from app.console.frames import campaign_page
 from app.console.rendering import go_to
 from app.console.routing import Posted, router
 from app.console.setting_kinds import REPEATS
+from app.console.words import advice
 from app.engine.methods.registry import METHODS, STRATEGIES
 from app.services.campaigns import campaigns
 from app.services.campaigns.campaigns import Campaign
@@ -22,6 +24,7 @@ from app.services.datasets import datasets
 from app.services.datasets.consent import is_consent
 from app.services.datasets.sample import Sample, sample_of
 from app.services.editions.requests import EditionRequest, queue_edition
+from app.services.evaluation import requests
 from app.services.jobs import jobs
 from app.storage.backend import Backend
 from app.web.requests import Named, Stores
@@ -35,11 +38,17 @@ CONFLICT = (
 
 
 @pages.get(SETTINGS)
-def settings_page(backend: Stores, campaign: Named, groups: int | None = None, saved: bool = False) -> Response:
-    """`groups` is a number chosen on the chart, which is not saved yet."""
+def settings_page(
+    backend: Stores, campaign: Named, groups: int | None = None, starts: str = "", ends: str = "", saved: bool = False
+) -> Response:
+    """`groups` is a number chosen on the chart, which is not saved yet. The dates are for the next build."""
     present = campaigns.get_campaign(backend, campaign)
     form = campaign_form.to_form(present, datasets.get_summary(backend, present.dataset).time_zone)
-    return _checked(backend, present, form.with_values([("groups", groups or present.groups)]), saved=saved)
+    last = requests.latest(backend, present.dataset, "edition", campaign)
+    if not starts and last.job and last.job.error:
+        starts, ends = (last.asked.get(name, "") for name in ("starts", "ends"))
+    form = form.with_values([("groups", groups or present.groups), ("starts", starts), ("ends", ends)])
+    return _checked(backend, present, form, saved=saved)
 
 
 @pages.post(SETTINGS)
@@ -52,9 +61,8 @@ def save_settings(backend: Stores, campaign: Named, posted: Posted) -> Response:
         ours, theirs = campaign_form.edits_in(form, present)
         settings = _with_ids(campaign_form.changed(present, ours), sample)
         if theirs:
-            return _conflict(
-                backend, present, form, settings, [path for path in ours if theirs.get(path, ours[path]) != ours[path]]
-            )
+            both = [path for path in ours if path in theirs and ours[path] != theirs[path]]
+            return _conflict(backend, present, form, settings, both)
         trial, build = _try(backend, present, form, sample), _build_asked(form)
         if trial and trial.faults and _are_in_the_way(backend, present, trial, bool(build)):
             return _page(backend, present, _with_faults(form, trial), sample, trial)
@@ -65,14 +73,15 @@ def save_settings(backend: Stores, campaign: Named, posted: Posted) -> Response:
             return go_to("jobs", jobs.submit(backend, queue_edition(backend, campaign, build)).id)
     except REFUSALS as error:
         return _page(backend, present, form.refused(error), sample, trial)
-    return go_to("campaigns", campaign, "settings", saved=1)
+    return go_to("campaigns", campaign, "settings", saved=1, **form.given("starts", "ends"))
 
 
 def _dates(form: Form) -> Dates:
     try:
         return Dates.model_validate(form.given("starts", "ends"))
-    except REFUSALS as error:
-        raise BadField(*Form(form.values).refused(error, near="ends").faults.popitem()) from None
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise BadField("starts" if fault["loc"] == ("starts",) else "ends", advice(fault)) from None
 
 
 def _build_asked(form: Form) -> EditionRequest | None:
@@ -102,9 +111,8 @@ def _are_in_the_way(backend: Backend, present: Campaign, trial: Trial, builds: b
     """A running import may still mend the faults, and those that are already saved stop only a build."""
     if (job := jobs.last_job(backend, present.dataset, "import", present.dataset)) and not job.finished_at:
         return False
-    return builds or not set(trial.faults.values()) <= set(
-        Trial(backend, trial.sample, present, Dates()).faults.values()
-    )
+    before = {} if builds else Trial(backend, trial.sample, present, Dates()).faults
+    return any(reason not in before.values() for reason in trial.faults.values())
 
 
 def _with_faults(form: Form, trial: Trial) -> Form:

@@ -87,3 +87,9 @@ def test_a_large_dataset_is_judged_by_a_sample(service, api, monkeypatch):
     assert len(trial.sample.snapshot.users) == 1000 and not trial.faults
     assert trial.totals["customers"] == pytest.approx(4000, rel=0.2)
     assert trial.counts["rules.customers"] == pytest.approx(1000, rel=0.35)
+
+
+def test_a_pin_on_an_item_that_is_out_of_stock_is_judged_as_the_build_does(service, api, dataset):
+    rules = {"pinned": [shop()["items"].filter(in_stock="no")["item"][0]]}
+    job = api.ended(api.call("POST", f"{api.campaign(dataset, rules=rules)}/editions"))
+    assert bool(tried(service, dataset, rules=rules).faults) == bool(job["error"])
