@@ -27,7 +27,7 @@ from app.storage.bulk import BATCH_ROWS, DTYPES, insert_frame
 from app.storage.database import Database
 from app.storage.faults import if_stores_allow
 from app.storage.files import FileStore
-from app.storage.tables import DatasetRow, IdentityRow, JobRow, PartRow, ProcessRow, ReaderKeyRow, metadata
+from app.storage.tables import DatasetRow, IdentityRow, JobRow, PartRow, ProcessRow, ReaderKeyRow, SignInRow, metadata
 
 DATABASE, FILES, ORIGIN = "backup.sqlite", "files", "origin.json"
 TRIES = 3
@@ -155,7 +155,7 @@ def _copy_files(source: FileStore, target: FileStore) -> None:
 
 
 def _kept_tables() -> list[Table]:
-    skipped = [model.__table__ for model in (IdentityRow, PartRow, ProcessRow)]
+    skipped = [model.__table__ for model in (IdentityRow, PartRow, ProcessRow, SignInRow)]
     return [table for table in metadata.sorted_tables if table not in skipped]
 
 
