@@ -23,7 +23,7 @@ def api(service):
 
 
 def shopify_orders(which):
-    lines = shop()["interactions"].join(shop()["items"].select("item", "title"), on="item")
+    lines = shop(100)["interactions"].join(shop(100)["items"].select("item", "title"), on="item")
     columns = {
         "Name": pl.format("#{}", 1000 + pl.struct("timestamp", "user").rank("dense")),
         "Email": pl.format("{}@example.test", "user"),
