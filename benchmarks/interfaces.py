@@ -133,7 +133,7 @@ def _open(client, path):
     times = []
     while True:
         with stopwatch() as time:
-            page = client.get(httpx.URL(path).copy_merge_params({"now": 1}) if times else path).raise_for_status()
+            page = client.get(path).raise_for_status()
         times.append(time.seconds)
         if "data-follow" not in page.text:
             return times

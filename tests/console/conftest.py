@@ -4,10 +4,18 @@ import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.harness import ADMIN_KEY, unavailable
+from tests.harness import ADMIN_KEY, eventually, unavailable
 from tests.samples import shop
 
 WAIT_MS = 240_000  # a first start compiles the engine
+WAITING = b'data-follow href="?'
+
+
+class Visitor(httpx.Client):
+    def get(self, url, **options):
+        """Like a browser, it asks again while the page's figures are on their way."""
+        ask = super().get
+        return eventually(lambda: WAITING not in (page := ask(url, **options)).content and page)
 
 
 @pytest.fixture(scope="session")
@@ -25,7 +33,7 @@ def api(served):
 def visitor(api):
     """A client that sends what a browser on the console's own page would."""
     options = {"headers": {"Origin": api.url}, "timeout": 120, "trust_env": False}
-    with httpx.Client(base_url=f"{api.url}/console", **options) as client:
+    with Visitor(base_url=f"{api.url}/console", **options) as client:
         yield client
 
 

@@ -17,9 +17,9 @@ def test_the_demo_prints_the_way_in_and_fills_the_console(tmp_path):
         api.http.post("/console/sign-in", data={"key": ADMIN_KEY}, headers={"Origin": api.url})
         for path, text in {
             "campaigns/weekly/gain": "Breaks even at",
-            "campaigns/weekly/editions/2/changes?now=1": "Added",
-            "campaigns/weekly/editions/1/results?now=1": "Better",
-            "campaigns/weekly/editions/2/results?now=1": "See the results of edition 1",
+            "campaigns/weekly/editions/2/changes": "Added",
+            "campaigns/weekly/editions/1/results": "Better",
+            "campaigns/weekly/editions/2/results": "See the results of edition 1",
             "datasets/generated-ratings/evaluation": "lower is better",
         }.items():
             page = eventually(

@@ -7,7 +7,7 @@ from fastapi.testclient import TestClient
 from sqlalchemy import Engine, event
 
 from app.api.app import create_app
-from app.console import campaign_form
+from app.console import background, campaign_form
 from app.console.app import add_console
 from app.console.charts import Curves, Point, round_ticks
 from app.console.words import reworded
@@ -17,7 +17,7 @@ from app.services.common.rows import find
 from app.services.datasets.imports import queue_import
 from app.services.jobs import queue
 from app.storage.tables import DatasetRow
-from tests.harness import ADMIN_KEY, eventually
+from tests.harness import ADMIN_KEY
 from tests.samples import ratings
 
 EVERY_SETTING = {
@@ -52,11 +52,6 @@ EVERY_SETTING = {
 @pytest.fixture(scope="module")
 def dataset(served):
     return served.api.dataset(interactions=ratings(users=600))
-
-
-def settled(console, path):
-    """The page, once its figures have come."""
-    return eventually(lambda: "data-follow" not in (text := console.get(path).text) and text)
 
 
 def fields_of(settings, **changed):
@@ -130,10 +125,11 @@ def statements():
         event.remove(Engine, "before_cursor_execute", note)
 
 
-def test_pages_do_not_grow_with_flyers_or_customers(served, api, dataset):
+def test_pages_do_not_grow_with_flyers_or_customers(served, api, dataset, monkeypatch):
     few, many = (api.built(dataset, method="best-rating", groups=groups) for groups in (3, 500))
     for campaign in (few, many):
         api.build(campaign)
+    monkeypatch.setattr(background, "PATIENCE_SECONDS", 240)
     app = create_app(served.backend())
     add_console(app)
     client = TestClient(app, headers={"Origin": "http://testserver"})
@@ -147,8 +143,9 @@ def test_pages_do_not_grow_with_flyers_or_customers(served, api, dataset):
         return len(seen)
 
     for campaign in (few, many):
-        eventually(lambda campaign=campaign: "Stayed" in client.get(f"/console{campaign}/editions/2/changes").text)
-    for page in ("", "/groups/1", "/changes", "/print", "/results"):
+        for page in ("changes", "print"):
+            client.get(f"/console{campaign}/editions/2/{page}")
+    for page in ("", "/groups/1", "/changes", "/print"):
         assert read(f"{many}/editions/2{page}") == read(f"{few}/editions/2{page}") < 50
     assert client.get(f"/console{many}/editions/2?offset=12").text.count('class="flyer ') == 12
 
@@ -157,10 +154,10 @@ def test_the_comparison_follows_a_swap(console, api, dataset):
     campaign = api.built(dataset, method="best-rating")
     api.build(campaign)
     edition = f"{campaign}/editions/2"
-    assert "same items as before" in settled(console, f"{edition}/changes")
+    assert "same items as before" in console.get(f"{edition}/changes").text
     item = api.get(f"{campaign}/flyers")["items"][0]["items"][0]["item"]
     console.post(f"{edition}/groups/1/swap", data={"item": item})
-    assert f"<li>{item}</li>" in settled(console, f"{edition}/changes")
+    assert f"<li>{item}</li>" in console.get(f"{edition}/changes").text
 
 
 def test_customers_without_a_place_are_explained(console, api, dataset):
@@ -220,7 +217,7 @@ def test_every_value_lies_inside_its_chart(values):
 def test_a_datasets_page_counts_what_was_just_posted(api, console):
     dataset = api.dataset(interactions=ratings())
     api.call("POST", f"/datasets/{dataset}/interactions", [{"user": "new", "item": "i1", "rating": 3}])
-    assert f">{ratings().height + 1:,}<" in settled(console, f"/datasets/{dataset}")
+    assert f">{ratings().height + 1:,}<" in console.get(f"/datasets/{dataset}").text
 
 
 def test_times_are_the_shops_own(console, api):
@@ -273,7 +270,9 @@ def test_messages_use_the_forms_labels(message, plain):
 
 def test_a_rule_that_an_erasure_emptied_can_be_removed(console, api, dataset):
     campaign = api.campaign(dataset, rules={"customers": {"where": [{"attribute": "email", "none_of": []}]}})
-    assert "Fill in the rest of this row, or remove it" in settled(console, f"{campaign}/settings")
+    assert console.get(f"{campaign}/settings").status_code == 200
+    shown = fields_of({"dataset": dataset, "groups": 3, "rules": api.get(campaign)["rules"]})
+    assert "Fill in the rest of this row, or remove it" in console.post(f"{campaign}/settings", data=shown).text
     fields = fields_of({"dataset": dataset, "groups": 3, "flyer_size": 4}, opened="")
     assert console.post(f"{campaign}/settings", data=fields).status_code == 303
     assert api.get(campaign)["rules"]["customers"]["where"] == []

@@ -8,6 +8,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import TypeAdapter
 
 from app.console import layout_form
+from app.console.background import if_ready
 from app.console.forms import REFUSALS, Form
 from app.console.pages.editions import ONE, edition_page
 from app.console.rendering import go_to
@@ -28,12 +29,21 @@ pages = router()
 
 @pages.get(f"{ONE}/print")
 def print_page(backend: Stores, campaign: Named, number: Numbered, saved: bool = False) -> Response:
-    return _page(backend, campaign, number, None, saved)
+    if (pieces := if_ready(checks.count_pieces, backend, campaign, number)) is None:
+        return edition_page("counting", backend, campaign, number, Form.of([("saved", saved)]))
+    return _page(backend, campaign, number, None, saved, pieces)
 
 
-def _page(backend: Backend, campaign: str, number: int, form: Form | None, saved: bool = False) -> Response:
+def _page(
+    backend: Backend,
+    campaign: str,
+    number: int,
+    form: Form | None,
+    saved: bool = False,
+    pieces: checks.Pieces | None = None,
+) -> Response:
     order = open_order(backend, campaign, number)
-    check = checks.check_order(order)
+    check = checks.check_order(order, pieces)
     if form is None:
         sections = [each.value for each in campaigns.settings_of(order.edition).rules.sections]
         form = layout_form.to_form(order.settings.print, sections, check.list_columns)

@@ -4,6 +4,7 @@ from typing import Any
 
 from fastapi import Response
 
+from app.console.background import if_ready
 from app.console.forms import REFUSALS, Form
 from app.console.pages.editions import ONE, edition_page
 from app.console.routing import router
@@ -18,15 +19,13 @@ pages = router()
 
 
 @pages.get(f"{ONE}/results")
-def show_results(
-    backend: Stores, campaign: Named, number: Numbered, since: str = "", until: str = "", now: bool = False
-) -> Response:
+def show_results(backend: Stores, campaign: Named, number: Numbered, since: str = "", until: str = "") -> Response:
     form = Form.of(days := [("since", since), ("until", until)])
     figures: dict[str, Any] = {"effect": None, "waiting": None}
     try:
         period = Period.model_validate({name: day for name, day in days if day})
-        if now:
-            figures |= _arranged(*cached_effects(backend, campaign, number, period))
+        if effects := if_ready(cached_effects, backend, campaign, number, period):
+            figures |= _arranged(*effects)
     except Conflict as reason:
         listed = editions.list_editions(backend, campaign, Paging()).items
         earlier = next((each.edition for each in listed if each.edition < number), None)

@@ -1,5 +1,6 @@
 """The check before print, and the confirmation of prices that were read off receipts."""
 
+import hashlib
 import re
 from collections.abc import Iterator
 
@@ -16,6 +17,7 @@ from app.services.printing.handovers import last_handed_items
 from app.services.printing.order import PrintOrder, open_order
 from app.services.printing.proof import Proof, proof_of
 from app.storage.backend import Backend
+from app.storage.cache import cached_one
 from app.storage.tables import StoredItem
 
 BARE_NUMBER = re.compile(r"[\d\s.,'’]+")
@@ -66,18 +68,48 @@ class PrintCheck(Proof):
     )
 
 
+class Pieces(BaseModel):
+    """The part of the check that reads every customer."""
+
+    copies: dict[str, int]
+    left_off: int
+    address_columns: list[str]
+    without_address: int
+    duplicate_pieces: int
+
+
+def count_pieces(backend: Backend, name: str, number: int | None) -> Pieces:
+    return _pieces(open_order(backend, name, number))
+
+
+def _pieces(order: PrintOrder) -> Pieces:
+    def count() -> bytes:
+        pieces = Pieces(
+            copies=order.copies,
+            left_off=len(order.left_off),
+            address_columns=order.addressing.columns,
+            without_address=len(order.addressing.lacking),
+            duplicate_pieces=_duplicate_pieces(order),
+        )
+        return pieces.model_dump_json().encode()
+
+    campaign, settings = order.edition.campaign, order.settings
+    inputs = campaign.dataset.revision, campaign.settings["rules"], settings.customer_attributes, settings.print.seeds
+    key = b"pieces:" + hashlib.sha256(repr(inputs).encode()).digest()
+    return Pieces.model_validate_json(cached_one(order.backend.cache, order.edition.cache_space, key, count))
+
+
 def check_print(backend: Backend, name: str, number: int | None) -> PrintCheck:
     return check_order(open_order(backend, name, number))
 
 
-def check_order(order: PrintOrder) -> PrintCheck:
+def check_order(order: PrintOrder, pieces: Pieces | None = None) -> PrintCheck:
     items = dict(sorted(order.items.items()))
     with order.backend.db.read() as session:
         earlier = items if order.edition.locked else last_handed_items(session, order.edition)
     today = order.catalogue.of(list(items.values()), order.settings.print)
     return PrintCheck(
         edition=order.edition.number,
-        copies=order.copies,
         seeds=len(order.settings.print.seeds),
         prices_confirmed=_are_confirmed(order),
         inferred_prices=_inferred_prices(order),
@@ -89,12 +121,9 @@ def check_order(order: PrintOrder) -> PrintCheck:
         without_title=[id for id, each in items.items() if "title" not in each["attributes"]],
         without_picture=[id for id in items if id not in order.pictures],
         has_logo=order.logo is not None,
-        left_off=len(order.left_off),
-        address_columns=order.addressing.columns,
-        without_address=len(order.addressing.lacking),
-        duplicate_pieces=_duplicate_pieces(order),
         list_columns=[name for name, carried in order.customer_columns.items() if carried],
         withheld_columns=[name for name, carried in order.customer_columns.items() if not carried],
+        **dict(pieces or _pieces(order)),
         **dict(proof_of(order)),
     )
 

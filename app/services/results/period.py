@@ -12,7 +12,7 @@ from app.services.editions.editions import EditionSummary
 MOMENT = timedelta(milliseconds=1)
 
 
-class Period(BaseModel):
+class Period(BaseModel, frozen=True):
     since: datetime | None = Field(
         None, description="The day or time at which the flyers arrived. By default, the edition's first day."
     )
