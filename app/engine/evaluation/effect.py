@@ -1,8 +1,9 @@
-"""Compare the randomised arms of a mailing. scipy.stats is slow to import, so it is loaded on first use."""
+"""Compare the randomised arms of a mailing. scipy is slow to import, so it is loaded on first use."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import NormalDist
 from typing import Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from app.engine.types import Floats, Ints, Mask
 
 CONFIDENCE, POWER = 0.95, 0.8
 FEWEST_RESPONSES = 10  # in each arm; with fewer, the normal approximation does not hold
+_z = NormalDist().inv_cdf
 
 
 @dataclass(frozen=True)
@@ -36,11 +38,11 @@ class Difference:
         return self._errors_wide((1 + CONFIDENCE) / 2, POWER)
 
     def _errors_wide(self, *levels: float) -> float | None:
-        from scipy.stats import t
+        from scipy.special import stdtrit
 
         if self.responses < FEWEST_RESPONSES:
             return None
-        return float(t.ppf(levels, self.responses - 1).sum() * np.linalg.norm(self.errors))
+        return float(stdtrit(self.responses - 1, levels).sum() * np.linalg.norm(self.errors))
 
 
 def adjusted(outcomes: Floats, expected: Floats) -> Floats:
@@ -73,9 +75,7 @@ def summed(differences: Sequence[Difference]) -> Difference:
 
 def detectable(deviation: float, treated: int, control: int) -> float:
     """`Difference.detectable`, before the mailing: from the standard deviation of the adjusted outcomes."""
-    from scipy.stats import norm
-
-    return float(norm.ppf([(1 + CONFIDENCE) / 2, POWER]).sum() * deviation * math.sqrt(1 / treated + 1 / control))
+    return (_z((1 + CONFIDENCE) / 2) + _z(POWER)) * deviation * math.sqrt(1 / treated + 1 / control)
 
 
 def control_needed(deviation: float, units: int, effect: float) -> tuple[int, int]:
@@ -95,6 +95,4 @@ def mean_interval(outcomes: Floats) -> tuple[float, float] | None:
 
 def normal_margin(values: Floats, confidence: float = CONFIDENCE) -> float:
     """Return half the width of the mean's normal interval: z × the standard error, or zero for a single value."""
-    from scipy.stats import norm, sem
-
-    return float(norm.interval(confidence)[1] * sem(values)) if len(values) > 1 else 0.0
+    return _z((1 + confidence) / 2) * float(values.std(ddof=1)) / math.sqrt(len(values)) if len(values) > 1 else 0.0
