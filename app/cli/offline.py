@@ -123,11 +123,14 @@ def _print_notes(check: checks.PrintCheck, out: Output) -> Iterator[str]:
         "no title": check.without_title,
         "a title that is cut": check.cut_titles,
         "no picture": check.without_picture if out.pictures else [],
+        "no room for its picture": check.omitted_pictures,
         "a picture that will look blurred": [each.item or "the logo" for each in check.small_pictures],
     }
     for fault, items in faults.items():
         if items:
             yield f"Items with {fault}: {len(items):,}, such as {', '.join(items[:5])}"
+    if check.small_type:
+        yield f"Printed too small to read well: {'; '.join(check.small_type[:5])}"
     if check.without_currency:
         yield "Prices print with no currency. Add --currency."
     if not check.address_columns:

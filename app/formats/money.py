@@ -12,7 +12,7 @@ from babel.numbers import format_currency, format_decimal, get_currency_precisio
 SIGN = r"[A-Z]{0,2}[$€£¥₹₩₪₫₱₺₴₦₽฿]|[A-Z]{3}|kr\.?|zł|Kč|Ft|lei"
 _USUAL = {"$": "USD", "€": "EUR", "£": "GBP", "₹": "INR", "zł": "PLN", "Kč": "CZK", "R$": "BRL", "₩": "KRW", "₺": "TRY"}
 _PRICE = re.compile(rf"({SIGN})?\s*([0-9][0-9.,'’\s]*?|[.,][0-9]+)(?:[.,][-–])?\s*({SIGN})?")
-_HAS_SIGN = re.compile(rf"(?<![^\W\d])(?:{SIGN}|S?Fr\.|Rs\.?)(?![^\W\d])")
+_SIGN_IN_TEXT = re.compile(rf"(?<![^\W\d])(?:{SIGN}|S?Fr\.|Rs\.?)(?![^\W\d])")
 _LONGEST_NUMBER = 20
 
 
@@ -22,6 +22,11 @@ def home_of(currency: str) -> Locale:
     with suppress(UnknownLocaleError, ValueError):
         return Locale.parse("en_IE" if currency == "EUR" else f"und_{currency[:2]}")
     return Locale("en")
+
+
+def _has_sign(text: str) -> bool:
+    """Three capitals, such as NOW, need not be a currency."""
+    return any(is_currency(sign) or not re.fullmatch("[A-Z]{3}", sign) for sign in _SIGN_IN_TEXT.findall(text))
 
 
 def currency_of(sign: str, expected: str | None) -> str | None:
@@ -81,9 +86,9 @@ class PriceList:
             return text
         currency = currency_of(price.sign, self.currency) if price.sign else self.currency
         if price.sign and (currency is None or self.currency not in (None, currency)):
-            return text if _HAS_SIGN.search(prefix + suffix) else f"{prefix}{text}{suffix}"
+            return text if _has_sign(prefix + suffix) else f"{prefix}{text}{suffix}"
         locale, value = self._locale(currency), self.rounded(price)
-        if currency and not _HAS_SIGN.search(f"{prefix} {suffix}"):
+        if currency and not _has_sign(f"{prefix} {suffix}"):
             number = format_currency(value, currency, locale=locale, decimal_quantization=False)
         else:
             number = format_decimal(value, "#,##0" + re.sub(r"\d", "0", str(value)).lstrip("0"), locale)

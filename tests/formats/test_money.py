@@ -18,6 +18,7 @@ from app.formats.money import PriceList, parse_price
         (PriceList("GBP"), "2 for £3", ("£", ""), "2 for £3"),
         (PriceList("GBP"), "€5", ("£", ""), "€5"),
         (PriceList("CHF", "de_CH"), "2.5", ("Fr. ", ""), "Fr. 2.50"),
+        (PriceList("GBP"), "2", ("NOW ", ""), "NOW £2.00"),
         (PriceList("CAD"), "$1,299", (), "$1,299.00"),
         (PriceList("JPY", "ja_JP"), "1200.4", (), "￥1,200"),
         (PriceList("KWD", "en"), "1.25", (), "KWD1.250"),

@@ -85,7 +85,8 @@ def answers(backend):
 
 
 def contents(backend):
-    tables = [table for table in metadata.sorted_tables if table.name not in ("identity", "jobs", "job_parts")]
+    changed_by_restore = ("identity", "jobs", "job_parts", "notifications")
+    tables = [table for table in metadata.sorted_tables if table.name not in changed_by_restore]
     return {table.name: sorted(map(repr, rows(backend, table))) for table in tables}
 
 

@@ -9,7 +9,7 @@ from app.formats.write.flyers import PrintSettings
 from app.services.campaigns.selection import some
 from app.services.campaigns.settings import CampaignSettings
 from app.services.datasets.addresses import address_columns, is_address, mailing_columns
-from app.services.datasets.post_to import _part
+from app.services.datasets.post_to import part_of
 from app.services.datasets.postal import has_street
 from app.storage.backend import Backend
 
@@ -56,12 +56,12 @@ def require_printable(backend: Backend, settings: CampaignSettings, saved: Print
 def seed_in_columns(seed: dict[str, str], columns: list[str]) -> dict[str, str]:
     """The list's columns may have changed since the seed was given. A part for which it has none keeps its heading."""
     address = mailing_columns(columns, [])
-    by_part = {_part(name): name for name in reversed(address)}
+    by_part = {part_of(name): name for name in reversed(address)}
     placed = {name: cell for name, cell in seed.items() if name in columns}
     for name in sorted(seed, key=_place_in_line):
         if name in address:
             continue
-        parts = [_part(name), *_STAND_INS.get(_part(name), [])] if is_address(name) else []
+        parts = [part_of(name), *_STAND_INS.get(part_of(name), [])] if is_address(name) else []
         column = next((by_part[part] for part in parts if part in by_part), name)
         if column == name:
             placed[name] = seed[name]
@@ -71,4 +71,4 @@ def seed_in_columns(seed: dict[str, str], columns: list[str]) -> dict[str, str]:
 
 
 def _place_in_line(heading: str) -> int:
-    return _WRITTEN_LAST.index(_part(heading)) if _part(heading) in _WRITTEN_LAST else -1
+    return _WRITTEN_LAST.index(part_of(heading)) if part_of(heading) in _WRITTEN_LAST else -1

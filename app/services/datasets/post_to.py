@@ -29,7 +29,7 @@ def addresses_in(columns: list[str]) -> list[list[str]]:
     for name in filter(is_address, columns):
         sides[_side(name)].append(name)
     with_street = [names for names in sides.values() if any(map(is_street, names))]
-    return [names for names in with_street if {"city", "postcode"} & set(map(_part, names))] or with_street
+    return [names for names in with_street if {"city", "postcode"} & set(map(part_of, names))] or with_street
 
 
 def post_to(tables: list[pl.DataFrame]) -> dict[str, pl.Series]:
@@ -51,7 +51,7 @@ def _side(heading: str) -> str:
     return next((side for side, sign in _SIDES.items() if re.search(sign, letters(heading))), "")
 
 
-def _part(heading: str) -> str:
+def part_of(heading: str) -> str:
     word = letters(heading)
     if part := next((part for part, pattern in _PARTS.items() if re.search(pattern, word)), None):
         return part
@@ -64,7 +64,7 @@ def _parts(table: pl.DataFrame, columns: list[str]) -> pl.DataFrame:
     """In the order of `POST_TO`."""
 
     def of(*parts: str) -> list[str]:
-        return [name for name in columns if _part(name) in parts]
+        return [name for name in columns if part_of(name) in parts]
 
     def first(part: str) -> pl.Expr:
         # Shopify's `Street` is its `Address1` and `Address2` together.
