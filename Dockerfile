@@ -1,4 +1,4 @@
-FROM python:3.11-slim AS build
+FROM python:3.15-slim AS build
 RUN pip install --no-cache-dir uv
 ENV UV_PROJECT_ENVIRONMENT=/opt/flyerkit
 WORKDIR /source
@@ -9,7 +9,7 @@ COPY workers workers
 COPY migrations migrations
 RUN uv sync --frozen --no-dev --extra s3 --no-editable
 
-FROM python:3.11-slim
+FROM python:3.15-slim
 COPY --from=build /opt/flyerkit /opt/flyerkit
 RUN useradd --uid 1000 --create-home flyerkit && install -d -o flyerkit -m 700 /data
 # The engine is compiled on first use, and the installation is read-only for this user.

@@ -1,4 +1,4 @@
-# Needs only Python 3.11+ and make. Where uv is missing, it is fetched into .tools.
+# Needs only Python 3.15+ and make. Where uv is missing, it is fetched into .tools.
 PYTHON ?= python3
 PORT ?= 8000
 UV := $(or $(shell command -v uv),.tools/bin/uv)

@@ -5,17 +5,15 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from sqlalchemy.orm import Session
 
 from app.storage.backend import Backend
 
-Question = TypeVar("Question", bound=Hashable)
-Answer = TypeVar("Answer")
-BatchQuery = Callable[[Backend, Session, list[Question]], Mapping[Question, Answer]]
-Waiting = dict[BatchQuery[Any, Any], list[tuple[Any, asyncio.Future[Any]]]]
-Answers = dict[BatchQuery[Any, Any], Mapping[Any, Any]]
+type BatchQuery[Question, Answer] = Callable[[Backend, Session, list[Question]], Mapping[Question, Answer]]
+type Waiting = dict[BatchQuery[Any, Any], list[tuple[Any, asyncio.Future[Any]]]]
+type Answers = dict[BatchQuery[Any, Any], Mapping[Any, Any]]
 
 GATHERING_TURNS = 4  # turns of the event loop to wait, so that more requests can join the batch
 
@@ -30,7 +28,9 @@ class Batcher:
         self._session: Session | None = None
         self._opened = ExitStack()
 
-    def ask(self, query: BatchQuery[Question, Answer], question: Question) -> asyncio.Future[Answer | None]:
+    def ask[Question: Hashable, Answer](
+        self, query: BatchQuery[Question, Answer], question: Question
+    ) -> asyncio.Future[Answer | None]:
         """The answer is None if the query gives none."""
         answer: asyncio.Future[Answer | None] = asyncio.get_running_loop().create_future()
         self._waiting[query].append((question, answer))

@@ -9,6 +9,10 @@ import typer
 
 from app import memory
 from app.errors import FlyerkitError
+lazy from app.cli import offline, processes
+lazy from app.cli.demo.load import load_demo
+lazy from app.cli.failures import explain
+lazy from app.services.admin import backups
 
 cli = typer.Typer(
     help="Decides which N flyers a shop prints, and who gets which.",
@@ -38,17 +42,12 @@ ReadFields = Annotated[
 @cli.command()
 def serve(host: Host = "127.0.0.1", port: Port = 8000, data_dir: DataDir = None) -> None:
     """Migrate, then run the API, a worker and the scheduler together."""
-    from app.cli import processes
-
     processes.serve(processes.prepare(data_dir), host, port)
 
 
 @cli.command()
 def demo(host: Host = "127.0.0.1", port: Port = 8000, data_dir: DataDir = None) -> None:
     """Serve, with a generated shop and its flyers."""
-    from app.cli import processes
-    from app.cli.demo.load import load_demo
-
     os.environ.setdefault("FLYERKIT_LOG_LEVEL", "WARNING")  # or the log would scroll the key away
     backend = processes.prepare(data_dir)
     processes.serve(backend, host, port, lambda address: load_demo(backend, address))
@@ -57,32 +56,24 @@ def demo(host: Host = "127.0.0.1", port: Port = 8000, data_dir: DataDir = None) 
 @cli.command()
 def api(host: Host = "127.0.0.1", port: Port = 8000, data_dir: DataDir = None) -> None:
     """Run the API alone."""
-    from app.cli import processes
-
     processes.run_api(processes.open_backend(data_dir), host, port)
 
 
 @cli.command()
 def worker(data_dir: DataDir = None) -> None:
     """Run a Celery worker alone."""
-    from app.cli import processes
-
     processes.run_worker(processes.open_backend(data_dir))
 
 
 @cli.command()
 def scheduler(data_dir: DataDir = None) -> None:
     """Run the scheduler alone: it fires schedules, recovers lost jobs and prunes."""
-    from app.cli import processes
-
     processes.run_scheduler(processes.open_backend(data_dir))
 
 
 @cli.command()
 def migrate(data_dir: DataDir = None, incomplete: Incomplete = False) -> None:
     """Bring the database's schema up to date."""
-    from app.cli import processes
-
     processes.migrate(processes.open_backend(data_dir), incomplete)
 
 
@@ -93,9 +84,6 @@ def backup(
     incomplete: Incomplete = False,
 ) -> None:
     """Copy the database and the stored files to a folder, while the service runs."""
-    from app.cli import processes
-    from app.services.admin import backups
-
     backups.back_up(processes.open_backend(data_dir), folder, incomplete)
     print(f"Backed up to {folder}")
 
@@ -111,9 +99,6 @@ def restore(
     incomplete: Incomplete = False,
 ) -> None:
     """Fill an empty database from a backup of either stack. Stop the service first."""
-    from app.cli import processes
-    from app.services.admin import backups
-
     restored = backups.restore(processes.open_backend(data_dir), folder, journal, incomplete)
     print(f"Restored from {folder}")
     if restored.journals:
@@ -165,8 +150,6 @@ def run(
     read_offers: ReadFields = None,
 ) -> None:
     """Write flyers.csv and mailing-list.csv, with no server."""
-    from app.cli import offline
-
     sources = [
         ("interactions", file, read),
         ("items", items, read_items),
@@ -201,8 +184,6 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="Print every figure as JSON.")] = False,
 ) -> None:
     """Cross-validate methods on a ratings file: RMSE and hits by number of groups, with Welch's t-tests."""
-    from app.cli import offline
-
     chosen = {
         "methods": method,
         "groups": groups,
@@ -221,6 +202,4 @@ def main() -> None:
     except FlyerkitError as error:
         sys.exit(f"Error: {error}")
     except Exception as error:
-        from app.cli.failures import explain
-
         sys.exit(f"Error: {explain(error)}")

@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pydantic import SecretStr
+lazy import uvicorn
 
 from app import logs
 from app.cli.compiled import keep_compiled_engine_in
@@ -20,6 +21,10 @@ from app.services.admin.recovery import open_stores
 from app.services.admin.upgrade import upgrade
 from app.settings import Settings
 from app.storage.backend import Backend
+lazy from app.api.app import create_app
+lazy from app.console.app import add_console
+lazy from workers import scheduler
+lazy from workers.pool import worker_processes
 
 
 def open_backend(data_dir: Path | None) -> Backend:
@@ -73,8 +78,6 @@ def run_api(backend: Backend, host: str, port: int) -> None:
 
 
 def run_worker(backend: Backend) -> None:
-    from workers.pool import worker_processes
-
     open_stores(backend)
     with _alone_in(backend.settings.data_dir):
         backend.broker.declare()
@@ -83,16 +86,12 @@ def run_worker(backend: Backend) -> None:
 
 
 def run_scheduler(backend: Backend) -> None:
-    from workers import scheduler
-
     open_stores(backend)
     with _until_stopped():
         scheduler.run_scheduler(backend, threading.Event())
 
 
 def serve(backend: Backend, host: str, port: int, on_start: Callable[[str], None] | None = None) -> None:
-    from workers.pool import worker_processes
-
     _load_admin_key(backend)
     with _until_stopped(), _listen(host, port) as listener, worker_processes(backend.settings), _scheduling(backend):
         _answer(backend, listener, on_start)
@@ -114,8 +113,6 @@ def _until_stopped() -> Iterator[None]:
 
 @contextmanager
 def _scheduling(backend: Backend) -> Iterator[None]:
-    from workers import scheduler
-
     stop = threading.Event()
     threading.Thread(target=scheduler.run_scheduler, args=(backend, stop), daemon=True).start()
     try:
@@ -133,11 +130,6 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 def _answer(backend: Backend, listener: socket.socket, on_start: Callable[[str], None] | None = None) -> None:
-    import uvicorn
-
-    from app.api.app import create_app
-    from app.console.app import add_console
-
     app = create_app(backend)
     add_console(app)
     host, port = listener.getsockname()[:2]

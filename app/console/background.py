@@ -3,9 +3,8 @@
 import threading
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import Any, TypeVar
+from typing import Any
 
-T = TypeVar("T")
 PATIENCE_SECONDS = 0.5
 KEPT_SECONDS = 2  # for a result that comes between two of a page's requests
 _threads = ThreadPoolExecutor(4, "console")
@@ -13,7 +12,7 @@ _running: dict[Hashable, Future[Any]] = {}
 _lock = threading.Lock()
 
 
-def if_ready(work: Callable[..., T], *arguments: Hashable) -> T | None:
+def if_ready[T](work: Callable[..., T], *arguments: Hashable) -> T | None:
     """The result, or None while the work goes on. The page then asks again, and joins the same work."""
     key = (work, arguments)
     with _lock:

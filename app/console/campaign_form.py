@@ -66,7 +66,7 @@ def opened_with(form: Form, present: CampaignSettings) -> Values:
     saved = _as_shown(present)
     try:
         return saved | json.loads(form.text(OPENED))
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return saved
 
 

@@ -39,7 +39,7 @@ class History:
         assert self.days is not None
         return data_end(self.days)
 
-    def select(self, rows: Mask) -> "History":
+    def select(self, rows: Mask) -> History:
         """Return a history of the same users and items with only these entries."""
         days = None if self.days is None else self.days[rows]
         return replace(self, users=self.users[rows], items=self.items[rows], values=self.values[rows], days=days)

@@ -5,14 +5,11 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
-from typing import TypeVar
 
 import scipy.linalg  # noqa: F401  kernels call scipy's own BLAS, which can be limited only once it is loaded
 from threadpoolctl import ThreadpoolController
 
 from app.engine.types import Progress, silent
-
-T = TypeVar("T")
 
 _libraries = cache(ThreadpoolController)
 
@@ -27,7 +24,7 @@ def serial_blas() -> AbstractContextManager[object]:
     return _libraries().limit(limits=1, user_api="blas")
 
 
-def map_blocks(
+def map_blocks[T](
     work: Callable[[slice], T], total: int, size: int, progress: Progress = silent, stage: str = ""
 ) -> list[T]:
     """Call `work` on each `size` slice of range(total), returning in order. Slices do not depend on the threads."""

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol, Self, runtime_checkable
+from typing import Protocol, Self, runtime_checkable
+
+lazy from scipy.sparse import csr_array
 
 from app.engine.history import History
 from app.engine.ties import Ties
 from app.engine.types import Arrays, Floats, Ints, Mask
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 UNKNOWN = -1  # the index of a user or item that the model has not seen, or the group of a user who is not mailed
 
@@ -62,7 +61,7 @@ class PlanRequest:
     strategy: str = "average"
     rules: Rules = field(default_factory=Rules)
     seed: int = 0
-    words: "csr_array | None" = None  # (n_items, words): those in each item's title and category
+    words: csr_array | None = None  # (n_items, words): those in each item's title and category
     launches: Sequence[int] = ()  # items that are on offer or asked for, and so compete even if they have never sold
     earlier: Earlier | None = None
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from sqlalchemy.exc import ArgumentError
 
@@ -12,9 +11,7 @@ from app.settings import Settings
 from app.storage.cache import Cache, LocalCache, RedisCache
 from app.storage.database import Database
 from app.storage.files import FileStore
-
-if TYPE_CHECKING:
-    from app.storage.broker import Broker
+lazy from app.storage.broker import Broker  # Celery takes a while to import, and `flyerkit run` does without
 
 
 class Backend:
@@ -34,9 +31,7 @@ class Backend:
             )
 
     @cached_property
-    def broker(self) -> "Broker":
-        from app.storage.broker import Broker  # Celery takes a while to import, and `flyerkit run` does without
-
+    def broker(self) -> Broker:
         return Broker(self.settings)
 
 
@@ -44,5 +39,5 @@ class Backend:
 def _reading(variable: str, example: str) -> Iterator[None]:
     try:
         yield
-    except (ArgumentError, ImportError, ValueError):  # their text may quote a password
+    except ArgumentError, ImportError, ValueError:  # their text may quote a password
         raise BadInput(f"{variable} cannot be used. Give {example}.") from None

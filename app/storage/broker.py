@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import closing
-from typing import Any, TypeVar
+from typing import Any
 
 from celery import Celery
 from kombu.connection import Connection
@@ -15,7 +15,6 @@ from kombu.transport.sqlalchemy import Transport as SqlTransport
 from app.settings import Settings
 from app.storage.redis_address import broker_url
 
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 SqlTransport.polling_interval = 0.05  # this transport rejects it as an option
@@ -62,7 +61,7 @@ class Broker:
             return self._attempt(lambda _: self._on_file("SELECT count(*) FROM kombu_message WHERE visible")[0][0])
         return self._attempt(lambda link: link.default_channel.queue_declare("jobs").message_count)
 
-    def _attempt(self, call: Callable[[Connection], T]) -> T | None:
+    def _attempt[T](self, call: Callable[[Connection], T]) -> T | None:
         with self._lock:
             if time.monotonic() < self._resting_until:
                 return None

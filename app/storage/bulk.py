@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, groupby
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -31,8 +31,6 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import Session
 
-T = TypeVar("T")
-U = TypeVar("U")
 LAST_KEY = 2**31 - 2
 PAGE_KEYS = 250_000
 READERS = 2
@@ -130,7 +128,7 @@ def key_spans(session: Session, query: Select[*tuple[Any, ...]], key: Any) -> li
     ]
 
 
-def read_ahead(read: Callable[[T], U], pieces: Iterable[T]) -> Iterator[U]:
+def read_ahead[T, U](read: Callable[[T], U], pieces: Iterable[T]) -> Iterator[U]:
     """Each piece's result in turn, while the next few are read."""
     with ThreadPoolExecutor(READERS) as pool:
         started: deque[Future[U]] = deque()
@@ -142,7 +140,7 @@ def read_ahead(read: Callable[[T], U], pieces: Iterable[T]) -> Iterator[U]:
             yield started.popleft().result()
 
 
-def in_background(results: Iterator[T]) -> Iterator[T]:
+def in_background[T](results: Iterator[T]) -> Iterator[T]:
     """The same results, each made while the one before is used."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, results, None)
@@ -167,6 +165,6 @@ def is_among(session: Session, column: Any, numbers: Sequence[int]) -> ColumnEle
     return column == any_(cast(literal(f"{{{listed[1:-1]}}}", Text, literal_execute=True), ARRAY(column.type)))
 
 
-def chunks(values: Sequence[T], size: int = 10_000) -> Iterator[Sequence[T]]:
+def chunks[T](values: Sequence[T], size: int = 10_000) -> Iterator[Sequence[T]]:
     """Pieces that fit a statement's limit on parameters."""
     return (values[start : start + size] for start in range(0, len(values), size))

@@ -4,14 +4,14 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from cachetools import LRUCache
+lazy import redis
 
 from app.errors import Unavailable
 from app.storage.redis_address import cache_url
 
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
@@ -59,8 +59,6 @@ class RedisCache:
     REST_SECONDS = 5  # after a failure, so that a hung Redis does not slow every request
 
     def __init__(self, url: str, prefix: str) -> None:
-        import redis
-
         timeout = self.TIMEOUT_SECONDS
         self._redis = redis.Redis.from_url(cache_url(url), socket_timeout=timeout, socket_connect_timeout=timeout)
         self._failure = redis.RedisError
@@ -89,7 +87,7 @@ class RedisCache:
         except self._failure as error:
             raise Unavailable(f"Redis cannot be used: {error}") from None
 
-    def _attempt(self, call: Callable[[], T]) -> T | None:
+    def _attempt[T](self, call: Callable[[], T]) -> T | None:
         if time.monotonic() < self._resting_until:
             return None
         try:

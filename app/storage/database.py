@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sqlalchemy import Connection, Table, create_engine, event, inspect, make_url
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session
+lazy from alembic import command
+lazy from alembic.config import Config
+lazy from alembic.migration import MigrationContext
+lazy from alembic.script import ScriptDirectory
 
 from app.errors import Conflict
 from app.storage.tables import Row
-
-if TYPE_CHECKING:
-    from alembic.config import Config
 
 # Client and server each drop a silent connection within half a minute, so that a lost machine keeps no lock.
 KEEPALIVES = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}
@@ -86,8 +87,6 @@ class Database:
             yield
 
     def migrate(self) -> None:
-        from alembic import command
-
         with self.alone(), self.write() as session:
             connection = session.connection()
             if not _is_current(connection):
@@ -125,18 +124,13 @@ def _session(connection: Connection, *, autoflush: bool) -> Session:
     return Session(connection, autoflush=autoflush, execution_options=options)
 
 
-def _alembic_config(connection: Connection) -> "Config":
-    from alembic.config import Config
-
+def _alembic_config(connection: Connection) -> Config:
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", "migrations:.")
     return config
 
 
 def _is_current(connection: Connection) -> bool:
-    from alembic.migration import MigrationContext
-    from alembic.script import ScriptDirectory
-
     newest_first = [step.revision for step in ScriptDirectory.from_config(_alembic_config(connection)).walk_revisions()]
     found = MigrationContext.configure(connection).get_current_revision()
     if found and found not in newest_first:

@@ -17,7 +17,7 @@ def test_awkward_values_survive(stack, tmp_path):
     values = [0.1 + 0.2, None, 3.0, -1e18, 1e19, 0.5, *(rng.standard_normal(494) * 10.0 ** rng.integers(-30, 30, 494))]
     times = [None, -1, 2**53 + 1, 0, 1_700_000_000_000] * 100
     frame = pl.DataFrame({"line": np.arange(500, dtype=np.int32), "value": values, "time": times, "text": TEXTS * 50})
-    columns = map(Column, frame.columns, (Integer, Double, BigInteger, Text))
+    columns = map(Column, frame.columns, (Integer, Double, BigInteger, Text), strict=False)
     table = Table("sample", MetaData(), *columns)
     embedded = f"sqlite:///{tmp_path}/db"
     with stack_settings(stack) as settings, Database(settings.get("database_url", embedded)).write() as session:

@@ -54,7 +54,7 @@ def as_then(now, then):
             if name in then or not ADDED.fullmatch(name)
         }
     if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
-        return list(map(as_then, now, then))
+        return list(map(as_then, now, then, strict=True))
     return now
 
 

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
+lazy from river.tree import HoeffdingTreeClassifier  # slow to import, and no served model needs it
 
 from app.engine.types import Floats, Ints
 
@@ -12,8 +13,6 @@ class HoeffdingTree(ClassifierMixin, BaseEstimator):
     """river's Hoeffding tree, trained in one pass over the rows."""
 
     def fit(self, x: Floats, y: Ints, sample_weight: Floats | None = None) -> Self:
-        from river.tree import HoeffdingTreeClassifier  # slow to import, and no served model needs it
-
         # The Hoeffding bound treats weights as row counts, so they must average 1. river's defaults suit long streams
         # and never split on a thousand rows.
         weights = np.ones(len(y)) if sample_weight is None else sample_weight / sample_weight.mean()

@@ -63,7 +63,7 @@ def fit_columns(frame: pl.DataFrame, labels: Ints | None = None) -> list[Column]
     labels = np.zeros(frame.height, int) if labels is None else np.unique(labels, return_inverse=True)[1]
     columns: list[Column] = []
     found: list[tuple[Column, str]] = []
-    tables = [np.zeros((0, labels.max() + 1))]
+    tables: list[Floats] = [np.zeros((0, labels.max() + 1))]
     for series in frame:
         texts, codes = distinct(series.to_list())
         columns.append(_read_kind(series.name, texts, codes))

@@ -44,7 +44,7 @@ class Examples:
         assert self.users is not None and self.items is not None, "only interactions have users and items"
         return self.users, self.items
 
-    def take(self, rows: Ints) -> "Examples":
+    def take(self, rows: Ints) -> Examples:
         target = None if self.target is None else replace(self.target, labels=self.target.labels[rows])
         users, items = (None if each is None else each[rows] for each in (self.users, self.items))
         return Examples(self.frame[rows], target, users, items, None if self.ratings is None else self.ratings[rows])

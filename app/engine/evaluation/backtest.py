@@ -1,9 +1,10 @@
 """Back-test: the hits that each number of flyers would have had on held-out data, all from one fit."""
 
 from math import erf, inf, sqrt
+from typing import TypedDict
 
 import numpy as np
-from typing_extensions import TypedDict
+lazy from scipy.stats import binomtest  # slow to import
 
 from app.engine.evaluation.effect import normal_margin
 from app.engine.grouping.fill import fill_flyers
@@ -149,8 +150,6 @@ def _popular_flyer(known: History, request: PlanRequest) -> Ints:
 
 
 def _score(hits: Ints) -> HitScores:
-    from scipy.stats import binomtest  # slow to import
-
     reached = int(np.count_nonzero(hits))
     low, high = map(float, binomtest(reached, len(hits)).proportion_ci(CONFIDENCE, method="wilson"))
     return {"hits": _mean(hits, least=0), "reach": {"mean": reached / len(hits), "low": low, "high": high}}

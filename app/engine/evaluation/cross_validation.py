@@ -6,10 +6,10 @@ Folds are independent, so they can run anywhere and in any order. All results ar
 import warnings
 from itertools import combinations
 from statistics import fmean, stdev
-from typing import Literal, get_args
+from typing import Literal, TypedDict, get_args
 
 import numpy as np
-from typing_extensions import TypedDict
+lazy from scipy.stats import ttest_ind  # slow to import
 
 from app.engine.history import History
 from app.engine.holdout import liked_from
@@ -157,8 +157,6 @@ def _summary_row(method: str, groups: Groups, folds: list[FoldRow]) -> Evaluatio
 
 def _welch(methods: list[str], groups: Groups, measure: Measure, first: list[float], second: list[float]) -> WelchTest:
     """Run the two-tailed test. If neither sample varies it is undefined, and t, df and p are None."""
-    from scipy.stats import ttest_ind  # slow to import
-
     difference, t, df, p = fmean(first) - fmean(second), None, None, None
     if stdev(first) or stdev(second):
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # scipy warns of a constant sample

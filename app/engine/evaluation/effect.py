@@ -7,6 +7,7 @@ from statistics import NormalDist
 from typing import Self
 
 import numpy as np
+lazy from scipy.special import stdtrit
 
 from app.engine.types import Floats, Ints, Mask
 
@@ -38,8 +39,6 @@ class Difference:
         return self._errors_wide((1 + CONFIDENCE) / 2, POWER)
 
     def _errors_wide(self, *levels: float) -> float | None:
-        from scipy.special import stdtrit
-
         if self.responses < FEWEST_RESPONSES:
             return None
         return float(stdtrit(self.responses - 1, levels).sum() * np.linalg.norm(self.errors))
@@ -59,7 +58,7 @@ def adjusted(outcomes: Floats, expected: Floats) -> Floats:
 def compare_arms(units: Ints, outcomes: Floats, expected: Floats | None, treated: Mask, control: Mask) -> Difference:
     values, errors = outcomes if expected is None else adjusted(outcomes, expected), np.zeros(len(units))
     for arm, sign in ((treated, 1), (control, -1)):
-        errors[arm] = sign * (values[arm] - values[arm].mean()) / math.sqrt(max(1, arm.sum() * (arm.sum() - 1)))
+        errors[arm] = sign * (values[arm] - values[arm].mean()) / math.sqrt(max(1, int(arm.sum() * (arm.sum() - 1))))
     responses = min(np.count_nonzero(outcomes[arm]) for arm in (treated, control))
     return Difference(float(values[treated].mean() - values[control].mean()), units, errors, int(responses))
 

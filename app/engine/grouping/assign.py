@@ -113,7 +113,7 @@ class _Assignment:
         self.sizes = np.bincount(self.groups, minlength=len(bonus))
 
     def auction(self, min_run: int) -> None:
-        step = FIRST_STEP * float((self.current - self.utility.mean(axis=1).clip(min(0, self.current.min()))).mean())
+        step = FIRST_STEP * float((self.current - self.utility.mean(axis=1).clip(self.current.min(initial=0))).mean())
         for _ in range(ROUNDS):
             for group in np.flatnonzero(self.sizes < min_run).tolist():
                 prices = self._prices(group)

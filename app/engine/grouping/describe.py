@@ -1,7 +1,6 @@
 """What sets each group apart, and where it lies on a map of the groups."""
 
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -16,11 +15,9 @@ SHOWN = 5
 LEAST_LIFT = 1.1
 LEAST_SHARE, LEAST_PICKS = 0.05, 3  # minimum support; without it, rare items would lead every list by chance
 
-Key = TypeVar("Key", int, str)
-
 
 @dataclass(frozen=True)
-class Trait(Generic[Key]):
+class Trait[Key: (int, str)]:
     key: Key  # an item's index or a category's name
     lift: float  # its share of the group's picks over its share of all groups' picks
     share: float  # for an item, of the members who picked it; for a category, of the group's picks

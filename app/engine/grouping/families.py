@@ -3,15 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy from scipy import sparse
 
 from app.engine.plan import Quota
 from app.engine.types import Ints
-
-if TYPE_CHECKING:
-    from scipy import sparse
 
 WORD = re.compile(r"[^\W\d_]{3,}")  # numbers and short words are sizes, years, articles and prepositions
 LINKING_WORDS = frozenset({"the", "and", "for", "with", "from", "les", "der", "die", "das", "und", "mit", "con"})
@@ -66,10 +63,8 @@ def category_caps(categories: dict[str, Ints], flyer_size: int) -> list[Quota]:
     return [Quota(f"at most {most} of “{name}”", items, most=most, optional=True) for name, items in capped.items()]
 
 
-def word_matrix(titles: list[str | None], categories: Iterable[Ints]) -> "sparse.csr_array":
+def word_matrix(titles: list[str | None], categories: Iterable[Ints]) -> sparse.csr_array:
     """(items, words): a one for each word of an item's title, and for each of its categories."""
-    from scipy import sparse
-
     having: dict[str, list[int]] = defaultdict(list)
     for item, title in enumerate(titles):
         for word in _words(title or ""):

@@ -7,14 +7,13 @@ import numpy as np
 from app.engine.plan import Quota
 from app.engine.types import Floats, Ints
 from app.errors import BadInput
+lazy from app.engine.grouping.quotas import QuotaTable
 
 Feasible = Callable[[list[Quota]], bool]
 
 
 def flyer_filler(n_items: int, flyer_size: int, quotas: Sequence[Quota] = ()) -> Callable[[Floats], Ints]:
     """Return `fill_flyers` with the quotas prepared once, for callers that fill repeatedly."""
-    from app.engine.grouping.quotas import QuotaTable
-
     table = QuotaTable(n_items, flyer_size, quotas)
 
     def fill(scores: Floats) -> Ints:
@@ -83,8 +82,6 @@ def swap_item(scores: Floats, flyer: Ints, item: int, quotas: Sequence[Quota] = 
 
 
 def _feasibility_test(n_items: int, flyer_size: int) -> Feasible:
-    from app.engine.grouping.quotas import QuotaTable
-
     return lambda quotas: flyer_size <= n_items and QuotaTable(n_items, flyer_size, quotas).feasible_flyer is not None
 
 

@@ -1,6 +1,7 @@
 """Keep a group's label from one edition to the next."""
 
 import numpy as np
+lazy from scipy.optimize import linear_sum_assignment  # slow to import, and a first edition does not need it
 
 from app.engine.plan import UNKNOWN
 from app.engine.types import Ints
@@ -14,7 +15,6 @@ def carry_over(groups: Ints, n_groups: int, old_labels: Ints) -> list[int]:
     both = (groups != UNKNOWN) & (old_labels != UNKNOWN)
     if not both.any():
         return _fresh(old_labels, n_groups)
-    from scipy.optimize import linear_sum_assignment  # slow to import, and a first edition does not need it
 
     names, old_groups = np.unique(old_labels[both], return_inverse=True)
     shared = np.zeros((n_groups, len(names)), np.int64)

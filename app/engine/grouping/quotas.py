@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
+lazy from scipy.optimize import Bounds, LinearConstraint, milp  # slow to import and seldom needed
 
 from app.engine.grouping.greedy import fill_greedily
 from app.engine.plan import Quota
@@ -85,8 +86,6 @@ class QuotaTable:
 
     def _exact(self, items: Ints, scores: Floats, whole: bool = True) -> Ints | None:
         """Return the best flyer among `items`, by integer programming. Unless `whole`, it may have fewer items."""
-        from scipy.optimize import Bounds, LinearConstraint, milp  # slow to import and seldom needed
-
         fewest = self.flyer_size if whole else 1
         if len(items) < fewest or (self.least > self.most).any():
             return None

@@ -12,6 +12,7 @@ from app.engine.methods.steps import finish_plan, validate_request
 from app.engine.plan import Model, Plan, PlanRequest, Quota, Rules
 from app.engine.types import Arrays, Ints, Kind, Progress, silent, within
 from app.errors import BadInput
+lazy from app.engine.parallel import serial_blas
 
 
 class Planner(Protocol):
@@ -78,8 +79,6 @@ class Fitted:
         return self.plan_validated(*validate_request(self.history.shape, request), progress)
 
     def plan_validated(self, request: PlanRequest, notes: tuple[str, ...], progress: Progress) -> Plan:
-        from app.engine.parallel import serial_blas
-
         with serial_blas():
             return finish_plan(self.planner.plan(request, progress), request, notes)
 
@@ -106,8 +105,6 @@ def check_method(history: History, method: str) -> None:
 
 
 def fit(history: History, method: str, seed: int, progress: Progress = silent) -> Fitted:
-    from app.engine.parallel import serial_blas
-
     check_method(history, method)
     with serial_blas():
         return Fitted(history, resolve_name(METHODS[method].fit)(history, seed, progress))

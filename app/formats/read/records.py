@@ -59,7 +59,7 @@ def _is_json_lines(start: str) -> bool:
 def _decoded(line: str) -> Any:
     try:
         return _DECODER.decode(line) if line.strip() else None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return line
 
 

@@ -60,7 +60,7 @@ class _FontFile(NamedTuple):
     fault: str = ""  # why it may not go into the PDF
 
 
-def _read(font: "typst.FontInfo") -> _FontFile:
+def _read(font: typst.FontInfo) -> _FontFile:
     return _read_file(str(font.path), font.index, Path(str(font.path)).stat().st_mtime)
 
 

@@ -23,24 +23,24 @@ class Box(NamedTuple):
     def area(self) -> float:
         return self.width * self.height
 
-    def inset(self, by: float) -> "Box":
+    def inset(self, by: float) -> Box:
         return Box(self.x + by, self.y + by, self.width - 2 * by, self.height - 2 * by)
 
-    def split_top(self, height: float, gap: float = 0) -> tuple["Box", "Box"]:
+    def split_top(self, height: float, gap: float = 0) -> tuple[Box, Box]:
         """A strip of that height, and what is left below it."""
         return self._replace(height=height), self._replace(y=self.y + height + gap, height=self.height - height - gap)
 
-    def split_left(self, width: float, gap: float = 0) -> tuple["Box", "Box"]:
+    def split_left(self, width: float, gap: float = 0) -> tuple[Box, Box]:
         return self._replace(width=width), self._replace(x=self.x + width + gap, width=self.width - width - gap)
 
-    def columns(self, weights: list[int], gap: float) -> list["Box"]:
+    def columns(self, weights: list[int], gap: float) -> list[Box]:
         step = (self.width + gap) / sum(weights)
         return [
             self._replace(x=self.x + sum(weights[:at]) * step, width=weight * step - gap)
             for at, weight in enumerate(weights)
         ]
 
-    def rows(self, count: int, gap: float) -> list["Box"]:
+    def rows(self, count: int, gap: float) -> list[Box]:
         step = (self.height + gap) / count
         return [self._replace(y=self.y + at * step, height=step - gap) for at in range(count)]
 

@@ -23,7 +23,7 @@ class PictureZip:
     def __init__(self, file: IO[bytes], most_bytes: int) -> None:
         try:
             self._archive = zipfile.ZipFile(file)
-        except (zipfile.BadZipFile, NotImplementedError, ValueError):
+        except zipfile.BadZipFile, NotImplementedError, ValueError:
             raise BadInput("The file is not a zip archive, or is cut short. Pack the pictures as a zip.") from None
         self._members, self.skipped = _members(self._archive, most_bytes)
         self.names = list(self._members)

@@ -1,7 +1,5 @@
 """Refuse print settings that cannot be printed, when they are saved rather than at the download, and place seeds."""
 
-from typing import TYPE_CHECKING
-
 import polars as pl
 
 from app.errors import BadInput
@@ -12,9 +10,7 @@ from app.services.datasets.addresses import address_columns, is_address, mailing
 from app.services.datasets.post_to import part_of
 from app.services.datasets.postal import has_street
 from app.storage.backend import Backend
-
-if TYPE_CHECKING:
-    from app.formats.write.pdf import Typesetter
+lazy from app.formats.write.pdf import Typesetter  # typst takes a while to import
 
 # The parts that take one for which the list has no column, best first.
 _STAND_INS = {
@@ -28,9 +24,7 @@ _STAND_INS = {
 _WRITTEN_LAST = ["first", "name", "last", "more"]  # in this order, where several parts share a column
 
 
-def typesetter_for(backend: Backend, layout: PrintSettings) -> "Typesetter":
-    from app.formats.write.pdf import Typesetter  # typst takes a while to import
-
+def typesetter_for(backend: Backend, layout: PrintSettings) -> Typesetter:
     return Typesetter(layout, backend.settings.font_dir, backend.settings.profile_dir)
 
 

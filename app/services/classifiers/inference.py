@@ -3,7 +3,6 @@
 import threading
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -28,9 +27,7 @@ from app.services.jobs import jobs
 from app.storage.backend import Backend
 from app.storage.cache import cached_one
 from app.storage.tables import ClassifierRow, CustomerRow, DatasetRow, ImportRow, ItemRow
-
-if TYPE_CHECKING:
-    from app.engine.classify.model import Model
+lazy from app.engine.classify.model import Model, StaleModel, load
 
 REFIT_WAIT_SECONDS = 10
 READER_TOP = 20
@@ -78,7 +75,7 @@ class _KeyIndex:
 class _Served:
     classifier: ClassifierRow
     trained: Trained
-    model: "Model"
+    model: Model
     known: dict[str, _KeyIndex]  # the users and items of the collaborative features
 
 
@@ -229,15 +226,13 @@ def _stored(backend: Backend, name: str) -> _Served | None:
 
 
 @remembered(LRUCache(8), lock=threading.Lock())
-def _load(backend: Backend, uid: str) -> tuple["Model", dict[str, _KeyIndex]] | None:
-    from app.engine.classify.model import StaleModel, load
-
+def _load(backend: Backend, uid: str) -> tuple[Model, dict[str, _KeyIndex]] | None:
     try:
         with backend.files.read(f"{FOLDER.name}/{uid}/model.npz") as file:
             model = load(file.read())
         keys = backend.files.read_arrays(f"{FOLDER.name}/{uid}/numbers.npz")
         return model, {table: _KeyIndex(each) for table, each in keys.items()}
-    except (StaleModel, FileNotFoundError):
+    except StaleModel, FileNotFoundError:
         return None
 
 

@@ -1,29 +1,26 @@
 """Finding and locking the rows that requests name."""
 
-from typing import TypeVar
-
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from app.errors import NotFound
 from app.storage.tables import CampaignRow, DatasetRow, EditionRow, NamedRow, NumberedRow, SubjectRow
 
-Named = TypeVar("Named", bound=NamedRow)
-Numbered = TypeVar("Numbered", bound=NumberedRow)
-
 
 def missing(model: type[NamedRow], name: str) -> NotFound:
     return NotFound(f"There is no {model.__tablename__.removesuffix('s')} named {name!r}.")
 
 
-def find(session: Session, model: type[Named], name: str) -> Named:
+def find[Named: NamedRow](session: Session, model: type[Named], name: str) -> Named:
     row = session.scalar(select(model).where(model.name == name))
     if row is None:
         raise missing(model, name)
     return row
 
 
-def by_id(session: Session, model: type[Numbered], number: int, *, lock: bool = False) -> Numbered:
+def by_id[Numbered: NumberedRow](
+    session: Session, model: type[Numbered], number: int, *, lock: bool = False
+) -> Numbered:
     query = select(model).where(model.id == number)
     row = session.scalar(query.with_for_update(key_share=True) if lock else query)
     if row is None:
@@ -36,7 +33,7 @@ def lock_dataset(session: Session, dataset_id: int) -> DatasetRow:
     return by_id(session, DatasetRow, dataset_id, lock=True)
 
 
-def find_locked(session: Session, model: type[Named], name: str) -> Named:
+def find_locked[Named: NamedRow](session: Session, model: type[Named], name: str) -> Named:
     """A dataset, campaign or classifier, read under its dataset's lock."""
     row = find(session, model, name)
     lock_dataset(session, row.dataset_id if isinstance(row, SubjectRow) else row.id)

@@ -53,7 +53,7 @@ class Edit:
         numbered = orders.select("period", serial=pl.when(pl.col("order").is_not_null()).then(SERIAL))
         return numbered.group_by("period").agg(low=pl.min("serial"), high=pl.max("serial")).collect(engine="in-memory")
 
-    def pieces(self) -> Iterator["Edit"]:
+    def pieces(self) -> Iterator[Edit]:
         """Each is small enough for one short transaction."""
         for start in range(0, max(self.added.height, self.removed.height), BATCH_ROWS):
             yield Edit(self.added.slice(start, BATCH_ROWS), self.removed.slice(start, BATCH_ROWS))

@@ -70,7 +70,7 @@ class DatasetSettings(Strict):
     def _known_locale(cls, name: str | None) -> str | None:
         try:
             return str(Locale.parse(name.replace("-", "_"))) if name else None
-        except (ValueError, UnknownLocaleError):
+        except ValueError, UnknownLocaleError:
             raise ValueError("give a language and country, such as en_GB or de_DE") from None
 
     @field_validator("time_zone")

@@ -29,6 +29,8 @@ from app.services.datasets.vocabulary import load_vocabulary
 from app.storage.backend import Backend
 from app.storage.database import upsert
 from app.storage.tables import DatasetRow, EditionRow, HandedPictureRow, LockedPictureRow, PictureFileRow, PictureRow
+lazy from app.formats.write.images import size_of
+lazy from app.formats.write.picture_zip import PictureZip, zip_of  # Pillow takes a while to import
 
 MAX_ZIP_BYTES = 2**30  # packed, and unpacked
 SIDES = (400, 640, 1200)  # in pixels; 1200 are 10 cm at 300 dpi
@@ -66,8 +68,6 @@ def upload_pictures(
     backend: Backend, dataset: str, file: IO[bytes], new_ids: bool = False, file_name: str = ""
 ) -> PictureUpload:
     """A zip, or one picture. All or nothing. A picture replaces an earlier one of the same name."""
-    from app.formats.write.picture_zip import PictureZip, zip_of  # Pillow takes a while to import
-
     with backend.db.read() as session:
         row = find(session, DatasetRow, dataset)
     archive = PictureZip(zip_of(file, file_name) if PICTURE_ENDING.search(file_name) else file, MAX_ZIP_BYTES)
@@ -189,6 +189,4 @@ def picture_content(backend: Backend, picture: Picture, pixels: int) -> Iterator
 @cached(LRUCache(50_000), key=lambda backend, picture: picture.file, lock=threading.Lock())
 def picture_size(backend: Backend, picture: Picture) -> tuple[int, int]:
     """The width and height of its largest copy, in pixels."""
-    from app.formats.write.images import size_of
-
     return size_of(io.BytesIO(b"".join(picture_content(backend, picture, SIDES[-1]))))

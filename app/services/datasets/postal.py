@@ -45,7 +45,9 @@ def read_addresses(backend: Backend, view: TableView, keys: pl.Series, names: li
     with backend.db.read() as session:
         for some in ranges_over(keys):
             owners, values = read_known(session, view, some, names)
-            address = pl.select(pl.concat_str(map(bare, values, values.values()), separator="|").hash()).to_series()
+            address = pl.select(
+                pl.concat_str(map(bare, values, values.values(), strict=True), separator="|").hash()
+            ).to_series()
             streets = has_street(values)
             assert streets is not None
             found.append(pl.DataFrame({"key": owners, "address": address}).filter(streets))

@@ -48,7 +48,7 @@ class Revision:
     prices: dict[str, str | None]  # by item: as it was built or locked
 
     @classmethod
-    def of(cls, backend: Backend, edition: EditionRow, snapshot: Snapshot) -> "Revision":
+    def of(cls, backend: Backend, edition: EditionRow, snapshot: Snapshot) -> Revision:
         with backend.db.read() as session:
             rows: list[FlyerRow] = list(session.scalars(flyers_of(edition)))
         flyers = {each.group: snapshot.items.indices(each.item_ids) for each in rows}

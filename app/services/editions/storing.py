@@ -69,7 +69,7 @@ def _groups(build: Build) -> _Groups:
         predictions = np.vstack([predictions, everyone.astype(predictions.dtype)])
     numbers = carry_over(indices, len(flyers), build.earlier_groups.fill_null(UNKNOWN).to_numpy())
     if build.revision:
-        flyers = np.array(list(map(build.revision.in_earlier_order, numbers, flyers)))
+        flyers = np.array(list(map(build.revision.in_earlier_order, numbers, flyers, strict=True)))
     sections = Sections(build.mailing.snapshot.items, build.settings.rules.sections)
     return _Groups(indices, numbers, np.array([sections.arranged(each) for each in flyers]), scores, predictions)
 
@@ -139,7 +139,7 @@ def store(context: JobContext, campaign: CampaignRow, build: Build) -> EditionRo
         for piece in rows.sort("customer_key").iter_slices(BATCH_ROWS):
             with context.write() as session:
                 insert_frame(session, members, piece)
-    except (Interrupted, NotFound):  # the row may have been pruned while the files were written
+    except Interrupted, NotFound:  # the row may have been pruned while the files were written
         files.delete()
         raise
     return edition

@@ -8,6 +8,8 @@ from datetime import UTC, datetime
 
 from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
+lazy import httpx
+lazy from standardwebhooks import Webhook
 
 from app.settings import Settings
 from app.storage.backend import Backend
@@ -47,8 +49,6 @@ def _send(settings: Settings, event: NotificationRow) -> str | None:
     """Returns what went wrong. It never names the URL, which may hold a secret."""
     if not (settings.notify_url and settings.notify_secret):
         return None
-    import httpx
-    from standardwebhooks import Webhook
 
     body, now = json.dumps(event.body), datetime.now(UTC)
     headers = {

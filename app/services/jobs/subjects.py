@@ -1,7 +1,6 @@
 """What campaigns and classifiers share: named settings on a dataset, which jobs run on request or on a schedule."""
 
 import time
-from typing import TypeVar
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -16,8 +15,6 @@ from app.storage.backend import Backend
 from app.storage.database import upsert
 from app.storage.tables import DatasetRow, Document, JobRow, SubjectRow
 
-Subject = TypeVar("Subject", bound=SubjectRow)
-
 
 def dataset_named(session: Session, name: str) -> DatasetRow:
     """Lock the dataset that a request's body names. An unknown one is a fault of the body, not a 404."""
@@ -27,7 +24,9 @@ def dataset_named(session: Session, name: str) -> DatasetRow:
         raise BadInput(str(error)) from None
 
 
-def save(session: Session, model: type[Subject], name: str, dataset: DatasetRow, settings: Document) -> Subject:
+def save[Subject: SubjectRow](
+    session: Session, model: type[Subject], name: str, dataset: DatasetRow, settings: Document
+) -> Subject:
     new = upsert(session, model).values(name=name, dataset_id=dataset.id, settings={})
     session.execute(new.on_conflict_do_nothing())
     row = find(session, model, name)

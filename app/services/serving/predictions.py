@@ -1,10 +1,11 @@
 """What an edition's model predicts for pairs of user and item, alone and as part of their group."""
 
+from typing import TypedDict
+
 import numpy as np
 import polars as pl
 from pydantic import BaseModel, Field
 from sqlalchemy import select
-from typing_extensions import TypedDict
 
 from app.engine.plan import UNKNOWN, HistoryModel
 from app.engine.types import Floats, Ints

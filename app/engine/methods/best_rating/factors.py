@@ -8,6 +8,9 @@ import numpy as np
 from app.engine.history import History
 from app.engine.packing import Packable
 from app.engine.types import Floats, Ints, Progress, silent
+lazy from app.engine.matrices import interaction_matrix
+lazy from app.engine.methods.best_rating.gibbs import sample_posterior
+lazy from app.engine.parallel import serial_blas
 
 RANK = 14  # with the bias and the target, a row fills one 64-byte cache line
 SWEEPS = 24
@@ -72,10 +75,6 @@ class FactorModel(Packable):
 
 def fit_factors(history: History, seed: int, progress: Progress = silent, sweeps: int = SWEEPS) -> FactorModel:
     """Fit on a history of at least one rating. Ratings are standardised first, so their scale does not matter."""
-    from app.engine.matrices import interaction_matrix
-    from app.engine.methods.best_rating.gibbs import sample_posterior
-    from app.engine.parallel import serial_blas
-
     values = history.values
     mean, spread = values.mean(dtype=np.float64), values.std(dtype=np.float64)
     with serial_blas():

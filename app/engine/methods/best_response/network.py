@@ -23,7 +23,7 @@ class Network:
     outputs: Floats  # (hidden,)
 
     @classmethod
-    def linear(cls, bias: float, slopes: list[float]) -> "Network":
+    def linear(cls, bias: float, slopes: list[float]) -> Network:
         no_units = np.zeros(0, np.float32)
         return cls(bias, np.array(slopes, np.float32), np.zeros((len(slopes), 0), np.float32), no_units, no_units)
 
@@ -39,7 +39,7 @@ def train(default: Network, features: Floats, hit: Mask, keep_rate: Floats, rng:
     """
     sample = features[:: len(features) // 20_000 + 1].astype(np.float64)
     mean, spread = sample.mean(axis=0), sample.std(axis=0) + 0.01
-    standardised = (features - mean.astype(np.float32)) / spread.astype(np.float32)
+    standardised = np.divide(features - mean.astype(np.float32), spread.astype(np.float32))
     inputs = np.pad(standardised, ((0, 0), (0, 1)), constant_values=1)
     offsets = default.log_odds(features) - np.log(keep_rate)
     level = _intercept(offsets, hit)

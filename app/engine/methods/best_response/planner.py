@@ -32,7 +32,7 @@ FEWEST_IN_MEAN = 100
 CORRECTED_ON = 20_000  # users
 
 
-def fit(history: History, seed: int, progress: Progress) -> "ResponsePlanner":
+def fit(history: History, seed: int, progress: Progress) -> ResponsePlanner:
     return ResponsePlanner(history, *fit_response_model(history, seed, progress))
 
 
@@ -91,7 +91,8 @@ class ResponsePlanner:
         flyers = np.vstack([flyers, shortlist.fill(for_all, 0 if len(rules.covers) == 1 else None)])
         flyers = np.take_along_axis(flyers, np.argsort(-np.take_along_axis(weighted, flyers, 1), 1, kind="stable"), 1)
         hits = np.take_along_axis(means, flyers, axis=1).sum(axis=1, dtype=np.float64)
-        hits_a_unit = shares @ hits[:-1] / max(shares @ np.take_along_axis(weighted, flyers, 1).sum(axis=1)[:-1], 1e-30)
+        worth_a_user = float(shares @ np.take_along_axis(weighted, flyers, 1).sum(axis=1)[:-1])
+        hits_a_unit = shares @ hits[:-1] / max(worth_a_user, 1e-30)
         scores = _over_catalogue(forecast, means)
         factors = self.model.features.factors if isinstance(self.model.features, RatingFeatures) else None
         plan = Plan(
@@ -152,7 +153,7 @@ class ResponsePlanner:
 def _over_catalogue(forecast: Forecast, means: Floats) -> Floats:
     """Extend group means to all items. Off the shortlist, a chance is taken as proportional to popularity."""
     popularity = forecast.model.outlook.adjusted(forecast.model.features.popularity)
-    rate = means.sum(axis=1, keepdims=True) / max(popularity[forecast.items].sum(), 1e-30)
+    rate = means.sum(axis=1, keepdims=True) / popularity[forecast.items].sum().clip(1e-30)
     scores = np.minimum(rate.astype(np.float32) * popularity.astype(np.float32), means.max(axis=1, keepdims=True))
     scores[:, forecast.items] = means
     return scores
@@ -204,7 +205,7 @@ def _assign(
     wanted[utility.argmax(axis=1)] = True
     for allowed in search.ties.allows(flyers):
         wanted[allowed.argmax()] |= not wanted[allowed].any()
-    utility, min_run = utility if wanted.all() else utility[:, wanted], min(min_run, len(utility) // wanted.sum())
+    utility, min_run = utility if wanted.all() else utility[:, wanted], min(min_run, len(utility) // int(wanted.sum()))
     return flyers[wanted], *assign_for_reach(utility, flyers[wanted], reach, min_run)
 
 

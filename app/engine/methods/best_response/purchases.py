@@ -98,7 +98,7 @@ class PurchaseFeatures:
         vectors["lasting affinity"] = self.embeddings.of_users(ever, LASTING_BAND)
         return UserTable(scalars, vectors, pairs.users, pairs.items, self._seen_columns(selected, pairs, visits(90)))
 
-    def _seen_columns(self, selected: UserHistories, pairs: "_Pairs", visits: Floats) -> Columns:
+    def _seen_columns(self, selected: UserHistories, pairs: _Pairs, visits: Floats) -> Columns:
         counts = {name: pairs.total(_decay(selected.ages, days)) for name, days in SEEN_HALF_LIVES.items()}
         amounts = pairs.total(selected.values.astype(np.float32)) / np.diff(pairs.first, append=len(selected.items))
         return {name: np.log1p(3 * count) for name, count in counts.items()} | {

@@ -1,7 +1,7 @@
 """Compute many users' chances on one list of items, a block of users at a time."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
@@ -12,8 +12,6 @@ from app.engine.parallel import map_blocks
 from app.engine.plan import UNKNOWN
 from app.engine.ties import Ties
 from app.engine.types import Floats, Ints, Progress, silent
-
-T = TypeVar("T")
 
 USERS_PER_BLOCK, ROWS_AT_ONCE = 1024, 256
 
@@ -104,7 +102,7 @@ class Scorer:
         units[0] += shifts
         self.inputs = ItemInputs({name: each[items] for name, each in table.vectors.items()}, units)
 
-    def map(self, work: Callable[[slice, Floats], T], users: Ints, progress: Progress = silent) -> list[T]:
+    def map[T](self, work: Callable[[slice, Floats], T], users: Ints, progress: Progress = silent) -> list[T]:
         """Call `work` with each block's slice of `users` and its (users, items) chances."""
         return map_users(lambda at: work(at, self.block(users[at])), len(users), progress)
 
@@ -171,7 +169,7 @@ class Forecast:
         )
         self._weights, self._binds = model.outlook.weights[items], self.ties.binds
 
-    def map(self, work: Callable[[slice, Floats], T], users: Ints, progress: Progress = silent) -> list[T]:
+    def map[T](self, work: Callable[[slice, Floats], T], users: Ints, progress: Progress = silent) -> list[T]:
         return self.scorer.map(lambda at, chances: work(at, self.adjusted(chances, users[at])), users, progress)
 
     def adjusted(self, chances: Floats, users: Ints) -> Floats:
@@ -185,7 +183,7 @@ class Forecast:
         return chances
 
 
-def map_users(work: Callable[[slice], T], count: int, progress: Progress = silent) -> list[T]:
+def map_users[T](work: Callable[[slice], T], count: int, progress: Progress = silent) -> list[T]:
     return map_blocks(work, count, min(USERS_PER_BLOCK, max(ROWS_AT_ONCE, count // 8)), progress, "scoring customers")
 
 

@@ -29,7 +29,7 @@ def season_weights(history: History, words: sparse.csr_array | None) -> Floats:
     if (rates := _last_year(history)) is None:
         return np.ones(history.n_items, np.float32)
     before, then = rates
-    expected, prior = before * then.sum() / max(1e-9, before.sum()), np.ones(history.n_items)
+    expected, prior = before * then.sum() / max(1e-9, float(before.sum())), np.ones(history.n_items)
     if words is not None and words.nnz:
         fall = 1 - (words.T @ then + PRIOR) / (words.T @ expected + PRIOR)
         prior -= (words * fall.clip(0)).max(axis=1).toarray().ravel()
