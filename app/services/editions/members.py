@@ -38,16 +38,16 @@ def read_members(
 
 
 def read_arms(session: Session, edition: EditionRow) -> pl.DataFrame:
-    """`customer_key`, `arm`, `expected_spend` and the addressee's `key`, of `members_of` whose addressee is one too."""
+    """`customer_key`, `arm`, `expected_spend` and the addressee's `key`, and whether either is `suppressed`."""
     query = select(*members.c["customer_key", "arm", "addressee_key", "expected_spend"]).filter_by(
         edition_id=edition.id
     )
     suppressed = select(CustomerRow.key).filter_by(dataset_id=edition.campaign.dataset_id)
     gone = read_in_pages(session, suppressed.where(CustomerRow.suppressed_at.is_not(None)), CustomerRow.key)["key"]
     arms = read_in_pages(session, query.where(members.c.arm.is_not(None)), members.c.customer_key)
-    arms = arms.filter(~pl.col("customer_key").is_in(gone.implode()))
     arms = arms.with_columns(key=pl.coalesce("addressee_key", "customer_key"))
-    return arms.filter(pl.col("key").is_in(pl.col("customer_key").implode()))
+    arms = arms.filter(pl.col("key").is_in(pl.col("customer_key").implode()))  # an addressee may have been erased
+    return arms.with_columns(suppressed=pl.any_horizontal(pl.col("key", "customer_key").is_in(gone.implode())))
 
 
 def change_print_runs(session: Session, edition: EditionRow, keys: Sequence[int] | Select[int], step: int) -> None:

@@ -22,6 +22,7 @@ from app.storage.database import Database
 
 HALF_LIFE = 180  # days
 ROUNDS = 5
+MOST_MAILINGS = 52  # that anyone would wait for
 
 
 class SpendNoise(BaseModel):
@@ -96,8 +97,13 @@ def control_group(noise: SpendNoise, pieces: int, versions: int, costs: Costs | 
             effect = costs.of(units - needed, versions) / costs.margin / (units - needed)
             mailings, needed = control_needed(noise.deviation, units, effect)
         pooled = f", in each of {mailings:,} mailings" * (mailings != 1)
+        advice = f"To show whether it does, hold out {needed:,} of these {units:,}{pooled}."
         said.append(f"The mailing breaks even at {money.sum(break_even)}.")
-        said.append(f"To show whether it does, hold out {needed:,} of these {units:,}{pooled}.")
+        said.append(
+            advice
+            if mailings and mailings <= MOST_MAILINGS
+            else "That is too little for any control group here to show."
+        )
     return ControlGroup(
         summary=" ".join(said),
         households=noise.held_out,

@@ -126,6 +126,8 @@ def _refill(backend: Backend, session: Session, edition: EditionRow, asked: Swap
         # Skip caps that this flyer already exceeds: they are optional ones that the build dropped.
         kept = [each for each in built_with if each.most is None or np.isin(old, each.items).sum() <= each.most]
         kept += [quota for quota, groups in of_people if flyer.group in groups]
+        swapped_off = files.items.find(flyer.profile.get("swapped_off", []))
+        kept.append(Quota("no item that was swapped off it", swapped_off, most=0, optional=True))
         kept += sections.of_place(old.tolist().index(gone))
         new = swap_item(scores * files.groups["weights"], old, gone, [*kept, *barring], named)
         refill.flyers[flyer.group] = stored_items(files.items, new, scores)
@@ -171,7 +173,9 @@ def _store(backend: Backend, session: Session, edition: EditionRow, refill: _Ref
     if {each.group: each.item_ids for each in flyers} != refill.before:
         raise Conflict("Another item was swapped meanwhile. Send this one again.")
     for flyer in flyers:
-        flyer.items = refill.flyers.get(flyer.group, flyer.items)
+        if flyer.group in refill.flyers:
+            flyer.items = refill.flyers[flyer.group]
+            flyer.profile = flyer.profile | {"swapped_off": [*flyer.profile.get("swapped_off", []), refill.item]}
     versions = version_codes({flyer.group: flyer.item_ids for flyer in flyers})
     for flyer in flyers:
         flyer.version = versions[flyer.group]

@@ -40,6 +40,7 @@ class Outcomes:
     has_pause: bool
     versions: int
     pieces_listed: int | None
+    drawn: int  # the households in the mailed arms, suppressed ones too
     households: pl.DataFrame  # `key`, `arm`, `customers`, `expected_spend`, and then the measures
     notes: list[str]
 
@@ -56,6 +57,11 @@ class Outcomes:
         """Those that were paid for. Whoever was left off the list stays in their arm, to keep the arms alike."""
         return self.pieces_listed or self.mailed.height
 
+    @property
+    def reached(self) -> int:
+        """The households that the effect is multiplied by. Those who opted out after the list left got a piece too."""
+        return max(self.mailed.height, min(self.drawn, self.pieces))
+
     def difference(self, measure: str, treated: list[Arm], control: Arm) -> Difference:
         rows = self.households
         expected = rows["expected_spend"].fill_null(0).to_numpy() if measure in IN_MONEY else None
@@ -66,7 +72,8 @@ class Outcomes:
 def read_outcomes(backend: Backend, edition: EditionRow, period: Period) -> Outcomes:
     dataset, zone, summary = edition.campaign.dataset, zone_of(edition.campaign.dataset), summary_of(edition)
     with backend.db.read() as session:
-        people, flyers = read_arms(session, edition), session.scalars(flyers_of(edition)).all()
+        drawn, flyers = read_arms(session, edition), session.scalars(flyers_of(edition)).all()
+        people = drawn.filter(~pl.col("suppressed"))
         if people["arm"].n_unique() < 2:
             raise Conflict(
                 f"Edition {edition.number} held nobody out, so there is nothing to compare. Set a `holdout`."
@@ -95,6 +102,8 @@ def read_outcomes(backend: Backend, edition: EditionRow, period: Period) -> Outc
     if pause := _long_pause(lines["timestamp"], since):
         notes.append(f"There are no {dataset.kind} from {pause[0]} to {pause[1]}. If some are missing, so are sales.")
     lines = lines.join(people.select("key", "customer_key"), on="customer_key")
+    if opted_out := drawn.height - people.height:
+        notes.append(f"Left out of the averages, since they have asked not to be mailed: {opted_out:,}.")
     has_spend = dataset.kind == "purchases" and _is_priced(lines, notes)
     bought = _measures(lines, dataset.kind, advertised.tolist() if has_spend else None)
     households = people.group_by("key").agg(
@@ -110,6 +119,7 @@ def read_outcomes(backend: Backend, edition: EditionRow, period: Period) -> Outc
         bool(pause),
         versions,
         summary.pieces_listed,
+        drawn.filter(pl.col("arm") != "no-flyer")["key"].n_unique(),
         households.sort("key"),
         notes,
     )

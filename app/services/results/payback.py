@@ -47,7 +47,7 @@ def payback(mailings: list[Outcomes], costs: Costs | None, money: PriceList) -> 
 
 def _extra(mailings: list[Outcomes], measure: str) -> Difference:
     mailed: list[Arm] = ["targeted", "single-flyer"]
-    return summed([each.difference(measure, mailed, "no-flyer").times(each.mailed.height) for each in mailings])
+    return summed([each.difference(measure, mailed, "no-flyer").times(each.reached) for each in mailings])
 
 
 def _estimate(found: Difference, less: float = 0) -> Estimate:

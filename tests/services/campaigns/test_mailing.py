@@ -191,6 +191,8 @@ def test_a_swap_names_its_replacement_and_one_version(api, dataset):
     assert said == [{"version": place["version"], "group": int(place["group"]), "rank": 3, "item": spare}]
     assert api.table(f"{campaign}/flyers.csv")["item"].equals(flyers["item"].scatter(2, spare))
     assert not api.get(f"{campaign}/sold-out")["items"]
+    later = api.call("POST", f"{campaign}/editions/1/swaps", {"item": flyers["item"][0]})
+    assert later["replacements"][place["group"]] != place["item"]
 
 
 @pytest.mark.parametrize(

@@ -59,6 +59,9 @@ def test_profit_is_the_extra_margin_on_the_flyers_days_less_print_and_postage(ap
     )
     assert 200 < effect["pieces_worth_mailing"] < 300
 
+    api.call("POST", f"/datasets/{mailings.dataset}/suppressions", {"users": mailed[:50].to_list()})
+    assert mailings.effect()["profit"]["mean"] == pytest.approx(effect["profit"]["mean"], rel=0.02)
+
     assert "first day is 2026-07-06" in mailings.refusal(422, since="2026-07-05")
     assert "before it starts" in mailings.refusal(422, since="2026-07-10", until="2026-07-09")
     api.campaign(mailings.dataset, mailings.campaign.rpartition("/")[2], costs=COSTS | {"per_piece": 3})
