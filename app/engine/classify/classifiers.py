@@ -34,7 +34,7 @@ FOREST = {"max_features": 0.25, "max_leaf_nodes": MOST_LEAVES}
 KNN = KNeighborsClassifier(5, algorithm="brute")
 TREE = DecisionTreeClassifier(criterion="entropy", min_samples_leaf=2, max_leaf_nodes=MOST_LEAVES)
 NAIVE_BAYES = GaussianNB(var_smoothing=0.05)  # smoothed, so that an indicator unseen in a class does not rule it out
-LOGISTIC = LogisticRegression(C=0.1, max_iter=200)  # most columns are rare indicators, which need strong regularisation
+LOGISTIC = LogisticRegression(alpha=10, max_iter=200)  # most columns are rare indicators, which need a strong penalty
 
 Maker = Callable[[int, int], Any]  # from the numbers of rows and classes to an unfitted estimator
 

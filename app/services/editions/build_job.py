@@ -58,6 +58,9 @@ def build_edition(context: JobContext) -> None:
     snapshot, notes = mailing.snapshot, [*mailing.notes, *check_rules(mailing.snapshot, settings.rules)]
     revision = None if revised is None else Revision.of(context.backend, revised, snapshot)
     audience = choose_audience(snapshot, settings, mailing.starts, revision.members if revision else None)
+    if not revised and (pieces := audience.pieces("targeted", "single-flyer").sum()) < settings.groups:
+        too_few = f"There are more groups ({settings.groups:,}) than customers to mail ({pieces:,}). Ask for fewer."
+        raise BadInput(" ".join([too_few, *audience.notes]))
     follows = summary_of(revised).follows if revised else last_mailed(context, campaign)
     request, more = translate(snapshot, settings, audience, flyers_in(context, campaign, follows), campaign.sold_out)
     if revision:

@@ -25,7 +25,7 @@ from app.storage.tables import EditionRow, StoredItem
 def _required_files(session: Session) -> dict[str, str]:
     return {
         f"{FOLDER.name}/{edition.uid}/{file}": f"edition {edition.number} of {edition.campaign.name!r}"
-        for edition in session.scalars(select(EditionRow).where(IS_COMPLETE))
+        for edition in session.scalars(select(EditionRow).where(IS_COMPLETE).order_by(EditionRow.id))
         for file in ("items.parquet", "quotas.json", "groups.npz", "model.npz")
     }
 

@@ -196,7 +196,7 @@ def test_replaced_rows_are_kept_for_a_week_and_a_locked_editions_for_good(backen
         return len(rows(backend, ImportRow.__table__))
 
     open_shop(backend)
-    finish(backend, upload(backend, pl.DataFrame({"user": ["u0"], "street": ["Old Road"]}), "users"))
+    finish(backend, upload(backend, pl.DataFrame({"user": ["u0", "u1", "u2"], "street": "Old Road"}), "users"))
     add_picture(backend, "red")
     build(backend)
     editions.set_locked(backend, "spring", 1, True)
