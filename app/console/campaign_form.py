@@ -1,20 +1,18 @@
 """A campaign's settings as form fields, and back."""
 
-import json
 from contextlib import suppress
 from functools import reduce
 from operator import getitem
 from typing import Any
 
-from starlette.datastructures import FormData
-
+from app.console import edits
 from app.console import setting_kinds as kinds
+from app.console.edits import Edits, Values
 from app.console.forms import Form
 from app.console.words import LABELS
 from app.errors import BadInput
 from app.services.campaigns.settings import CampaignSettings
 
-OPENED = "opened"  # the field that holds the settings as the form first showed them
 FIELDS: dict[str, kinds.Kind] = {
     **dict.fromkeys(("groups", "flyer_size", "method", "strategy", "seed", "rules.min_run"), kinds.PLAIN),
     **dict.fromkeys(("rules.most_repeated", "rules.dormant_days", "rules.hit_weight", "rules.max_pieces"), kinds.PLAIN),
@@ -29,18 +27,17 @@ FIELDS: dict[str, kinds.Kind] = {
     "rules.reach": kinds.rows("item", "at_least"),
     "rules.sections": kinds.rows("attribute", "value", "count"),
     "rules.stocked": kinds.optional(customers=kinds.PLAIN, items=kinds.PLAIN),
+    "dates": kinds.optional(starts=kinds.PLAIN, ends=kinds.PLAIN),
     "timing": kinds.optional(lead_days=kinds.PLAIN, length_days=kinds.PLAIN),
     "costs": kinds.optional(per_piece=kinds.NUMBER, per_version=kinds.NUMBER, margin=kinds.percent(100)),
     "schedule": kinds.SCHEDULE,
 }
 NOT_SHOWN = ("rules.items.only", "rules.customers.only", "rules.customers.exclude")
-Values = dict[str, Any]  # by path
 
 
 def to_form(settings: CampaignSettings, time_zone: str | None = None) -> Form:
     """`time_zone` is the one that a new schedule starts with."""
-    form = _fields(settings, time_zone)
-    return Form(FormData([*form.values.multi_items(), (OPENED, json.dumps(_as_shown(settings)))]))
+    return edits.opened_with(_fields(settings, time_zone), as_shown(settings))
 
 
 def _fields(settings: CampaignSettings, time_zone: str | None = None) -> Form:
@@ -53,7 +50,7 @@ def values_in(form: Form) -> Values:
     return {path: kind.read(form, path) for path, kind in FIELDS.items()}
 
 
-def _as_shown(settings: CampaignSettings) -> Values:
+def as_shown(settings: CampaignSettings) -> Values:
     """None for one that the form would refuse, such as a list of values that an erasure has emptied."""
     form, values = _fields(settings), dict.fromkeys(FIELDS)
     for path, kind in FIELDS.items():
@@ -62,22 +59,8 @@ def _as_shown(settings: CampaignSettings) -> Values:
     return values
 
 
-def opened_with(form: Form, present: CampaignSettings) -> Values:
-    saved = _as_shown(present)
-    try:
-        return saved | json.loads(form.text(OPENED))
-    except ValueError, TypeError:
-        return saved
-
-
-def edits_in(form: Form, present: CampaignSettings) -> tuple[Values, Values]:
-    """What this form changes, and what others have saved since it was opened."""
-    opened = opened_with(form, present)
-    ours, theirs = (
-        {path: value for path, value in each.items() if value != opened[path]}
-        for each in (values_in(form), _as_shown(present))
-    )
-    return ours, theirs
+def edits_in(form: Form, present: CampaignSettings) -> Edits:
+    return edits.edits_in(form, values_in(form), as_shown(present))
 
 
 def changed(present: CampaignSettings, values: Values) -> CampaignSettings:

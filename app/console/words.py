@@ -71,6 +71,9 @@ _PHRASES: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"set (?=`skip_unreadable`)": "tick ",
     r"(?<=for the )user\b": "customer",
     r"; `case_twins` has examples": "",
+    r"The campaign has been changed or deleted since you read it\..*": (
+        "These settings were saved elsewhere a moment ago, so yours are not saved yet. Save again."
+    ),
     r"POST to its /\w+ to (\w+) one": lambda found: f"{found[1].capitalize()} one first",
 }
 _BY_KIND_OF_FAULT = {

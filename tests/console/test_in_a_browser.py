@@ -40,7 +40,7 @@ def test_from_a_till_export_to_the_print_shop(page, api, questions):
     page.keyboard.press("Enter")
     expect(page.get_by_role("img", name="Extra hits per customer")).to_be_visible()
     shows(page, "Only a control group")
-    page.get_by_role("link", name="Choose 2", exact=True).click()
+    page.get_by_role("button", name="Choose 2", exact=True).click()
 
     expect(page.get_by_label("Number of flyers")).to_have_value("2")
     page.get_by_label("On every flyer").fill("10001")

@@ -104,3 +104,26 @@ def test_a_failed_request_leaves_the_page_as_it_is(page, api, grocer, trouble):
         "Delete the campaigns" if trouble == "refused" else "not be reached"
     )
     expect(page.get_by_label("Currency")).to_have_value("NZD")
+
+
+def test_costs_and_dates_outlast_a_walk_through_the_steps(page, api, grocer):
+    campaign, days = api.campaign(grocer), {"First day": "2026-07-10", "Last day": "2026-07-16"}
+    page.goto(f"/console{campaign}/gain")
+    page.get_by_label("Cost of one piece").fill("0.5")
+    press(page, "Next: settings")
+    expect(fault_of(page, "Margin, %")).to_have_text("Fill this in.")
+    page.get_by_label("Margin, %").fill("30")
+    page.get_by_label("Flyers", exact=True).fill("2")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("spinbutton", name="Number of flyers")).to_have_value("2")
+    expect(page.get_by_label("Cost of one piece")).to_have_value("0.5")
+    for label, day in days.items():
+        page.get_by_label(label).fill(day)
+    press(page, "Save")
+    says(page, "Saved.")
+    page.goto(f"/console{campaign}/settings")
+    press(page, "Save and build")
+    says(page, "valid 10 Jul 2026 to 16 Jul 2026")
+    press(page, "Settings")
+    for label, day in days.items():
+        expect(page.get_by_label(label)).to_have_value(day)

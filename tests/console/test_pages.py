@@ -43,6 +43,7 @@ EVERY_SETTING = {
     },
     "holdout": {"no_flyer": 0.07, "single_flyer": 1 / 3},
     "schedule": {"cron": "*/30 6 * * 1-5", "time_zone": "Europe/London"},
+    "dates": {"starts": "2026-03-01", "ends": "2026-03-07"},
     "timing": {"lead_days": 0, "length_days": 7},
     "costs": {"per_piece": 0.6, "margin": 1 / 3},
     "print": {"page_size": [200, 280.5]},

@@ -124,7 +124,6 @@ def test_rules_are_offered_counted_and_refused_where_they_stand(page, api, groce
         page.get_by_label(label).fill("2026-07-10")
     press(page, "Save")
     says(page, "Saved.")
-    expect(page.get_by_label("Last day")).to_have_value("2026-07-10")
     assert api.get(campaign)["rules"]["pinned"] == [str(ITEMS["item"][0]), str(ITEMS["item"][5])]
 
 
@@ -150,10 +149,10 @@ def test_a_backtest_is_priced_and_goes_out_of_date(page, api, grocer):
     page.route("**/progress", lambda route: route.abort())  # the page must not see it end before the costs are typed
     page.get_by_role("button", name="Find out").dblclick()
     page.get_by_label("Cost of one piece").fill("0.5")
-    page.get_by_label("Cost of one more version").fill("2")
+    page.get_by_label("Cost of each version").fill("2")
     page.unroute("**/progress")
     says(page, "Tested on")
-    expect(page.get_by_label("Cost of one more version")).to_be_focused()
+    expect(page.get_by_label("Cost of each version")).to_be_focused()
     page.get_by_label("Numbers of flyers to try").fill("1, 4")
     press(page, "Run the back-test")
     expect(fault_of(page, "Margin, %")).to_have_text("Fill this in.")
@@ -168,7 +167,7 @@ def test_a_backtest_is_priced_and_goes_out_of_date(page, api, grocer):
     page.reload()
     says(page, "Pays best")
     press(page, "Next: settings")
-    expect(page.get_by_label("Number of flyers")).to_have_value("7")
+    expect(page.get_by_role("spinbutton", name="Number of flyers")).to_have_value("7")
     api.campaign(grocer, "priced", groups=7, flyer_size=12, costs=costs, rules={"min_run": 5})
     press(page, "How many")
     says(page, "The settings have changed since this back-test")
@@ -198,8 +197,9 @@ def test_pages_follow_the_edition_that_they_are_about(page, api, grocer):
     says(page, "Find their flyer")
     assert page.url.endswith("/editions/2")
 
-    api.campaign(grocer, campaign.split("/")[-1], groups=4000)
-    api.failure(api.call("POST", f"{campaign}/editions", {"starts": "2026-09-01", "ends": "2026-09-07"}))
+    assert api.get(campaign)["dates"] == {"starts": "2026-08-01", "ends": "2026-08-07"}
+    api.campaign(grocer, campaign.split("/")[-1], groups=4000, dates={"starts": "2026-09-01", "ends": "2026-09-07"})
+    api.failure(api.call("POST", f"{campaign}/editions"))
     page.goto(f"/console{campaign}")
     expect(page.locator(".heading .badge.good")).to_have_count(0)
     press(page, "The last build failed")

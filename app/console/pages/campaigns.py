@@ -81,6 +81,8 @@ def build_edition(backend: Stores, campaign: Named, posted: Posted, paging: Rows
     form = Form(posted)
     try:
         asked = EditionRequest.model_validate(form.given(*EditionRequest.model_fields))
+        if asked.starts:
+            campaigns.change_campaign(backend, campaign, dates=form.given("starts", "ends"))
     except REFUSALS as error:
         return _editions(backend, campaign, form.refused(error, near="ends"), paging)
     return go_to("jobs", jobs.submit(backend, queue_edition(backend, campaign, asked)).id)

@@ -2,6 +2,7 @@
 
 from fastapi import Response
 
+from app.console.edits import guarded, if_outdated
 from app.console.forms import REFUSALS, Form
 from app.console.pages.classifiers import ONE, train_classifier
 from app.console.rendering import render
@@ -16,6 +17,7 @@ from app.web.requests import Named, Stores
 
 pages = router()
 ROW_NOUNS = {"users": "customer", "items": "item"}
+CHOICES = ("goal", "features", "search")
 
 
 @pages.get("/new-classifier")
@@ -33,7 +35,12 @@ def create_classifier(backend: Stores, posted: Posted, dataset: Name = "") -> Re
 @pages.get(f"{ONE}/settings")
 def classifier_settings_page(backend: Stores, classifier: Named) -> Response:
     present = classifiers.get_classifier(backend, classifier)
-    columns = list_columns(backend, present.dataset)[present.table]
+    return _page(backend, guarded(_saved_form(backend, present), CHOICES), present.dataset, classifier)
+
+
+def _saved_form(backend: Backend, present: ClassifierSettings) -> Form:
+    tables = list_columns(backend, present.dataset)
+    columns = tables[present.table]
     attributes = [name for name, (table, _) in columns.sources.items() if table != "interactions"]
     target, *features = (
         each and columns.heading(columns.named(each) or each)
@@ -41,13 +48,15 @@ def classifier_settings_page(backend: Stores, classifier: Named) -> Response:
     )
     goal = f"{present.table}:{target}"
     fields = [("goal", goal), ("ticked_for", goal), ("search", present.search)]
-    return _page(backend, Form.of(fields + [("features", each) for each in features]), present.dataset, classifier)
+    return Form.of(fields + [("features", each) for each in _usable(goal, tables) if each in features])
 
 
 @pages.post(f"{ONE}/settings")
 def save_classifier(backend: Stores, classifier: Named, posted: Posted) -> Response:
-    kept = classifiers.get_classifier(backend, classifier).model_dump(include=set(ClassifierSettings.model_fields))
-    return _save_and_train(backend, Form(posted), classifier, kept)
+    form, present = Form(posted), classifiers.get_classifier(backend, classifier)
+    if form.text("action") != "preview" and (merged := if_outdated(form, _saved_form(backend, present), CHOICES)):
+        return _page(backend, merged.with_values([("ticked_for", merged.text("goal"))]), present.dataset, classifier)
+    return _save_and_train(backend, form, classifier, present.model_dump(include=set(ClassifierSettings.model_fields)))
 
 
 def _save_and_train(backend: Backend, form: Form, name: str, kept: dict[str, str]) -> Response:

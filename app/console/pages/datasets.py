@@ -3,6 +3,7 @@
 from fastapi import Response
 
 from app.console.background import if_ready
+from app.console.edits import guarded, if_outdated
 from app.console.forms import REFUSALS, Form
 from app.console.rendering import go_to, render
 from app.console.routing import Posted, Rows, router
@@ -23,13 +24,19 @@ def list_datasets(backend: Stores, paging: Rows) -> Response:
 
 @pages.get("/datasets/{dataset:id}")
 def show_dataset(backend: Stores, dataset: Named, paging: Rows, saved: bool = False) -> Response:
+    return _page(backend, dataset, guarded(_saved_form(backend, dataset), SHOP), paging, saved)
+
+
+def _saved_form(backend: Backend, dataset: str) -> Form:
     summary = datasets.get_summary(backend, dataset)
-    return _page(backend, dataset, Form.of((name, getattr(summary, name) or "") for name in SHOP), paging, saved)
+    return Form.of(zip(SHOP, (summary.currency, summary.locale, summary.time_zone or "UTC"), strict=True))
 
 
 @pages.post("/datasets/{dataset:id}/settings")
 def save_settings(backend: Stores, dataset: Named, posted: Posted) -> Response:
     form, kept = Form(posted), datasets.get_summary(backend, dataset).model_dump(include={"kind", "scale"})
+    if merged := if_outdated(form, _saved_form(backend, dataset), SHOP):
+        return _page(backend, dataset, merged, Paging())
     try:
         datasets.put_dataset(
             backend, dataset, datasets.DatasetSettings(**kept | {name: form.text(name) for name in SHOP})

@@ -6,6 +6,7 @@ from fastapi import Response
 
 from app.console import campaign_form
 from app.console.charts import evaluation_curves, gain_curve
+from app.console.edits import guarded, if_outdated
 from app.console.forms import REFUSALS, WHOLE, Form, join_list
 from app.console.frames import campaign_page
 from app.console.rendering import go_to, render
@@ -23,7 +24,7 @@ from app.web.requests import Named, Stores
 
 pages = router()
 GAIN, EVALUATION = "/campaigns/{campaign:id}/gain", "/datasets/{dataset:id}/evaluation"
-COSTS = campaign_form.FIELDS["costs"]
+COSTS = ("costs.per_piece", "costs.per_version", "costs.margin")
 
 
 @pages.get(GAIN)
@@ -33,25 +34,46 @@ def gain_page(backend: Stores, campaign: Named) -> Response:
 
 @pages.post(GAIN)
 def run_backtest(backend: Stores, campaign: Named, posted: Posted) -> Response:
-    """The costs are the campaign's own, so they are saved."""
     form, present = Form(posted), campaigns.get_campaign(backend, campaign)
     try:
         given = {"groups": form.listed("groups") or None, "value_per_hit": form.number("value_per_hit")}
         asked = BacktestSettings.model_validate(given | form.given("starts", "ends"))
-        if (costs := COSTS.read(form, "costs")) != campaign_form.opened_with(form, present)["costs"]:
-            settings = campaign_form.changed(present, {"costs": costs})
-            campaigns.put_campaign(backend, campaign, settings, campaigns.tag_of(present))
+        if refusal := _save_costs(backend, present, form):
+            return refusal
         jobs.submit(backend, requests.queue_backtest(backend, campaign, asked))
     except REFUSALS as error:
         return _gain(backend, present, form.refused(error, near="ends" if form.given("starts", "ends") else WHOLE))
     return go_to("campaigns", campaign, "gain")
 
 
+@pages.post(f"{GAIN}/choice")
+def choose_number(backend: Stores, campaign: Named, posted: Posted) -> Response:
+    """The costs come with it, so that going on loses nothing that was typed."""
+    form, present = Form(posted), campaigns.get_campaign(backend, campaign)
+    try:
+        if refusal := _save_costs(backend, present, form):
+            return refusal
+    except REFUSALS as error:
+        return _gain(backend, present, form.refused(error))
+    return go_to("campaigns", campaign, "settings", groups=form.text("chosen") or None)
+
+
+def _save_costs(backend: Backend, present: campaigns.Campaign, form: Form) -> Response | None:
+    """Returns the page to show if they were saved elsewhere meanwhile."""
+    if not any(name in form.values for name in COSTS):
+        return None
+    if merged := if_outdated(form, campaign_form.to_form(present), COSTS):
+        return _gain(backend, present, merged)
+    if (costs := campaign_form.FIELDS["costs"].read(form, "costs")) != campaign_form.as_shown(present)["costs"]:
+        campaigns.change_campaign(backend, present.name, costs=costs)
+    return None
+
+
 def _gain(backend: Backend, campaign: campaigns.Campaign, form: Form | None = None) -> Response:
     latest = requests.latest(backend, campaign.dataset, "backtest", campaign.name)
     asked = BacktestSettings(**latest.asked)
     fields = asked.model_dump() | {"groups": join_list(asked.groups or [])}
-    form = form or campaign_form.to_form(campaign).with_values(fields.items())
+    form = form or guarded(campaign_form.to_form(campaign), COSTS).with_values(fields.items())
     chart = latest.result and gain_curve(latest.result)
     return campaign_page("gain", backend, campaign, form, **vars(latest), chart=chart)
 

@@ -15,7 +15,6 @@ from app.console.rendering import go_to
 from app.console.routing import Posted, router
 from app.formats.write.flyers import PAGE_SIZES
 from app.services.campaigns import campaigns
-from app.services.campaigns.settings import CampaignSettings
 from app.services.common.fields import Count
 from app.services.common.paging import Paging
 from app.services.editions import editions, flyers
@@ -88,7 +87,7 @@ def _submit(
         present = campaigns.get_campaign(backend, campaign).print
         layout = layout_form.from_form(form, present)
         if layout != present:
-            _save(backend, campaign, print=layout)
+            campaigns.change_campaign(backend, campaign, print=layout)
         if action:
             action()
     except REFUSALS as error:
@@ -100,11 +99,6 @@ def _submit(
     )
 
 
-def _save(backend: Backend, campaign: str, **changes: object) -> None:
-    kept = campaigns.get_campaign(backend, campaign).model_dump(include=set(CampaignSettings.model_fields))
-    campaigns.put_campaign(backend, campaign, CampaignSettings.model_validate(kept | changes))
-
-
 @pages.post(f"{ONE}/print")
 def save_layout(backend: Stores, campaign: Named, number: Numbered, posted: Posted) -> Response:
     return _submit(backend, campaign, number, Form(posted))
@@ -113,7 +107,7 @@ def save_layout(backend: Stores, campaign: Named, number: Numbered, posted: Post
 @pages.post(f"{ONE}/columns")
 def save_columns(backend: Stores, campaign: Named, number: Numbered, posted: Posted) -> Response:
     form = Form(posted)
-    save = partial(_save, backend, campaign, customer_attributes=form.texts("customer_attributes"))
+    save = partial(campaigns.change_campaign, backend, campaign, customer_attributes=form.texts("customer_attributes"))
     return _submit(backend, campaign, number, form, save)
 
 

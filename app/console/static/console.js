@@ -73,6 +73,12 @@ document.addEventListener("change", ({ target }) => {
   if (target.closest("[data-live]")) preview(target.form);
 });
 
+// A form that leads away takes another's fields along, so that what was typed there is saved.
+document.addEventListener("formdata", ({ target, formData }) => {
+  if (!target.dataset.with) return;
+  for (const field of new FormData(document.getElementById(target.dataset.with))) formData.append(...field);
+});
+
 document.addEventListener("submit", (event) => {
   const { target: form, submitter } = event;
   const isDownload = /\/files\/[^/]+$/.test(form.getAttribute("action"));

@@ -70,6 +70,13 @@ def put_campaign(backend: Backend, name: str, settings: CampaignSettings, if_mat
         return _show(session, campaign)
 
 
+def change_campaign(backend: Backend, name: str, **changes: object) -> Campaign:
+    """The other settings stay as they are."""
+    present = get_campaign(backend, name)
+    kept = present.model_dump(include=set(CampaignSettings.model_fields))
+    return put_campaign(backend, name, CampaignSettings.model_validate(kept | changes), tag_of(present))
+
+
 def campaign_names(backend: Backend) -> list[str]:
     return subjects.list_names(backend, CampaignRow)
 

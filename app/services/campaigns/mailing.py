@@ -2,33 +2,14 @@
 
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
-from typing import Self
-
-from pydantic import Field, model_validator
 
 from app.formats.read.values import parse_numbers
 from app.services.campaigns.selection import some
-from app.services.campaigns.settings import CampaignSettings
-from app.services.common.fields import Day, Strict
+from app.services.campaigns.settings import CampaignSettings, Dates
 from app.services.datasets.offers import read_offers, with_offers, with_sales
 from app.services.datasets.snapshot import Snapshot
 from app.services.datasets.views import TableView
 from app.storage.backend import Backend
-
-LONGEST_DAYS = 366
-
-
-class Dates(Strict):
-    starts: Day | None = Field(None, description="The first day on which the flyer is valid.", examples=[None])
-    ends: Day | None = Field(None, description="The last.", examples=[None])
-
-    @model_validator(mode="after")
-    def _is_a_range(self) -> Self:
-        if (self.starts is None) != (self.ends is None):
-            raise ValueError("give both the first and the last day, or neither")
-        if self.starts and self.ends and not 0 <= (self.ends - self.starts).days < LONGEST_DAYS:
-            raise ValueError("the last day must be on or after the first, and within a year of it")
-        return self
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from app.engine.methods.registry import METHODS, STRATEGIES
 from app.formats.write.flyers import PrintSettings
-from app.services.common.fields import BadField, Count, Id, Name, Number, Seed, Strict
+from app.services.common.fields import BadField, Count, Day, Id, Name, Number, Seed, Strict
 from app.services.jobs.schedules import Schedule
 
 if TYPE_CHECKING:
@@ -17,6 +17,7 @@ else:
     MethodName, StrategyName = Literal[*METHODS], Literal[*STRATEGIES]
 
 DEFAULT_METHOD = "best-response"
+LONGEST_DAYS = 366
 Groups = Annotated[int, Field(ge=1, le=5000)]
 FlyerSize = Annotated[int, Field(ge=1, le=500, description="How many items a flyer holds.")]
 ItemCount = Annotated[int, Field(ge=0, le=500)]
@@ -141,6 +142,19 @@ class Holdout(Strict):
     standing: bool = Field(False, description="Keep the same people out of every mailing, even if editions have dates.")
 
 
+class Dates(Strict):
+    starts: Day | None = Field(None, description="The first day on which the flyer is valid.", examples=[None])
+    ends: Day | None = Field(None, description="The last.", examples=[None])
+
+    @model_validator(mode="after")
+    def _is_a_range(self) -> Self:
+        if (self.starts is None) != (self.ends is None):
+            raise ValueError("give both the first and the last day, or neither")
+        if self.starts and self.ends and not 0 <= (self.ends - self.starts).days < LONGEST_DAYS:
+            raise ValueError("the last day must be on or after the first, and within a year of it")
+        return self
+
+
 class Timing(Strict):
     """The dates of an edition that is built with none, such as a scheduled one."""
 
@@ -168,6 +182,9 @@ class CampaignSettings(Strict):
     seed: Seed = 0
     rules: ShopRules = ShopRules()
     holdout: Holdout = Holdout()
+    dates: Dates | None = Field(
+        None, description="For a build that is asked for with none. A scheduled one follows `timing`.", examples=[None]
+    )
     timing: Timing | None = None
     costs: Costs | None = None
     item_attributes: list[Name] = Field(

@@ -8,11 +8,11 @@ import numpy as np
 from app.engine.types import Mask
 from app.errors import BadInput
 from app.services.campaigns.audience import choose_audience
-from app.services.campaigns.mailing import Dates, for_mailing
+from app.services.campaigns.mailing import for_mailing
 from app.services.campaigns.near_misses import check_ids, check_selection, items_with
 from app.services.campaigns.rules import barring_quotas
 from app.services.campaigns.selection import numbers_in, require_attribute, selected, some
-from app.services.campaigns.settings import CampaignSettings, Condition, Selection
+from app.services.campaigns.settings import CampaignSettings, Condition, Dates, Selection
 from app.services.campaigns.ties import stock_of
 from app.services.datasets.sample import Sample
 from app.storage.backend import Backend
@@ -21,9 +21,11 @@ from app.storage.backend import Backend
 class Trial:
     """`counts` and `faults` are by the path of a setting. What a sample cannot prove is left to the build."""
 
-    def __init__(self, backend: Backend, sample: Sample, settings: CampaignSettings, dates: Dates) -> None:
+    def __init__(self, backend: Backend, sample: Sample, settings: CampaignSettings) -> None:
         self.sample, self._settings, self._rules = sample, settings, settings.rules
-        self._snapshot = for_mailing(backend, sample.view, sample.snapshot, settings, dates).snapshot
+        self._snapshot = for_mailing(
+            backend, sample.view, sample.snapshot, settings, settings.dates or Dates()
+        ).snapshot
         self._tables = {"items": self._snapshot.items, "customers": self._snapshot.users}
         items = len(sample.all_items) - len(self._snapshot.non_merchandise)
         self._totals = {"items": items, "customers": len(self._snapshot.users) / sample.share}

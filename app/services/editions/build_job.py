@@ -13,9 +13,9 @@ from app.engine.types import within
 from app.errors import BadInput
 from app.services.campaigns.audience import Audience, choose_audience
 from app.services.campaigns.campaigns import settings_of
-from app.services.campaigns.mailing import Dates, for_mailing
+from app.services.campaigns.mailing import for_mailing
 from app.services.campaigns.rules import check_rules, translate
-from app.services.campaigns.settings import CampaignSettings
+from app.services.campaigns.settings import CampaignSettings, Dates
 from app.services.common.rows import by_id, find
 from app.services.datasets.ids import erased_since
 from app.services.datasets.snapshot import Snapshot, load_snapshot

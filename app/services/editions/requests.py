@@ -5,7 +5,7 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from app.services.campaigns.campaigns import settings_of
-from app.services.campaigns.mailing import Dates
+from app.services.campaigns.settings import Dates
 from app.services.common.fields import Count
 from app.services.common.rows import find
 from app.services.editions.editions import find_edition
@@ -35,4 +35,6 @@ def queue_edition(backend: Backend, name: str, asked: EditionRequest | None = No
         campaign = find(session, CampaignRow, name)
         if asked.revise:
             check_revisable(find_edition(session, name, asked.revise), settings_of(campaign))
+        elif not asked.starts and (dates := settings_of(campaign).dates):
+            asked = EditionRequest(**dict(dates))
         return enqueue(session, "edition", campaign.dataset_id, name, asked.model_dump(mode="json", exclude_none=True))

@@ -8,10 +8,10 @@ from sqlalchemy.orm import Session
 
 from app.errors import BadInput
 from app.services.campaigns.campaigns import settings_of
-from app.services.campaigns.mailing import Dates
 from app.services.campaigns.settings import (
     DEFAULT_METHOD,
     CampaignSettings,
+    Dates,
     FlyerSize,
     Groups,
     MethodName,

@@ -54,7 +54,8 @@ class Schedule(Strict):
 
 def inputs_digest(revision: int, settings: dict[str, Any]) -> str:
     """A digest that is equal for two runs that would give the same result."""
-    shaping = {name: value for name, value in settings.items() if name not in ("schedule", "costs", *PRINT_FIELDS)}
+    unused = ("schedule", "dates", "costs", *PRINT_FIELDS)
+    shaping = {name: value for name, value in settings.items() if name not in unused}
     return hashlib.sha256(json.dumps([revision, shaping], sort_keys=True).encode()).hexdigest()
 
 

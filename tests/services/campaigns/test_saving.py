@@ -3,7 +3,6 @@
 import polars as pl
 import pytest
 
-from app.services.campaigns.mailing import Dates
 from app.services.campaigns.settings import CampaignSettings
 from app.services.campaigns.trial import Trial
 from app.services.common.rows import find
@@ -50,7 +49,7 @@ def test_contradictions_are_refused_but_stored_ones_still_load(service, api, dat
 
 def tried(service, dataset, **settings):
     backend, given = service.backend(), CampaignSettings(**{"dataset": dataset, "groups": 3} | settings)
-    return Trial(backend, sample.sample_of(backend, dataset), given, Dates())
+    return Trial(backend, sample.sample_of(backend, dataset), given)
 
 
 def test_a_small_dataset_is_counted_as_a_build_would(service, api, dataset):
