@@ -120,6 +120,7 @@ def _print_notes(check: checks.PrintCheck, out: Output) -> Iterator[str]:
         )
     faults = {
         "no price": check.without_price,
+        "wording for a price": [f"{each.item} ({each.printed})" for each in check.worded_prices],
         "no title": check.without_title,
         "a title that is cut": check.cut_titles,
         "no picture": check.without_picture if out.pictures else [],

@@ -74,3 +74,43 @@ def test_a_stale_page_confirms_only_the_prices_that_it_showed(console, api):
     console.post(f"{edition}/prices", data={"confirmed": 1, "item": shown, "price": ["7.77"] * len(shown)})
     assert not api.get(f"{edition}/print-check")["prices_confirmed"]
     assert images(console, f"{edition}/print")[0][1].count("7.77") == len(shown) - 1
+
+
+def test_the_page_says_when_the_printers_files_are_out_of_date(console, api):
+    dataset = api.dataset("ratings", ratings(), items="item,price,was_price\ni0,2.00,3.00\n")
+    campaign = api.built(dataset, groups=1, method="best-rating", rules={"pinned": ["i0"]})
+    edition = f"{campaign}/editions/1"
+
+    def faults():
+        check = api.get(f"{edition}/print-check")
+        return check["outdated"], check["wrongly_listed"]
+
+    api.send("GET", f"{campaign}/print.zip")
+    api.call("PUT", f"{edition}/lock")
+    assert faults() == ([], 0)
+    api.call("DELETE", f"{edition}/lock")
+    gone = next(each["item"] for each in api.flyer(campaign, "u1")["items"] if each["item"] != "i0")
+    api.call("POST", f"{edition}/swaps", {"item": gone})
+    console.post(f"/datasets/{dataset}/privacy/suppress", data={"users": "u1, nobody"})
+    console.post(f"/datasets/{dataset}/privacy/erase", data={"user": "u2"})
+    shown = console.get(f"{edition}/print").text
+    assert "downloaded them: the items." in shown and "holds 2 customers who must no longer" in shown
+    api.send("GET", f"{campaign}/mailing-list.csv")
+    assert faults() == (["items"], 0)
+    console.post(f"/datasets/{dataset}/privacy/lift", data={"allowed": "u1"})
+    console.post(f"/datasets/{dataset}/privacy/suppress", data={"users": "u3"})
+    api.result(api.upload(dataset, "item,price\ni0,3.00\n", table="items"))
+    assert faults() == (["items", "prices"], 1)
+    assert "Was-price: 3.00, now none" in console.get(f"{edition}/print").text
+    api.send("GET", f"{campaign}/print.zip")
+    assert "out of date" not in console.get(f"{edition}/print").text
+
+
+def test_wording_and_offers_above_the_usual_price_are_listed(console, api):
+    offers = "item,price\ni0,ask Bob\ni1,102.00\ni2,5.00\ni3,13.00\n"
+    dataset = api.dataset("purchases", LINES, items="item,price\ni3,12.75\n", offers=offers)
+    edition = f"{api.built(dataset, groups=1, rules={'pinned': ['i0', 'i1', 'i2', 'i3']})}/editions/1"
+    check, shown = api.get(f"{edition}/print-check"), console.get(f"{edition}/print").text
+    assert check["worded_prices"] == [{"item": "i0", "printed": "ask Bob"}]
+    assert [(each["item"], each["usual"]) for each in check["dear_offers"]] == [("i1", "7.77"), ("i3", "12.75")]
+    assert "1 price in words" in shown and "102.00, usually 7.77" in shown and "Every item has a price" not in shown

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterator
+from datetime import date
 
 from pydantic import BaseModel, Field
 
@@ -10,10 +11,13 @@ from app.formats.money import PriceList, parse_price
 from app.formats.read.products import HIDDEN
 from app.formats.read.values import YES
 from app.services.common.fields import Id, Strict
+from app.services.datasets.offers import ON_OFFER, with_sales
 from app.services.datasets.prices import PRICES
-from app.services.editions.editions import find_edition, require_unlocked
+from app.services.datasets.sample import sample_of
+from app.services.editions.editions import find_edition, require_unlocked, summary_of
 from app.services.editions.flyers import title_of
-from app.services.printing.handovers import last_handed_items
+from app.services.printing.handovers import Part, last_handed_items, outdated_parts
+from app.services.printing.mailing_list import wrongly_listed
 from app.services.printing.order import PrintOrder, open_order
 from app.services.printing.proof import Proof, proof_of
 from app.storage.backend import Backend
@@ -29,6 +33,17 @@ class InferredPrice(BaseModel):
     price: str = Field(examples=["2.95"])
     printed: str = Field(examples=["£2.95"])
     confirmed: bool
+
+
+class WordedPrice(BaseModel):
+    item: str = Field(examples=["85123A"])
+    printed: str = Field(examples=["2 for £3"])
+
+
+class DearOffer(BaseModel):
+    item: str = Field(examples=["85123A"])
+    printed: str = Field(examples=["£102.00"])
+    usual: str = Field(examples=["£12.75"])
 
 
 class Difference(BaseModel):
@@ -47,10 +62,16 @@ class PrintCheck(Proof):
     prices_confirmed: bool
     inferred_prices: list[InferredPrice] = Field(description="Read off receipts, and left blank until confirmed.")
     without_price: list[str]
+    worded_prices: list[WordedPrice] = Field(description="Those that are no sum of money. They print as written.")
+    dear_offers: list[DearOffer] = Field(description="Offers above the item's usual price.")
     without_currency: bool = Field(description="Whether some price prints as a bare number.")
     changed: list[Difference] = Field(
         description="Titles and prices that are different today than at the lock, or else at the last handover."
     )
+    outdated: list[Part] = Field(
+        description="What has changed since the printer's files were downloaded. `prices` covers titles too."
+    )
+    wrongly_listed: int = Field(description="Customers on the downloaded mailing list who must no longer be mailed.")
     hidden: list[str] = Field(
         description="Items on these flyers that are now hidden, out of stock or no longer listed."
     )
@@ -69,13 +90,14 @@ class PrintCheck(Proof):
 
 
 class Pieces(BaseModel):
-    """The part of the check that reads every customer."""
+    """The part of the check that grows with the customers."""
 
     copies: dict[str, int]
     left_off: int
     address_columns: list[str]
     without_address: int
     duplicate_pieces: int
+    usual_prices: dict[str, str]
 
 
 def count_pieces(backend: Backend, name: str, number: int | None) -> Pieces:
@@ -90,6 +112,7 @@ def _pieces(order: PrintOrder) -> Pieces:
             address_columns=order.addressing.columns,
             without_address=len(order.addressing.lacking),
             duplicate_pieces=_duplicate_pieces(order),
+            usual_prices=_usual_prices(order),
         )
         return pieces.model_dump_json().encode()
 
@@ -104,9 +127,10 @@ def check_print(backend: Backend, name: str, number: int | None) -> PrintCheck:
 
 
 def check_order(order: PrintOrder, pieces: Pieces | None = None) -> PrintCheck:
-    items = dict(sorted(order.items.items()))
+    items, pieces = dict(sorted(order.items.items())), pieces or _pieces(order)
     with order.backend.db.read() as session:
         earlier = items if order.edition.locked else last_handed_items(session, order.edition)
+        outdated, listed = outdated_parts(session, order), wrongly_listed(session, order, sum(pieces.copies.values()))
     today = order.catalogue.of(list(items.values()), order.settings.print)
     return PrintCheck(
         edition=order.edition.number,
@@ -114,6 +138,14 @@ def check_order(order: PrintOrder, pieces: Pieces | None = None) -> PrintCheck:
         prices_confirmed=_are_confirmed(order),
         inferred_prices=_inferred_prices(order),
         without_price=[id for id, each in items.items() if "price" not in each["attributes"]],
+        worded_prices=[
+            WordedPrice(item=id, printed=each["printed"]["price"])
+            for id, each in items.items()
+            if "price" in each["attributes"] and not parse_price(each["attributes"]["price"])
+        ],
+        dear_offers=list(_dear_offers(order, pieces.usual_prices)),
+        outdated=outdated,
+        wrongly_listed=listed,
         without_currency=any(BARE_NUMBER.fullmatch(each["printed"].get("price", "")) for each in items.values()),
         changed=[each for now in today if now["item"] in earlier for each in _differences(earlier[now["item"]], now)],
         hidden=[each["item"] for each in today if each["attributes"].get(HIDDEN, "").lower() in YES],
@@ -123,7 +155,7 @@ def check_order(order: PrintOrder, pieces: Pieces | None = None) -> PrintCheck:
         has_logo=order.logo is not None,
         list_columns=[name for name, carried in order.customer_columns.items() if carried],
         withheld_columns=[name for name, carried in order.customer_columns.items() if not carried],
-        **dict(pieces or _pieces(order)),
+        **pieces.model_dump(exclude={"usual_prices"}),
         **dict(proof_of(order)),
     )
 
@@ -140,6 +172,27 @@ def _inferred_prices(order: PrintOrder) -> list[InferredPrice]:
         for id, each in sorted(order.items.items())
         if "price" in each["inferred"]
     ]
+
+
+def _usual_prices(order: PrintOrder) -> dict[str, str]:
+    """Of the items on offer. The sample has them from the table of items, or else from the receipts."""
+    if not (offered := sorted(id for id, each in order.items.items() if each["attributes"].get(ON_OFFER) == "yes")):
+        return {}
+    summary, built = summary_of(order.edition), date.fromtimestamp(order.edition.created_at)
+    items = sample_of(order.backend, order.edition.campaign.dataset.name).snapshot.items
+    shelf = with_sales(items, summary.starts or built, summary.ends or built)
+    prices = dict(zip(shelf.ids, shelf.attributes.get("price", ()), strict=False))
+    return {id: prices[id] for id in offered if prices.get(id)}
+
+
+def _dear_offers(order: PrintOrder, usual_prices: dict[str, str]) -> Iterator[DearOffer]:
+    prices, layout = order.catalogue.prices, order.settings.print
+    for id, each in sorted(order.items.items()):
+        offer = parse_price(each["attributes"].get("price", ""))
+        usual = parse_price(usual_prices.get(id, ""), prices.decimal)
+        if offer and usual and 0 < prices.rounded(usual) < offer.value:
+            shown = prices.shown(usual_prices[id], layout.price_prefix, layout.price_suffix)
+            yield DearOffer(item=id, printed=each["printed"]["price"], usual=shown)
 
 
 def _are_confirmed(order: PrintOrder) -> bool:

@@ -19,6 +19,7 @@ class Export:
     write: Callable[[PrintOrder], Iterator[bytes]]  # any refusal comes from the call, never from the chunks
     for_readers: bool = False
     for_printer: bool = True
+    shows_flyers: bool = False
 
 
 @dataclass(frozen=True)
@@ -44,12 +45,17 @@ def _print_zip(order: PrintOrder) -> Iterator[bytes]:
 
 # The zip writes them in this order. The PDF is first since it can be refused, and the quantities use the list's count.
 EXPORTS = {
-    "flyers.pdf": Export("Every version, laid out for print as PDF/X-4.", "application/pdf", flyers_pdf),
+    "flyers.pdf": Export(
+        "Every version, laid out for print as PDF/X-4.", "application/pdf", flyers_pdf, shows_flyers=True
+    ),
     "data-merge.txt": Export(
-        "A row for each version, to fill your own InDesign layout.", "text/plain; charset=utf-16", data_merge_txt
+        "A row for each version, to fill your own InDesign layout.",
+        "text/plain; charset=utf-16",
+        data_merge_txt,
+        shows_flyers=True,
     ),
     "flyers.csv": Export(
-        "Each group's items, for the shop: every attribute, costs too. The zip's has title, price, `item_attributes`.",
+        "Each group's items with all their columns, costs too. The copy in the zip has only those meant for print.",
         "text/csv",
         flyers_csv,
         for_readers=True,
@@ -68,7 +74,9 @@ EXPORTS = {
         control_list_csv,
         for_printer=False,
     ),
-    "print.zip": Export("All that the printer needs, with the pictures.", "application/zip", _print_zip),
+    "print.zip": Export(
+        "All that the printer needs, with the pictures.", "application/zip", _print_zip, shows_flyers=True
+    ),
 }
 
 
@@ -90,5 +98,5 @@ def open_export(
     order.versions  # noqa: B018 (an unknown version is refused before any chunk is sent)
     chunks = export.write(order)
     if export.for_printer and not export.for_readers:
-        handover = handover or handovers.record(order)
+        handover = handover or handovers.record(order, export.shows_flyers)
     return Download(name, export.media_type, order.edition.number, handover, chunks)

@@ -16,7 +16,7 @@ from app.services.datasets.customers import read_known
 from app.services.editions.editions import find_edition
 from app.services.editions.members import read_members
 from app.services.printing.order import PrintOrder
-from app.storage.tables import EditionRow, members
+from app.storage.tables import CustomerRow, EditionRow, members
 
 SLICE_CELLS = 400_000
 
@@ -50,7 +50,12 @@ def mailing_list_csv(order: PrintOrder) -> Iterator[bytes]:
     if not order.only_version:
         with order.backend.db.write() as session:
             edition = find_edition(session, edition.campaign.name, edition.number, lock=True)
-            edition.summary = edition.summary | {"pieces_listed": order.copies.total()}
+            state = {
+                "customers": order.copies.total() - order.seed_copies().total(),
+                "revision": order.edition.campaign.dataset.revision,
+                "customers_at": order.customers.changed_at(session),
+            }
+            edition.summary = edition.summary | {"pieces_listed": order.copies.total(), "listed": state}
 
     addresses = [seed_in_columns(seed, names) for seed in order.settings.print.seeds]
     # A column that only the seeds have is kept, since the customers' addresses may be added by the mailing house.
@@ -63,6 +68,22 @@ def mailing_list_csv(order: PrintOrder) -> Iterator[bytes]:
 
     seeds = columns(_seeds(order, addresses, listed))
     return csv_chunks(seeds.clear(), chain(map(columns, spool), [seeds]))
+
+
+def wrongly_listed(session: Session, order: PrintOrder, copies: int) -> int:
+    """How many on the list that was last downloaded would be left off one of today's `copies`."""
+    if (listed := order.edition.summary.get("listed")) is None:
+        return 0
+    suppressed = select(CustomerRow.key).filter_by(dataset_id=order.edition.campaign.dataset_id)
+    mailed = select(func.count()).where(
+        members.c.edition_id == order.edition.id,
+        members.c.customer_key.in_(suppressed.where(CustomerRow.suppressed_at > listed["revision"])),
+        members.c.addressee_key.is_(None),
+        members.c.group.is_not(None),
+    )
+    # Erasures and refusals show only as a shorter list, and someone who is allowed back would hide one of them.
+    shorter_by: int = listed["customers"] - (copies - order.seed_copies().total())
+    return max(session.scalar(mailed) or 0, shorter_by)
 
 
 def _seeds(order: PrintOrder, addresses: list[dict[str, str]], names: list[str]) -> pl.DataFrame:
