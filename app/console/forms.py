@@ -136,6 +136,17 @@ def split_list(text: str) -> list[str]:
     return [value.strip() for row in rows for value in row if value.strip()]
 
 
+def split_ids(text: str) -> list[str]:
+    """As `split_list`, but also parted as mail programs and spreadsheets do: by semicolons, by tabs, or between e-mail
+    addresses by spaces.
+    """
+    parted = re.sub(r'("[^"]*")|[;\t]', lambda found: found[1] or ",", text)
+    ids = []
+    for value in split_list(parted):
+        ids += value.split() if all("@" in word for word in value.split()) else [value]
+    return ids
+
+
 def join_list(values: Iterable[object]) -> str:
     texts = map(str, values)
     return ", ".join('"' + text.replace('"', '""') + '"' if set(text) & set(',"\r\n') else text for text in texts)

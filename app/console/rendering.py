@@ -17,6 +17,7 @@ from markupsafe import Markup
 
 from app.console import charts, words
 from app.console.forms import Form
+from app.formats.money import PriceList
 from app.services.common.paging import Page
 
 
@@ -62,6 +63,12 @@ def figure(value: float | None, spec: str = ",") -> str:
     return "–" if value is None else format(value, spec).replace("-", "−")
 
 
+@pass_context
+def money(context: Context, value: float) -> str:
+    """In the currency of the page's shop."""
+    return PriceList(context["shop"].currency, context["shop"].locale).sum(value).replace("-", "−")
+
+
 def _local(context: Context, moment: datetime, zone: str | None) -> datetime:
     """In the zone given, or else in the page's. A time with no offset is the shop's own already."""
     zone = zone or context.get("zone")
@@ -93,6 +100,7 @@ _templates.globals |= {"LABELS": words.LABELS, "role_label": words.role_label}
 _templates.filters |= {
     "counted": counted,
     "figure": figure,
+    "money": money,
     "day": day,
     "prose": prose,
     "percent": charts.percent,

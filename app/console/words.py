@@ -62,8 +62,10 @@ _PHRASES: dict[str, str | Callable[[re.Match[str]], str]] = {
     r" Set `\w+` to `[^`]*`(?: or `[^`]*`)*\.$": "",  # the answers to a question, which are buttons here
     r"`columns` to `(\w+)=`(?: for none)?": lambda found: f"“{role_label(found[1])}” to “No column”",
     r"`columns` to `(\w+)=(\d+)`": lambda found: f"“{role_label(found[1])}” to column {found[2]}",
-    r"Set `columns`, such as `[^`]*`; `names`": "Choose the columns below. Fill in `names`",
-    r"; `wide` if it has a column per item": ", or tick `wide`",
+    r"(?s) among .*\. Set `columns`, such as .* if it describes items or users\.": (
+        ". If this is a file of products or customers, import it from its dataset's page. Otherwise choose the columns "
+        "below, fill in `names` if the file has no header, or tick `wide`."
+    ),
     r"Name (it|the \w+) in `columns`(?:, such as `[^`]*`)?": lambda found: f"Choose {found[1]} under `columns`",
     r"; or `table` if it describes items or users": ". Items and customers are imported from a dataset's page",
     r"Set `table`, or `columns` for its id": "Import it as that from the dataset's page, or choose its id here",
@@ -74,6 +76,10 @@ _PHRASES: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"The campaign has been changed or deleted since you read it\..*": (
         "These settings were saved elsewhere a moment ago, so yours are not saved yet. Save again."
     ),
+    r"is on the suppression list(?:, and gets no flyer)?": "is listed under “Not mailed” in the removal requests",
+    r"is not on the suppression list": "is not listed under “Not mailed”",
+    r"A score is the chance of a hit in": "Hits are forecast for",
+    r"Scores are uncalibrated: (.*), so default weights serve": lambda found: f"The choice is rough: {found[1]}",
     r"POST to its /\w+ to (\w+) one": lambda found: f"{found[1].capitalize()} one first",
 }
 _BY_KIND_OF_FAULT = {

@@ -1,6 +1,7 @@
 """The console as its users meet it, in headless Chromium."""
 
 import io
+import re
 import zipfile
 from urllib.parse import quote
 
@@ -8,7 +9,7 @@ import polars as pl
 from PIL import Image
 from playwright.sync_api import expect
 
-from tests.console.browsing import MARKUP, choose_file, fault_of, press, says, shows
+from tests.console.browsing import MARKUP, Held, choose_file, fault_of, press, says, shows
 from tests.harness import Api
 from tests.samples import ratings, shop
 
@@ -42,7 +43,7 @@ def test_from_a_till_export_to_the_print_shop(page, api, questions):
     shows(page, "Only a control group")
     page.get_by_role("button", name="Choose 2", exact=True).click()
 
-    expect(page.get_by_label("Number of flyers")).to_have_value("2")
+    expect(page.get_by_role("spinbutton", name="Number of flyers")).to_have_value("2")
     page.get_by_label("On every flyer").fill("10001")
     page.get_by_label("Build a new edition").select_option(label="Every Monday")
     page.get_by_label("Control group with no flyer").fill("20")
@@ -139,6 +140,7 @@ def test_an_evaluation_names_its_winners(page, api):
     rows = api.get("/jobs", subject=dataset)["items"][0]["result"]["rows"]
     best = max((row for row in rows if row["groups"] == 3), key=lambda row: row["hits"])
     says(page, f"{best['method']} is best, with {best['hits']:.2f} hits per customer on 3 flyers")
+    assert not re.search(r"\.[A-Z]", page.locator("section.card").first.inner_text())
 
 
 def test_a_classifier_uses_the_files_columns_and_answers(page, api):
@@ -162,7 +164,14 @@ def test_a_classifier_uses_the_files_columns_and_answers(page, api):
     page.get_by_text("Give the columns’ values").click()
     page.get_by_label("mood").fill(f"{MARKUP}true")
     press(page, "Predict")
-    says(page, "The likeliest rating is 5")
+    says(page, "For these values, the likeliest rating is 5")
+    held = Held(page, "**/prediction")
+    for customer in ("u3", "stranger"):
+        page.get_by_label("Customer id").fill(customer)
+        page.keyboard.press("Enter")
+    held.release()
+    says(page, "For customer stranger, the likeliest")
+    says(page, "Nothing is known of customer stranger")
     page.get_by_label("Customer", exact=True).fill("u3")
     press(page, "Show their top items")
     best = api.get(f"/classifiers/{quote(NAME, safe='')}/users/u3/top")["items"][0]["item"]

@@ -277,3 +277,26 @@ def test_a_rule_that_an_erasure_emptied_can_be_removed(console, api, dataset):
     fields = fields_of({"dataset": dataset, "groups": 3, "flyer_size": 4}, opened="")
     assert console.post(f"{campaign}/settings", data=fields).status_code == 303
     assert api.get(campaign)["rules"]["customers"]["where"] == []
+
+
+def test_ids_are_parted_as_mail_programs_part_them(console, api):
+    dataset = api.dataset(interactions=ratings())
+    console.post(f"/datasets/{dataset}/privacy/suppress", data={"users": 'a@x; b@y c@z\tAnn Lee\n"d;e"'})
+    assert set(api.get(f"/datasets/{dataset}/suppressions")["items"]) == {"a@x", "b@y", "c@z", "Ann Lee", "d;e"}
+
+
+def test_the_flyers_pages_speak_of_titles_and_of_those_not_mailed(console, api):
+    dataset = api.dataset(interactions=ratings(), items="item,title\ni0,Mug\ni1,Red lunch bag\ni2,Blue lunch bag\n")
+    campaign = api.built(dataset, groups=1, rules={"pinned": ["i0"]})
+    swap = f"{campaign}/editions/1/groups/1/swap"
+    assert "could mean 2 items" in console.post(swap, data={"item": "i0", "replacement": "lunch bag"}).text
+    console.post(swap, data={"item": "i0"})
+    api.build(campaign)
+    console.post(f"/datasets/{dataset}/privacy/suppress", data={"users": "u1"})
+    shown = console.post(f"{campaign}/editions/2/customer", data={"user": "u1"}).text
+    assert "released: &#39;Mug&#39;" in shown and "“Not mailed”" in shown and "A score" not in shown
+
+
+def test_a_file_of_products_among_the_orders_is_pointed_to_its_place(console):
+    shown = console.post("/import", files={"file": ("products.csv", b"sku,title,price\nA1,Mug,2\n")}).text
+    assert "for the customer. If this is a file of products or customers" in shown

@@ -89,6 +89,7 @@ def test_a_mailing_with_every_rule_is_built_swapped_and_revised(page, api):
     says(page, "Edition 2 valid 10 Jul 2026")
     press(page, "Changes")
     expect(page.locator(".chips.bad")).to_have_text([new["title"]])
+    expect(page.get_by_text("a second time")).to_have_count(0)
 
 
 def test_rules_are_offered_counted_and_refused_where_they_stand(page, api, grocer):

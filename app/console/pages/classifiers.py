@@ -5,6 +5,7 @@ from typing import Any
 from fastapi import Response
 
 from app.console.forms import REFUSALS, Form
+from app.console.pages.suggestions import one_item
 from app.console.rendering import go_to, render
 from app.console.routing import Posted, Rows, router
 from app.errors import BadInput, Unavailable
@@ -34,17 +35,17 @@ def show_classifier(backend: Stores, classifier: Named, paging: Rows) -> Respons
 
 @pages.post(f"{ONE}/prediction")
 def predict(backend: Stores, classifier: Named, posted: Posted, paging: Rows) -> Response:
-    form = Form(posted)
+    form, dataset = Form(posted), classifiers.get_classifier(backend, classifier).dataset
     try:
         if not (row := {name.removeprefix(ROW): text for name, text in form.given(*form.values).items()}):
             raise BadInput("Fill in an id, or at least one column.")
         if "item" in row:
-            dataset = classifiers.get_classifier(backend, classifier).dataset
-            row["item"] = sample_of(backend, dataset).item_named(row["item"])
+            row["item"] = one_item(sample_of(backend, dataset), row["item"], f"{ROW}item")
         answer = Classifications.model_validate_json(inference.classify(backend, classifier, [dict(row)]))
     except (*REFUSALS, Unavailable) as error:
         return _page(backend, classifier, paging, form.refused(error))
-    return _page(backend, classifier, paging, form, prediction=answer.predictions[0])
+    unknown = inference.unknown_ids(backend, dataset, row)
+    return _page(backend, classifier, paging, form, prediction=answer.predictions[0], unknown=unknown)
 
 
 @pages.post(f"{ONE}/top")

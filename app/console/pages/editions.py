@@ -7,6 +7,7 @@ from fastapi import Query, Response
 from app.console.background import if_ready
 from app.console.forms import REFUSALS, WHOLE, Form
 from app.console.frames import campaign_page
+from app.console.pages.suggestions import one_item
 from app.console.rendering import go_to, url
 from app.console.routing import Posted, Rows, router
 from app.services.campaigns import campaigns
@@ -72,7 +73,7 @@ def swap_item(backend: Stores, campaign: Named, number: Numbered, group: Numbere
         asked = swaps.SwapRequest.model_validate(form.given(*swaps.SwapRequest.model_fields))
         if asked.replacement:
             dataset = campaigns.get_campaign(backend, campaign).dataset
-            asked.replacement = sample_of(backend, dataset).item_named(asked.replacement)
+            asked.replacement = one_item(sample_of(backend, dataset), asked.replacement, "replacement")
         swap = swaps.swap_out(backend, campaign, number, asked)
     except REFUSALS as error:
         near = "replacement" if form.text("replacement") else WHOLE
@@ -94,13 +95,19 @@ def look_up_customer(backend: Stores, campaign: Named, number: Numbered, posted:
 
 @pages.get(f"{ONE}/changes")
 def show_changes(backend: Stores, campaign: Named, number: Numbered, paging: Rows, against: Against = None) -> Response:
-    others, edition = _other_editions(backend, campaign, number), editions.get_edition(backend, campaign, number)
+    edition, listed = (
+        editions.get_edition(backend, campaign, number),
+        editions.list_editions(backend, campaign, Paging()),
+    )
+    revises = {each.edition: each.revises for each in [*listed.items, edition]}
+    others = [each for each in revises if each != number]  # newest first
     before = (edition.revises, edition.replaces, *(other for other in others if other < number))
     against = against or next((each for each in before if each in others), None)
     figures: dict[str, Any] = {"changes": None}
     if against and (changes := if_ready(comparison.cached_comparison, backend, campaign, number, against)):
         figures = {
             "changes": changes,
+            "is_one_mailing": _original(number, revises) == _original(against, revises),
             "page": paging.of_list([group for group in changes.groups if group.added or group.removed]),
             "titles": flyers.printed_titles(backend, campaign, [against, number]),
         }
@@ -108,10 +115,10 @@ def show_changes(backend: Stores, campaign: Named, number: Numbered, paging: Row
     return edition_page("changes", backend, campaign, number, form, against=against, others=others, **figures)
 
 
-def _other_editions(backend: Backend, campaign: str, number: int) -> list[int]:
-    """Newest first."""
-    page = editions.list_editions(backend, campaign, Paging())
-    return [each.edition for each in page.items if each.edition != number]
+def _original(number: int, revises: dict[int, int | None]) -> int:
+    while earlier := revises.get(number):
+        number = earlier
+    return number
 
 
 @pages.post(f"{ONE}/live")

@@ -22,6 +22,7 @@ from app.services.printing import checks, exports, handovers, previews
 from app.services.printing.order import open_order
 from app.storage.backend import Backend
 from app.web.requests import Named, Numbered, Stores
+lazy from app.formats.write.colours import profiles_in
 
 pages = router()
 
@@ -59,6 +60,7 @@ def _page(
         exports=exports.EXPORTS,
         handovers=handovers.list_handovers(backend, campaign, number, Paging(limit=10)).items,
         page_sizes=PAGE_SIZES,
+        profiles={"": "Coated paper, FOGRA39"} | {name: name for name in profiles_in(backend.settings.profile_dir)},
         saved=saved,
     )
 

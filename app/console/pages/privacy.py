@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fastapi import Response
 from pydantic import TypeAdapter
 
-from app.console.forms import REFUSALS, Form
+from app.console.forms import REFUSALS, Form, split_ids
 from app.console.rendering import counted, render
 from app.console.routing import Posted, Rows, router
 from app.errors import NotFound
@@ -29,7 +29,7 @@ def privacy_page(backend: Stores, dataset: Named, paging: Rows) -> Response:
 def suppress(backend: Stores, dataset: Named, posted: Posted, paging: Rows) -> Response:
     form = Form(posted)
     try:
-        if not (users := TypeAdapter(list[Name]).validate_python(form.listed("users"))):
+        if not (users := TypeAdapter(list[Name]).validate_python(split_ids(form.text("users")))):
             raise BadField("users", "Give at least one id.")
         outcome = suppression.suppress(backend, dataset, users)
     except REFUSALS as error:

@@ -7,6 +7,7 @@ from fastapi.responses import JSONResponse
 from app.console.background import if_ready
 from app.console.forms import Form, join_list
 from app.console.routing import Posted, router
+from app.services.common.fields import BadField
 from app.services.datasets.offers import ON_OFFER
 from app.services.datasets.sample import MOST_TITLE_PARTS, Sample, sample_of
 from app.web.requests import Named, Stores
@@ -35,6 +36,16 @@ def suggest(backend: Stores, dataset: Named, posted: Posted) -> Response:
         before = ",".join(parts[:start]) + ", " * bool(start)
         found = [(before + join_list([value]), label) for value, label in found]
     return JSONResponse(found)
+
+
+def one_item(sample: Sample, text: str, field: str) -> str:
+    """The id for an id or a title. Part of a title, or one that several items share, is refused with its matches."""
+    named = sample.item_named(text)
+    matching = sorted(f"{title!r} ({id})" for id, title in sample.titles.items() if text.casefold() in title.casefold())
+    if len(sample.all_items.find([named])) or not matching:
+        return named
+    fit = f"{len(matching):,} items, such as " if len(matching) > 1 else ""
+    raise BadField(field, f"{text!r} could mean {fit}{', '.join(matching[:3])}. Choose from the list, or give the id.")
 
 
 def _items(sample: Sample, typed: str) -> list[tuple[str, str]]:

@@ -7,7 +7,10 @@ const main = () => document.querySelector("main");
 const editedAt = new WeakMap();
 let clock = 0;
 let newest; // aborts the request before it, whose answer would be out of date
-let isSaving = false; // or leaving for another page
+let isLeaving = false;
+let lastPress; // until it is answered
+let presses = Promise.resolve();
+const isSaving = () => isLeaving || Boolean(lastPress);
 
 document.addEventListener("input", ({ target }) => editedAt.set(target, ++clock));
 export const isEdited = (field) => editedAt.has(field);
@@ -40,10 +43,9 @@ function pointOut(notice) {
 }
 
 // Returns whether the browser is leaving for another page.
-async function exchange(address, form, body) {
+async function exchange(address, form, body, sentAt = clock) {
   newest?.abort();
   const { signal } = (newest = new AbortController());
-  const sentAt = clock;
   const bar = form?.querySelector("[data-upload]");
   if (bar) bar.hidden = false;
   try {
@@ -64,7 +66,7 @@ async function exchange(address, form, body) {
     const wasSent = (field) => field.form === form && editedAt.get(field) <= sentAt;
     morph(main(), page.querySelector("main"), (field) => isEdited(field) && !wasSent(field));
     document.title = page.title;
-    if (isSaving) pointOut(main().querySelector("[role=alert], [aria-invalid], .notice[role=status]"));
+    if (isSaving()) pointOut(main().querySelector("[role=alert], [aria-invalid], .notice[role=status]"));
   } catch {
     const advice = form?.enctype === "multipart/form-data" ? "If the file has changed, choose it again." : "Try again.";
     if (!signal.aborted) complain(`The service could not be reached. ${advice}`, form);
@@ -78,33 +80,38 @@ async function exchange(address, form, body) {
 // `form.action` may be a button of that name.
 const addressOf = (form, button) => button?.getAttribute("formaction") ?? form.getAttribute("action") ?? location.href;
 
-export async function save(form, button) {
-  if (isSaving) return;
-  const body = new FormData(form, button);
-  isSaving = true;
+// A press waits for the one before it, unless it only repeats it.
+export function save(form, button) {
+  const [address, body, sentAt] = [addressOf(form, button), new FormData(form, button), clock];
+  const press = { asks: `${address} ${new URLSearchParams(body)}` };
+  if (isLeaving || press.asks === lastPress?.asks) return;
+  lastPress = press;
   if (button) button.ariaBusy = "true";
-  isSaving = await exchange(addressOf(form, button), form, body);
-  if (button && !isSaving) button.ariaBusy = null;
+  presses = presses.then(async () => {
+    isLeaving ||= await exchange(address, form, body, sentAt);
+    if (lastPress === press) lastPress = undefined;
+    if (button && !isLeaving) button.ariaBusy = null;
+  });
 }
 
 // Shows what the form would do, and saves nothing.
 export async function preview(form, button) {
-  if (isSaving) return;
+  if (isSaving()) return;
   const body = new FormData(form, button);
   body.set("action", "preview");
   await exchange(addressOf(form, button), form, body);
 }
 
-export const isBusy = () => isSaving || Boolean(newest);
+export const isBusy = () => isSaving() || Boolean(newest);
 
 export async function refresh(address = location.href) {
-  if (!isBusy() && (await exchange(address))) isSaving = true;
+  if (!isBusy() && (await exchange(address))) isLeaving = true;
 }
 
 // A page that the browser kept for Back is as it was left.
 window.addEventListener("pageshow", ({ persisted }) => {
   if (!persisted) return;
-  isSaving = false;
+  isLeaving = false;
   const live = document.querySelector("form[data-live]");
   live ? preview(live) : refresh();
 });

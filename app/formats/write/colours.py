@@ -53,11 +53,15 @@ class Press:
         return _pixel(self._to_screen.apply(Image.new("CMYK", (1, 1), inks)))
 
 
+def profiles_in(folder: Path | None) -> dict[str, Path]:
+    return {each.name: each for each in sorted(folder.glob("*.[iI][cC][cCmM]"))} if folder else {}
+
+
 def open_press(name: str, folder: Path | None) -> Press:
     """The profile of that name in the operator's folder, or with no name the one that ships with flyerkit."""
     if not name:
         return _opened(COATED, 0)
-    files = {each.name: each for each in sorted(folder.glob("*.[iI][cC][cCmM]"))} if folder else {}
+    files = profiles_in(folder)
     if name not in files:
         there = f"There is: {', '.join(list(files)[:20])}" if files else "It holds no .icc or .icm file, or is not set"
         raise BadInput(f"There is no profile {name!r} in FLYERKIT_PROFILE_DIR. {there}.")

@@ -43,7 +43,7 @@ def for_mailing(
     items = with_offers(shelf, offers)
     if offers.height and "price" in shelf.attributes:
         now, usual = (parse_numbers(each.attributes["price"]) for each in (items, shelf))
-        if len(dearer := items.ids.filter(now > usual)):
+        if len(dearer := items.names.filter(now > usual)):
             notes.append(f"Offers that are above the usual price: {some(dearer)}.")
     epoch = date(1970, 1, 1)
     ahead = ((starts - epoch).days, (ends - epoch).days + 1) if starts and ends else None

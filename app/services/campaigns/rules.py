@@ -50,7 +50,7 @@ def translate(
             each for each in quotas if not (each.least and len(each.items) == 1 and each.items[0] in gone)
         ]  # their pins
         quotas.append(Quota(SOLD_OUT, gone, most=0))
-        notes.append(f"Left off as sold out, until they are released: {some(items.ids[gone])}.")
+        notes.append(f"Left off as sold out, until they are released: {some(items.names[gone])}.")
     reach = [each for each in reach if each not in needs_control_group and each.item not in gone]
     weights = _weights(items, rules.hit_weight) if rules.hit_weight else None
     translated = Rules(

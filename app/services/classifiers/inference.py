@@ -1,6 +1,7 @@
 """Answers from a classifier's stored model."""
 
 import threading
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -234,6 +235,17 @@ def _load(backend: Backend, uid: str) -> tuple[Model, dict[str, _KeyIndex]] | No
         return model, {table: _KeyIndex(each) for table, each in keys.items()}
     except StaleModel, FileNotFoundError:
         return None
+
+
+def unknown_ids(backend: Backend, dataset: str, row: Mapping[str, str]) -> list[str]:
+    """Which of a row's `user` and `item` add nothing to its prediction."""
+    with backend.db.read() as session:
+        found, given = find(session, DatasetRow, dataset), {table[:-1]: model for table, model in ID_ROWS.items()}
+        return [
+            name
+            for name, model in given.items()
+            if name in row and find_keys(session, model, found, [row[name]])[0] == UNKNOWN
+        ]
 
 
 def titles_of(backend: Backend, dataset: str, ids: list[str]) -> dict[str, str]:

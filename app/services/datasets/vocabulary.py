@@ -62,6 +62,11 @@ class Vocabulary:
     def titles(self) -> pl.Series:
         return self.attributes.get("title", self.ids.clear(len(self)))
 
+    @property
+    def names(self) -> pl.Series:
+        """For a message: each title, or else the id."""
+        return self.titles.fill_null(self.ids)
+
     @cached_property
     def _by_key(self) -> pl.DataFrame:
         return self.table.select("key", index=pl.int_range(pl.len(), dtype=pl.Int32))
