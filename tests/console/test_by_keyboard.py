@@ -102,3 +102,7 @@ def test_the_main_path(page, api):
     use(page, "See the results of June", "Did it pay?")
     expect(page.locator("[data-follow]")).to_have_count(0)
     shows(page, "Targeted flyers against no flyer")
+    page.set_viewport_size({"width": 390, "height": 740})
+    table = page.get_by_role("region", name="What each group bought")
+    expect(table.get_by_role("cell").last).to_contain_text("£")
+    assert table.evaluate("it => it.scrollWidth <= it.clientWidth")

@@ -18,7 +18,7 @@ def test_the_demo_prints_the_way_in_and_fills_the_console(tmp_path):
         for path, text in {
             "campaigns/weekly/gain": "Breaks even at",
             "campaigns/weekly/editions/2/changes": "Added",
-            "campaigns/weekly/editions/1/results": "Better",
+            "campaigns/weekly/editions/1/results": "a margin of 30%",
             "campaigns/weekly/editions/2/results": "See the results of edition 1",
             "datasets/generated-ratings/evaluation": "lower is better",
         }.items():
