@@ -81,7 +81,13 @@ def write_edition(
             )
         campaigns.put_campaign(backend, NAME, settings)
         result = EditionResult(**_finish(backend, queue_edition(backend, NAME, asked)))
-        check = checks.confirm_prices(backend, NAME, None, checks.Confirmation() if out.confirm_prices else None)
+        print_notes: list[str] = []
+        if out.for_print:  # the check lays out every page
+            check = checks.confirm_prices(backend, NAME, None, checks.Confirmation() if out.confirm_prices else None)
+            print_notes += _print_notes(check, out)
+        order = open_order(backend, NAME, None)
+        withheld = [name for name, carried in order.customer_columns.items() if not carried]
+        customers = order.copies.total() - order.seed_copies().total()
         control_group = get_edition(backend, NAME, None).control_group
         for_printer = [name for name, export in exports.EXPORTS.items() if export.for_printer]
         names = for_printer if out.for_print else BY_DEFAULT
@@ -91,11 +97,11 @@ def write_edition(
             with (out.folder / name).open("wb") as file:
                 file.writelines(chunks)
         if out.for_print:  # the data-merge file names them
-            for name, chunks in picture_files(open_order(backend, NAME, None)).items():
+            for name, chunks in picture_files(order).items():
                 (out.folder / name).write_bytes(b"".join(chunks))
     for item in result.non_merchandise:
         console.print(f"Left out as non-merchandise: {item.item} {item.title or ''} ({item.reason})")
-    for note in (*result.notes, *(_print_notes(check, out) if out.for_print else ())):
+    for note in (*result.notes, *print_notes):
         console.print(note)
     for each in result.reach:
         console.print(f"Item {each.item} reaches {each.pieces:,} pieces, at a cost of {each.hits_lost or 0:,.1f} hits.")
@@ -105,10 +111,9 @@ def write_edition(
         )
     if control_group:
         console.print(control_group.summary)
-    if check.withheld_columns:
-        left_off = ", ".join(check.withheld_columns)
+    if withheld:
+        left_off = ", ".join(withheld)
         console.print(f"Left off the mailing list, unless `customer_attributes` in --settings names them: {left_off}")
-    customers = sum(copies - check.seeds for copies in check.copies.values())
     console.print(f"Wrote {result.groups:,} flyers for {customers:,} customers to {out.folder}")
 
 
