@@ -11,8 +11,9 @@ install: $(UV)
 demo: install
 	.venv/bin/flyerkit demo --port $(PORT) --data-dir flyerkit-data/demo
 
-# Once here, so that the tests' many processes do not each compile the engine.
+# Once here, so that the tests' many processes do not each compile the code and the engine.
 compile: install
+	.venv/bin/python -m compileall -q app workers migrations
 	.venv/bin/python -c "from app.engine.methods.registry import warm_up; warm_up()"
 
 test: compile

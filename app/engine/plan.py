@@ -61,7 +61,8 @@ class PlanRequest:
     strategy: str = "average"
     rules: Rules = field(default_factory=Rules)
     seed: int = 0
-    words: csr_array | None = None  # (n_items, words): those in each item's title and category
+    # (n_items, words): those in each item's title and category. Quoted, or the dataclass would import scipy.
+    words: "csr_array | None" = None  # noqa: UP037
     launches: Sequence[int] = ()  # items that are on offer or asked for, and so compete even if they have never sold
     earlier: Earlier | None = None
 

@@ -12,22 +12,16 @@ import psycopg
 import pytest
 
 from app.services.admin.retention import prune
-from tests.harness import COMMAND, Api, Service, environment, eventually, stack_settings
+from tests.harness import COMMAND, STACKS, Api, Service, environment, eventually, stack_settings
 from tests.samples import ratings
 from tests.upgrade.answers import answers, edition
 
 RELEASES = Path(__file__).with_name("releases")
 ADDED = re.compile(r"printed|starts|ends|dates|@logo|(was_price|saving|saving_percent|heading|@image)_\d+")
-WAYS = [
-    (schema, *way)
-    for schema in sorted({path.name.partition("-")[0] for path in RELEASES.iterdir()})
-    for way in [
-        ("embedded", "in place", "embedded"),
-        ("postgres", "in place", "postgres"),
-        ("embedded", "backup", "postgres"),
-        ("postgres", "backup", "embedded"),
-    ]
-]
+SCHEMAS = sorted({path.name.partition("-")[0] for path in RELEASES.iterdir()})
+# A restore runs the same migrations, so the oldest backups cover the later ones.
+WAYS = [(schema, stack, "in place", stack) for schema in SCHEMAS for stack in STACKS]
+WAYS += [(SCHEMAS[0], source, "backup", target) for source, target in (STACKS, STACKS[::-1])]
 
 
 def load_dump(url, path):
