@@ -11,6 +11,20 @@ from tests.harness import STACKS, Service, stack_settings
 from tests.servers import Postgres, Redis, on_servers
 
 
+def pytest_addoption(parser):
+    parser.addoption("--thorough", action="store_true", help="also run the cases that are marked as repeats")
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_repeat(item):
+        marker = item.get_closest_marker("repeats")
+        return marker and any(words in item.callspec.id for words in marker.args if hasattr(item, "callspec"))
+
+    if not config.getoption("thorough"):
+        config.hook.pytest_deselected(items=list(filter(is_repeat, items)))
+        items[:] = [item for item in items if not is_repeat(item)]
+
+
 @pytest.fixture(scope="session", params=STACKS)
 def stack(request):
     return request.param
@@ -24,7 +38,8 @@ def service_on(tmp_path_factory):
         @cache
         def start(stack):
             settings = running.enter_context(stack_settings(stack))
-            return running.enter_context(Service(tmp_path_factory.mktemp(stack), **settings))
+            workers = 1 if stack == "embedded" else 2  # an idle one keeps asking SQLite for work
+            return running.enter_context(Service(tmp_path_factory.mktemp(stack), worker_processes=workers, **settings))
 
         yield start
 

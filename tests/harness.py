@@ -64,10 +64,11 @@ def free_port():
 
 def eventually(check, seconds=240):
     """The first truthy result. The wait is long because a first start compiles the engine."""
-    deadline = time.monotonic() + seconds
+    start = time.monotonic()
     while not (result := check()):
-        assert time.monotonic() < deadline, "the wait ran out"
-        time.sleep(0.02)
+        waited = time.monotonic() - start
+        assert waited < seconds, "the wait ran out"
+        time.sleep(min(0.03 + waited / 10, 0.3))  # asking often would take the cores from the workers
     return result
 
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Protocol, Self, runtime_checkable
-
-lazy from scipy.sparse import csr_array
+from typing import TYPE_CHECKING, Protocol, Self, runtime_checkable
 
 from app.engine.history import History
 from app.engine.ties import Ties
 from app.engine.types import Arrays, Floats, Ints, Mask
+
+if TYPE_CHECKING:  # a dataclass's field would load a lazy import
+    from scipy.sparse import csr_array
 
 UNKNOWN = -1  # the index of a user or item that the model has not seen, or the group of a user who is not mailed
 
@@ -61,8 +62,7 @@ class PlanRequest:
     strategy: str = "average"
     rules: Rules = field(default_factory=Rules)
     seed: int = 0
-    # (n_items, words): those in each item's title and category. Quoted, or the dataclass would import scipy.
-    words: "csr_array | None" = None  # noqa: UP037
+    words: csr_array | None = None  # (n_items, words): those in each item's title and category
     launches: Sequence[int] = ()  # items that are on offer or asked for, and so compete even if they have never sold
     earlier: Earlier | None = None
 

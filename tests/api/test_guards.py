@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 from fastapi import APIRouter
 from fastapi.routing import APIRoute
@@ -29,3 +32,13 @@ def test_a_server_with_an_unguarded_route_does_not_start(new_backend, route_clas
 def test_a_new_route_beside_the_flyer_route_needs_a_key(new_backend):
     with app_with(new_backend("embedded"), router("flyers", DirectRoute)) as client:
         assert client.get("/v1/secret").status_code == 401
+
+
+def test_the_api_and_the_console_start_without_the_slow_libraries():
+    program = """
+import sys
+from app.web.guards import routers_in
+assert [*routers_in("app.api"), *routers_in("app.console.pages")]
+print(sorted({"numba", "scipy", "sklearn", "typst"} & set(sys.modules)))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"

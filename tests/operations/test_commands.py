@@ -90,6 +90,7 @@ def contents(backend):
     return {table.name: sorted(map(repr, rows(backend, table))) for table in tables}
 
 
+@pytest.mark.repeats("embedded")
 def test_a_backup_restores_to_either_stack(backend, new_backend, stack, tmp_path):
     stock(backend)
     key = create_key(backend, KeySettings()).key

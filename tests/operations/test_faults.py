@@ -46,11 +46,13 @@ both_stacks = pytest.mark.parametrize("on", ["embedded", "postgres"])
         ("postgres", "training", False),
     ],
 )
+@pytest.mark.repeats("embedded-edition", "embedded-training", "postgres-import")
 def test_a_killed_job_runs_again_and_takes_effect_once(running, on, kind, everything):
     faults.kill_before_commit(*running(on), kind, everything)
 
 
 @pytest.mark.parametrize("fault", ["stopped", "hung", "flushed", "restarted"])
+@pytest.mark.repeats("stopped", "flushed")
 def test_without_redis_flyers_are_served_and_no_job_is_lost(running, cache_server, fault):
     faults.lose_redis(*running("postgres"), *faults.redis_faults(cache_server)[fault], ["edition", "import"])
 
@@ -60,6 +62,7 @@ def test_a_restart_of_postgres_is_a_503_and_then_over(running, postgres):
 
 
 @both_stacks
+@pytest.mark.repeats("embedded")
 def test_readers_get_whole_answers_while_editions_go_live(running, on):
     faults.read_during_changes(*running(on), editions_wanted=4, pause=0.1)
 
@@ -81,6 +84,7 @@ def test_a_cancelled_job_changes_nothing_and_cannot_keep_its_worker(running):
 
 
 @pytest.mark.parametrize(("on", "how"), [("embedded", signal.SIGINT), ("postgres", signal.SIGTERM)])
+@pytest.mark.repeats("embedded")
 def test_a_stop_leaves_nothing_behind_and_costs_no_attempt(running, on, how):
     rig, shop = running(on)
     backend, logged = rig.backend(), len(rig.log.read_text())

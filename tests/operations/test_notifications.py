@@ -31,6 +31,7 @@ def listener():
         server.shutdown()
 
 
+@pytest.mark.repeats("embedded")
 def test_a_live_edition_and_a_failed_job_are_announced_signed_and_retried(tmp_path, listener, stack):
     url, secret = f"http://127.0.0.1:{listener.server_port}/hush", f"whsec_{base64.b64encode(KEY).decode()}"
     with stack_settings(stack) as stores, Service(tmp_path, notify_url=url, notify_secret=secret, **stores) as service:

@@ -2,6 +2,7 @@
 
 import os
 
+import pytest
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
@@ -40,6 +41,7 @@ def try_out(operation, url, failures):
     send()
 
 
+@pytest.mark.repeats("embedded")
 def test_no_request_gives_a_500(backend, tmp_path):
     stock(backend)
     failures = []

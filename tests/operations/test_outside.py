@@ -73,6 +73,7 @@ def test_the_database_url_sets_its_own_timeout(postgres):
 @pytest.mark.parametrize(
     ("status", "code", "words"), [(503, "ServiceUnavailable", "not answering"), (403, "AccessDenied", "credentials")]
 )
+@pytest.mark.repeats("403")
 def test_a_refusal_by_s3_is_a_fault_of_the_store(tmp_path, status, code, words):
     class Refusing(BaseHTTPRequestHandler):
         def refuse(self):

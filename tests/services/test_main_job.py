@@ -9,6 +9,8 @@ import pytest
 from app.engine.methods.registry import METHODS, STRATEGIES
 from tests.samples import items_of, ratings
 
+pytestmark = pytest.mark.repeats("postgres")
+
 
 @pytest.fixture(scope="module")
 def dataset(service):
@@ -16,6 +18,7 @@ def dataset(service):
 
 
 @pytest.mark.parametrize("method", METHODS)
+@pytest.mark.repeats("postgres-best-rating", "postgres-predict", "postgres-cluster")
 def test_every_way_of_reading_an_edition_agrees(api, dataset, method):
     campaign = api.built(dataset, method=method)
     flyers, mailing = api.table(f"{campaign}/flyers.csv"), api.table(f"{campaign}/mailing-list.csv")
@@ -95,6 +98,7 @@ def test_a_client_that_saw_the_job_succeed_gets_the_new_edition(api, dataset):
     assert (flyer["edition"], len(flyer["items"]), api.get(f"{campaign}/flyers")["edition"]) == (2, 6, 2)
 
 
+@pytest.mark.repeats()
 def test_an_edition_waits_for_the_import_before_it(api):
     dataset = api.dataset("ratings")
     campaign = api.campaign(dataset)
@@ -103,6 +107,7 @@ def test_an_edition_waits_for_the_import_before_it(api):
     assert api.table(f"{campaign}/mailing-list.csv").height == 3000
 
 
+@pytest.mark.repeats()
 def test_any_id_works_in_a_path(api):
     users = ["a/b", "a%2Fb", "7", "007", "x/flyer", "ü ?#&+", "line\nbreak", "'; DROP TABLE customers; --"]
     dataset = api.dataset("ratings")

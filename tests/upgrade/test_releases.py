@@ -19,9 +19,11 @@ from tests.upgrade.answers import answers, edition
 RELEASES = Path(__file__).with_name("releases")
 ADDED = re.compile(r"printed|starts|ends|dates|@logo|(was_price|saving|saving_percent|heading|@image)_\d+")
 SCHEMAS = sorted({path.name.partition("-")[0] for path in RELEASES.iterdir()})
-# A restore runs the same migrations, so the oldest backups cover the later ones.
 WAYS = [(schema, stack, "in place", stack) for schema in SCHEMAS for stack in STACKS]
-WAYS += [(SCHEMAS[0], source, "backup", target) for source, target in (STACKS, STACKS[::-1])]
+WAYS += [(schema, source, "backup", target) for schema in SCHEMAS for source, target in (STACKS, STACKS[::-1])]
+
+# A restore runs the same migrations, and the oldest schema goes through them all.
+pytestmark = pytest.mark.repeats("postgres backup", "0003 embedded backup", "0003 postgres", "0004")
 
 
 def load_dump(url, path):

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -28,7 +29,10 @@ from app.services.jobs import jobs
 from app.storage.backend import Backend
 from app.storage.cache import cached_one
 from app.storage.tables import ClassifierRow, CustomerRow, DatasetRow, ImportRow, ItemRow
-lazy from app.engine.classify.model import Model, StaleModel, load
+lazy from app.engine.classify.model import StaleModel, load
+
+if TYPE_CHECKING:  # a dataclass's field would load a lazy import
+    from app.engine.classify.model import Model
 
 REFIT_WAIT_SECONDS = 10
 READER_TOP = 20

@@ -64,8 +64,8 @@ class Vocabulary:
 
     @property
     def names(self) -> pl.Series:
-        """For a message: each title, or else the id."""
-        return self.titles.fill_null(self.ids)
+        """For a message: each title with its id, or else the id."""
+        return (self.titles + " (" + self.ids + ")").fill_null(self.ids)
 
     @cached_property
     def _by_key(self) -> pl.DataFrame:

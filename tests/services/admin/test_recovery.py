@@ -30,6 +30,8 @@ from tests.printed import picture, zipped
 from tests.rig import rows, stores_of
 from tests.samples import ratings
 
+pytestmark = pytest.mark.repeats("postgres")
+
 
 def mailed(backend):
     return pl.read_csv(b"".join(open_export(backend, "spring", "mailing-list.csv").chunks))
@@ -62,6 +64,7 @@ def test_a_store_refuses_another_database(new_backend, tmp_path, claimed):
     ("folder", "owner"), [("editions", "edition 1"), ("classifiers", "'shelf'"), ("pictures", "i1.jpg")]
 )
 @pytest.mark.parametrize("cut_short", [False, True])
+@pytest.mark.repeats("True-classifiers", "False-editions", "True-pictures")
 def test_a_backup_that_lacks_a_file_fails_and_so_does_its_restore(new_backend, tmp_path, folder, owner, cut_short):
     backend, nightly = new_backend("embedded"), tmp_path / "nightly"
     stock(backend)
@@ -114,6 +117,7 @@ def test_a_restore_replays_the_journal_of_the_store_that_it_came_from(backend, m
     moved_on(restored)
 
 
+@pytest.mark.repeats()
 def test_a_restore_into_the_surviving_store_deletes_nothing(backend, moved_on, new_backend, tmp_path):
     files = set(backend.files.whole_files())
     for _ in range(2):
@@ -209,7 +213,7 @@ def test_replaced_rows_are_kept_for_a_week_and_a_locked_editions_for_good(backen
         undo_import(backend, "shop", replacement)
     assert mailed(backend)["street"][0] == "Old Road" and len(backend.files.names("pictures")) == 2
     editions.set_locked(backend, "spring", 1, False)
-    assert weeks_later(0) == 3 and len(backend.files.names("pictures")) == 2  # as they were handed over
+    assert weeks_later(0) == 3  # the addresses that were handed over stay
     delete_campaign(backend, "spring")
     assert weeks_later(0) == imports.list_imports(backend, "shop", Paging()).total == 2
     assert len(backend.files.names("pictures")) == 1

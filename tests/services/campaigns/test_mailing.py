@@ -29,6 +29,8 @@ ITEMS = shop()["items"].with_columns(
 )
 DAIRY = set(ITEMS.filter(category="Dairy")["item"])
 
+pytestmark = pytest.mark.repeats("postgres")
+
 
 def open_shop(api):
     return api.dataset("purchases", shop()["interactions"], users=USERS, items=ITEMS)
@@ -55,6 +57,7 @@ def controls(api, campaign):
     return set(api.table(f"{campaign}/control-list.csv")["user"])
 
 
+@pytest.mark.repeats()
 def test_every_rule_holds_at_once(api, dataset):
     paid_for = ITEMS.filter(category="Pets")["item"][5]
     rules = {
@@ -110,6 +113,7 @@ def test_never_holds_for_late_customers_and_for_swaps(api):
     assert theirs and not theirs & DAIRY
 
 
+@pytest.mark.repeats()
 def test_an_offer_that_covers_the_days_sets_the_price_and_a_new_item_competes(api):
     dataset = open_shop(api)
     offered = ITEMS.filter(brand="Classic").select(
@@ -219,6 +223,7 @@ def test_a_flyer_has_one_variant_of_a_product_and_untitled_items_are_capped_by_t
         assert api.table(f"{campaign}/flyers.csv").group_by("group", column).len()["len"].max() == most
 
 
+@pytest.mark.repeats()
 def test_someone_new_at_an_address_belongs_to_its_household(api):
     dataset = open_shop(api)
     api.result(api.upload(dataset, "user,street\nC000002,\n", table="users"))

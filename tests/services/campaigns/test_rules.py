@@ -7,6 +7,8 @@ import pytest
 
 from tests.samples import items_of, shop, where
 
+pytestmark = pytest.mark.repeats("postgres")
+
 
 @pytest.fixture(scope="module")
 def dataset(service):

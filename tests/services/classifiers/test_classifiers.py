@@ -14,6 +14,8 @@ from tests.samples import ratings
 QUICK = {"folds": 2}
 one_stack = pytest.mark.parametrize("stack", ["embedded"], indirect=True, scope="session")
 
+pytestmark = pytest.mark.repeats("postgres")
+
 
 def trained(api, dataset, **settings):
     path = f"/classifiers/m{secrets.token_hex(4)}"

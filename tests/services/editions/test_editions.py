@@ -8,6 +8,8 @@ import pytest
 
 from tests.samples import items_of, ratings, shop
 
+pytestmark = pytest.mark.repeats("postgres")
+
 
 @pytest.fixture(scope="module")
 def dataset(service):
@@ -143,6 +145,7 @@ def test_the_effect_report_finds_a_planted_effect_and_no_other(api, effect, verd
     assert contrasts["single-flyer", "no-flyer", "bought"]["verdict"] == "too small to tell"
 
 
+@pytest.mark.repeats()
 def test_stray_dates_move_neither_who_is_mailed_nor_the_effect_report(api):
     lines = shop()["interactions"]
     strays = lines.head(7).with_columns(timestamp=pl.Series([datetime(2027, 2, 1)] * 6 + [datetime(2062, 6, 1)]))
@@ -168,6 +171,7 @@ def test_stray_dates_move_neither_who_is_mailed_nor_the_effect_report(api):
         assert "between 1900" in api.refused(422, "GET", f"{campaign}/editions/1/effect", params={"since": moment})
 
 
+@pytest.mark.repeats()
 def test_a_sold_out_item_stays_off_until_it_is_released(api, dataset):
     campaign = api.built(dataset)
     favourite = items_of(api.flyer(campaign, "nobody"))[0]

@@ -7,6 +7,8 @@ import pytest
 
 from tests.samples import ratings, shop
 
+pytestmark = pytest.mark.repeats("postgres")
+
 
 @pytest.fixture(scope="module")
 def dataset(service):

@@ -21,6 +21,8 @@ FOR_READERS = {
     "export_flyers_csv",
 }
 
+pytestmark = pytest.mark.repeats("postgres")
+
 
 @pytest.fixture(scope="module")
 def campaign(service):

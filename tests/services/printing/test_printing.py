@@ -22,6 +22,8 @@ ITEMS = pl.DataFrame(
 )
 USERS = pl.DataFrame({"user": [f"u{n}" for n in range(60)], "name": "=cmd()", "balance": "-1.50"})
 
+pytestmark = pytest.mark.repeats("postgres")
+
 
 @pytest.fixture(scope="module")
 def dataset(service):
@@ -50,6 +52,7 @@ def assert_quantities_add_up(api, campaign):
     return copies
 
 
+@pytest.mark.repeats()
 def test_the_pdf_has_every_version_or_one(api, campaign):
     versions = api.table(f"{campaign}/print-quantities.csv")["version"].to_list()
     texts = page_texts(download(api, f"{campaign}/flyers.pdf"))
@@ -106,6 +109,7 @@ def test_a_swap_withdraws_the_price_confirmation(api):
     assert not api.get(f"{campaign}/editions/1/print-check")["prices_confirmed"]
 
 
+@pytest.mark.repeats()
 def test_quantities_add_up_with_shared_versions_control_arms_and_suppression(api):
     dataset = api.dataset("ratings", ratings())
     holdout = {"no_flyer": 0.2, "single_flyer": 0.2}

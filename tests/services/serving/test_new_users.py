@@ -7,6 +7,8 @@ import pytest
 
 from tests.samples import items_of, shop, where
 
+pytestmark = pytest.mark.repeats("postgres")
+
 
 def test_new_customers_are_matched_and_mailed_ones_keep_their_flyer(api):
     dataset = api.dataset("purchases", **shop())
