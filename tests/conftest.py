@@ -18,7 +18,7 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     def is_repeat(item):
         marker = item.get_closest_marker("repeats")
-        return marker and any(words in item.callspec.id for words in marker.args if hasattr(item, "callspec"))
+        return marker and any(words in item.name.partition("[")[2] for words in marker.args)
 
     if not config.getoption("thorough"):
         config.hook.pytest_deselected(items=list(filter(is_repeat, items)))

@@ -72,6 +72,7 @@ def upload(page, name, content):
     says(page, "The first rows")
 
 
+@pytest.mark.repeats("embedded")
 def test_the_main_path(page, api):
     page.on("filechooser", lambda _: None)  # Playwright starts to intercept them a moment after it is asked to
     page.goto("/console/import")

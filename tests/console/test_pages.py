@@ -294,7 +294,7 @@ def test_the_flyers_pages_speak_of_titles_and_of_those_not_mailed(console, api):
     api.build(campaign)
     console.post(f"/datasets/{dataset}/privacy/suppress", data={"users": "u1"})
     shown = console.post(f"{campaign}/editions/2/customer", data={"user": "u1"}).text
-    assert "released: &#39;Mug&#39;" in shown and "“Not mailed”" in shown and "A score" not in shown
+    assert "released: &#39;Mug (" in shown and "“Not mailed”" in shown and "A score" not in shown
 
 
 def test_a_file_of_products_among_the_orders_is_pointed_to_its_place(console):

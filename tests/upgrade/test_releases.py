@@ -23,7 +23,7 @@ WAYS = [(schema, stack, "in place", stack) for schema in SCHEMAS for stack in ST
 WAYS += [(schema, source, "backup", target) for schema in SCHEMAS for source, target in (STACKS, STACKS[::-1])]
 
 # A restore runs the same migrations, and the oldest schema goes through them all.
-pytestmark = pytest.mark.repeats("postgres backup", "0003 embedded backup", "0003 postgres", "0004")
+pytestmark = pytest.mark.repeats("postgres backup", "0003 embedded", "0004")
 
 
 def load_dump(url, path):

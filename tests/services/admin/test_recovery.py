@@ -42,6 +42,7 @@ def add_picture(backend, colour):
 
 
 @pytest.mark.parametrize("claimed", [True, False], ids=["claimed", "from the first release"])
+@pytest.mark.repeats("claimed")
 def test_a_store_refuses_another_database(new_backend, tmp_path, claimed):
     backend = new_backend("postgres")
     stock(backend)

@@ -213,6 +213,7 @@ class Shop:
 
 
 @pytest.mark.parametrize(("kind", "seeds"), [("purchases", 5), ("ratings", 2)])
+@pytest.mark.repeats("postgres-purchases")
 def test_any_sequence_of_changes(backend, monkeypatch, kind, seeds):
     monkeypatch.setattr(tallies, "SLICE_LINES", 12)
     monkeypatch.setattr(changes, "HIDDEN_GRACE_SECONDS", 0)

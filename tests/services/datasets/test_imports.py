@@ -7,6 +7,8 @@ import pytest
 
 from tests.samples import ratings, shop
 
+pytestmark = pytest.mark.repeats("postgres")
+
 
 def counts(api, dataset):
     found = api.get(f"/datasets/{dataset}")
@@ -40,6 +42,7 @@ def test_replace_swaps_only_its_own_table(api):
     assert api.table(f"{api.built(dataset, groups=1, flyer_size=2)}/mailing-list.csv")["user"].to_list() == ["u1"]
 
 
+@pytest.mark.repeats()
 def test_replacements_are_undone_in_turn_and_later_rows_stay(api):
     dataset = api.dataset("ratings", ratings())
     path, original = f"/datasets/{dataset}/imports", stored(api, dataset)
@@ -100,6 +103,7 @@ def test_a_bad_post_names_the_cause_and_stores_nothing(api, body, cause):
 
 
 @pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1, 0)])
+@pytest.mark.repeats()
 def test_overlapping_exports_equal_one_whole_import(api, order):
     lines = shop(40)["interactions"]
     lines = pl.concat([lines, lines.gather_every(5)]).sort("timestamp")  # invoices repeat identical lines
@@ -150,6 +154,7 @@ def test_ids_that_differ_only_in_case_are_reported(api):
     assert report["case_twins"] == {"users": [], "items": [["85123A", "85123a"]]}
 
 
+@pytest.mark.repeats()
 def test_a_dataset_survives_export_and_import(api):
     tables = shop(40)
     original, copy = api.dataset("purchases", **tables), api.dataset("purchases")

@@ -19,6 +19,8 @@ from app.storage.tables import ClassifierRow, EditionRow
 from tests.direct import build, finish, open_shop, put_campaign
 from tests.rig import rows
 
+pytestmark = pytest.mark.repeats("embedded")
+
 
 def run_with(backend, job, *changes):
     """Runs the job, with one change at each report of progress after the dataset is read."""

@@ -13,7 +13,10 @@ from app.storage.tables import metadata
 from tests.harness import eventually
 from tests.samples import ratings, shop
 
+pytestmark = pytest.mark.repeats("postgres")
 
+
+@pytest.mark.repeats()
 def test_a_suppressed_customer_is_gone_at_once_even_from_a_locked_edition(api):
     dataset = api.dataset("ratings", ratings())
     campaign = api.built(dataset)
@@ -62,6 +65,7 @@ def everything_stored(service):
     return b"\n".join(found)
 
 
+@pytest.mark.repeats()
 def test_an_erased_id_is_nowhere(service, api):
     def renamed(table):
         return table.with_columns(

@@ -88,6 +88,7 @@ def test_receipts_that_end_early_or_lack_prices_give_no_false_verdict(api):
 
 
 @pytest.mark.parametrize("standing", [False, True])
+@pytest.mark.repeats("False")
 def test_mailings_are_pooled_once_each(api, standing):
     mailings = Mailings(api, holdout={"no_flyer": 0.3, "standing": standing})
     habit = np.random.default_rng(0).uniform(10, 50, 300).round(2)
