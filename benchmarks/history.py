@@ -16,6 +16,7 @@ from tests.harness import STACKS
 CUSTOMERS, ITEMS, LINES, TASTES = 330_000, 50_000, 10**7, 200
 DAY, ROUNDS = 86_400, 3
 day = (pl.col("timestamp") - generated.FIRST_SECOND) // DAY + 1
+WEEK, YEAR = "2025-12-24", "2025-01-08"  # the first days of two mailings that are replayed
 
 
 def _seconds(action, *arguments, **options):
@@ -59,13 +60,15 @@ def ten_million_lines(data):
                     bare = bare or _bare_copy(running.backend().db, lines)
                 with peak_memory(running.process.pid) as memory:
                     dataset, seconds = timed_import(api, "purchases", path)
-                campaign = api.built(dataset, groups=2, holdout={"no_flyer": 0.1})
+                campaign = api.campaign(dataset, groups=2, holdout={"no_flyer": 0.1})
+                for starts in (WEEK, YEAR):
+                    api.result(api.call("POST", f"{campaign}/editions", {"starts": starts, "ends": "2025-12-31"}))
                 one_more = [_upload(api, dataset, _ahead(lines.tail(1), 1 + n)) for n in range(ROUNDS)]
                 counts = []
                 for _ in range(ROUNDS):
                     api.call("POST", f"/datasets/{dataset}/interactions", [{"user": "1", "item": "1"}])
                     counts.append(_seconds(api.get, f"/datasets/{dataset}"))
-                effect = f"{campaign}/editions/1/effect"
+                week, year = (f"{campaign}/editions/{number}/effect" for number in (1, 2))
                 yield {
                     "stack": stack,
                     "release": release,
@@ -74,8 +77,8 @@ def ten_million_lines(data):
                     "import_megabytes": memory.megabytes,
                     "one_more_row_seconds": median(one_more),
                     "counts_seconds": median(counts),
-                    "effect_of_a_week_seconds": _seconds(api.get, effect, since="2025-12-24T00:00:00"),
-                    "effect_of_the_year_seconds": _seconds(api.get, effect, since="2025-01-01T00:00:00"),
+                    "effect_of_a_week_seconds": _seconds(api.get, week, since=f"{WEEK}T00:00:00"),
+                    "effect_of_the_year_seconds": _seconds(api.get, year, since=f"{YEAR}T00:00:00"),
                 }
 
 

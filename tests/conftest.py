@@ -12,17 +12,19 @@ from tests.servers import Postgres, Redis, on_servers
 
 
 def pytest_addoption(parser):
-    parser.addoption("--thorough", action="store_true", help="also run the cases that are marked as repeats")
+    parser.addoption(
+        "--thorough", action="store_true", help="also run the cases that are marked `repeats` or `thorough`"
+    )
 
 
 def pytest_collection_modifyitems(config, items):
-    def is_repeat(item):
-        marker = item.get_closest_marker("repeats")
-        return marker and any(words in item.name.partition("[")[2] for words in marker.args)
+    def is_left_out(item):
+        marker, case = item.get_closest_marker("repeats"), item.name.partition("[")[2]
+        return item.get_closest_marker("thorough") or (marker and any(words in case for words in marker.args))
 
     if not config.getoption("thorough"):
-        config.hook.pytest_deselected(items=list(filter(is_repeat, items)))
-        items[:] = [item for item in items if not is_repeat(item)]
+        config.hook.pytest_deselected(items=list(filter(is_left_out, items)))
+        items[:] = [item for item in items if not is_left_out(item)]
 
 
 @pytest.fixture(scope="session", params=STACKS)

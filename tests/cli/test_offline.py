@@ -71,6 +71,7 @@ def test_run_writes_the_printers_files(flyerkit, tmp_path):
 
 
 @embedded
+@pytest.mark.thorough
 def test_evaluate_gives_the_services_figures(flyerkit, api):
     command = ("evaluate", "ratings.csv", "--method", "predict-and-cluster", "--groups", 3, "--folds", 2)
     settings = {"methods": ["predict-and-cluster"], "groups": [3], "folds": 2}

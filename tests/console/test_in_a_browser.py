@@ -6,6 +6,7 @@ import zipfile
 from urllib.parse import quote
 
 import polars as pl
+import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
@@ -24,6 +25,7 @@ def till_export():
     return lines.rename(names).write_csv(separator=";").encode()
 
 
+@pytest.mark.thorough
 def test_from_a_till_export_to_the_print_shop(page, api, questions):
     page.goto("/console/import")
     choose_file(page, "till.csv", till_export())

@@ -46,7 +46,7 @@ both_stacks = pytest.mark.parametrize("on", ["embedded", "postgres"])
         ("postgres", "training", False),
     ],
 )
-@pytest.mark.repeats("embedded-edition", "embedded-training", "postgres-import")
+@pytest.mark.repeats("embedded-edition", "training", "postgres-import")
 def test_a_killed_job_runs_again_and_takes_effect_once(running, on, kind, everything):
     faults.kill_before_commit(*running(on), kind, everything)
 
@@ -67,6 +67,7 @@ def test_readers_get_whole_answers_while_editions_go_live(running, on):
     faults.read_during_changes(*running(on), editions_wanted=4, pause=0.1)
 
 
+@pytest.mark.thorough
 def test_a_job_that_always_kills_its_worker_fails_after_three_attempts(running):
     faults.kill_every_attempt(*running("embedded"), "import")
 
@@ -143,6 +144,7 @@ def test_a_full_disk_under_sqlite_and_the_file_store(tmp_path):
         faults.fill_disk(rig, Shop(rig.api), lambda: disk.fill(rig.process), ["import", "edition"])
 
 
+@pytest.mark.thorough
 def test_a_full_disk_under_postgres(tmp_path, cache_server):
     with Postgres(small_disk=32) as server, Rig(tmp_path, **QUICK, **on_servers(server, cache_server)) as rig:
         faults.fill_disk(rig, Shop(rig.api, users=600), lambda: server.disk.fill(server.process), ["import"])

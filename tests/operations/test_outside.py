@@ -73,7 +73,7 @@ def test_the_database_url_sets_its_own_timeout(postgres):
 @pytest.mark.parametrize(
     ("status", "code", "words"), [(503, "ServiceUnavailable", "not answering"), (403, "AccessDenied", "credentials")]
 )
-@pytest.mark.repeats("403")
+@pytest.mark.thorough
 def test_a_refusal_by_s3_is_a_fault_of_the_store(tmp_path, status, code, words):
     class Refusing(BaseHTTPRequestHandler):
         def refuse(self):
@@ -98,6 +98,7 @@ def test_a_refusal_by_s3_is_a_fault_of_the_store(tmp_path, status, code, words):
     assert "traceback" not in rig.log.read_text().lower()
 
 
+@pytest.mark.thorough
 def test_commands_that_start_together_share_one_new_folder(tmp_path):
     services = [Service(tmp_path, admin_key=None, worker_processes=1) for _ in range(3)]
     with ThreadPoolExecutor(3) as pool:

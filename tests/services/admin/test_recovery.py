@@ -65,7 +65,7 @@ def test_a_store_refuses_another_database(new_backend, tmp_path, claimed):
     ("folder", "owner"), [("editions", "edition 1"), ("classifiers", "'shelf'"), ("pictures", "i1.jpg")]
 )
 @pytest.mark.parametrize("cut_short", [False, True])
-@pytest.mark.repeats("True-classifiers", "False-editions", "True-pictures")
+@pytest.mark.repeats("classifiers", "False-editions", "pictures")
 def test_a_backup_that_lacks_a_file_fails_and_so_does_its_restore(new_backend, tmp_path, folder, owner, cut_short):
     backend, nightly = new_backend("embedded"), tmp_path / "nightly"
     stock(backend)
