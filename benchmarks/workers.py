@@ -15,6 +15,8 @@ from tests.samples import ratings
 
 ONE_THREAD = dict.fromkeys(("NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "POLARS_MAX_THREADS"), "1")
 
+METHODS = ["cluster-and-predict", "predict-and-cluster", "best-rating"]
+
 
 def _on_one_and_two(prepare):
     """`prepare(api)` returns the job, as a function that gives its seconds and its result."""
@@ -44,7 +46,7 @@ def _on_one_and_two(prepare):
 def evaluation(data):
     def run(api, dataset):
         with stopwatch() as time:
-            followed(api, job := api.call("POST", f"/datasets/{dataset}/evaluations", {}))
+            followed(api, job := api.call("POST", f"/datasets/{dataset}/evaluations", {"methods": METHODS}))
         return time.seconds, api.result(job)
 
     return _on_one_and_two(lambda api: partial(run, api, api.dataset("ratings", read_ratings(data, "ml-1m"))))
