@@ -87,7 +87,7 @@ def write_edition(
             print_notes += _print_notes(check, out)
         order = open_order(backend, NAME, None)
         withheld = [name for name, carried in order.customer_columns.items() if not carried]
-        customers = order.copies.total() - order.seed_copies().total()
+        customers = order.customer_copies
         control_group = get_edition(backend, NAME, None).control_group
         for_printer = [name for name, export in exports.EXPORTS.items() if export.for_printer]
         names = for_printer if out.for_print else BY_DEFAULT

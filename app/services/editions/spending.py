@@ -96,14 +96,12 @@ def control_group(noise: SpendNoise, pieces: int, versions: int, costs: Costs | 
         for _ in range(ROUNDS):  # fewer pieces must each earn more, to pay for the versions
             effect = costs.of(units - needed, versions) / costs.margin / (units - needed)
             mailings, needed = control_needed(noise.deviation, units, effect)
-        pooled = f", in each of {mailings:,} mailings" * (mailings != 1)
-        advice = f"To show whether it does, hold out {needed:,} of these {units:,}{pooled}."
         said.append(f"The mailing breaks even at {money.sum(break_even)}.")
-        said.append(
-            advice
-            if mailings and mailings <= MOST_MAILINGS
-            else "That is too little for any control group here to show."
-        )
+        if mailings and mailings <= MOST_MAILINGS:
+            pooled = f", in each of {mailings:,} mailings" * (mailings != 1)
+            said.append(f"To show whether it does, hold out {needed:,} of these {units:,}{pooled}.")
+        else:
+            said.append("That is too little for any control group here to show.")
     return ControlGroup(
         summary=" ".join(said),
         households=noise.held_out,

@@ -51,7 +51,7 @@ def mailing_list_csv(order: PrintOrder) -> Iterator[bytes]:
         with order.backend.db.write() as session:
             edition = find_edition(session, edition.campaign.name, edition.number, lock=True)
             state = {
-                "customers": order.copies.total() - order.seed_copies().total(),
+                "customers": order.customer_copies,
                 "revision": order.edition.campaign.dataset.revision,
                 "customers_at": order.customers.changed_at(session),
             }

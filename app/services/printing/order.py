@@ -93,6 +93,11 @@ class PrintOrder:
             copies[flyer.version] += flyer.print_run - fewer[flyer.group]
         return copies
 
+    @property
+    def customer_copies(self) -> int:
+        """In all, without those for the seed addresses."""
+        return self.copies.total() - self.seed_copies().total()
+
     def seed_copies(self) -> Counter[str]:
         return Counter(dict.fromkeys(self.versions, len(self.settings.print.seeds)))
 
